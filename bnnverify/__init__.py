@@ -1,0 +1,1 @@
+"""An exact verifier for binarized neural networks."""

@@ -1,0 +1,1 @@
+"""The network with its exact evaluator; regions, goals, queries, results and errors."""

@@ -1,0 +1,144 @@
+"""The plain exact evaluator, on the network as loaded. Every witness is replayed here.
+
+Each layer runs in float64 with a proven error bound. A value that the bound does not settle is computed
+again in integers. This module shares nothing with the encoders, so that it checks them.
+"""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from bnnverify.model.linear import Sparse, per_neuron
+from bnnverify.model.network import Layer, Network, per_network
+from bnnverify.model.rationals import FLOAT_EXACT, Array, Rationals, multiply
+
+EPSILON = 2.0**-52  # Twice the unit roundoff, which absorbs all second-order terms.
+TINY = 2.0**-1000  # More than all underflow in one sum.
+
+
+class _Prepared(NamedTuple):
+    """Per neuron. With inputs of size at most m, a value is within `slope × m + floor` of its float."""
+
+    scale: Array
+    shift: Array
+    slope: Array
+    floor: Array
+    whole: bool  # Float sums over signs are exact.
+
+
+@per_network
+def _prepare(network: Network) -> list[_Prepared]:
+    """A sum of k terms, in any order, errs by at most k roundoffs of the sum of their sizes.
+
+    The inputs' own rounding, the scale and the shift add one roundoff each.
+    """
+    prepared = []
+    for layer in network.layers:
+        linear = layer.linear
+        scale, shift = per_neuron(linear, layer.scale), per_neuron(linear, layer.shift)
+        if isinstance(linear, Sparse):
+            sizes, terms = linear.filters.fold(np.add, np.abs(linear.weights)), linear.filters.lengths
+        else:
+            sizes = per_neuron(linear, np.abs(linear.weights).reshape(layer.channels, -1).sum(axis=1))
+            terms = np.array(linear.weights[0].size)
+        slope = np.abs(scale) * (sizes * ((terms + 4) * EPSILON) + TINY) + TINY
+        floor = np.abs(scale) * (TINY * (1 + sizes)) + EPSILON * np.abs(shift) + TINY
+        whole = bool(sizes.max() < FLOAT_EXACT and (linear.weights == np.rint(linear.weights)).all())
+        prepared.append(_Prepared(scale, shift, slope, floor, whole))
+    return prepared
+
+
+@dataclass(frozen=True)
+class _Values:
+    """One layer's values before the sign, for a batch: as floats with their errors, and exactly on demand."""
+
+    layer: Layer
+    prepared: _Prepared
+    given: Rationals | Array  # Features, or the signs of the layer before.
+    sums: Array
+    floats: Array
+    errors: Array
+
+    @classmethod
+    def compute(cls, layer: Layer, prepared: _Prepared, given: Rationals | Array) -> "_Values":
+        inputs, size = given, 1.0
+        if isinstance(inputs, Rationals):
+            inputs = inputs.floats
+            size = max(np.abs(inputs).max(), np.abs(layer.linear.constants).max(initial=0))
+        sums = layer.linear.apply(inputs)
+        floats = sums * prepared.scale + prepared.shift
+        return cls(layer, prepared, given, sums, floats, prepared.slope * size + prepared.floor)
+
+    def exact(self, point: int, neurons: Array) -> Rationals:
+        scale, shift = self.prepared.scale[neurons], self.prepared.shift[neurons]
+        return self._exact_sums(point, neurons) * Rationals.from_floats(scale) + Rationals.from_floats(shift)
+
+    def _exact_sums(self, point: int, neurons: Array) -> Rationals:
+        inputs = self.given[point]
+        if not isinstance(inputs, Rationals):
+            if self.prepared.whole:
+                return Rationals(self.sums[point, neurons].astype(np.int64))
+            inputs = Rationals(inputs.astype(np.int64))
+        linear = self.layer.linear
+        rows = linear.rows(neurons)
+        extended = np.concatenate([inputs.numerators, multiply(linear.constants, inputs.denominator)])
+        terms = Rationals.from_floats(rows.weights) * Rationals(extended[rows.columns], inputs.denominator)
+        return Rationals(rows.fold(np.add, terms.numerators.astype(object)), terms.denominator)
+
+    def signs(self) -> Array:
+        signs = np.sign(self.floats)
+        sizes = np.abs(self.floats)
+        settled = (sizes > self.errors) & (sizes < np.inf)
+        if not settled.all():
+            for point in np.flatnonzero(~settled.all(axis=1)):
+                neurons = np.flatnonzero(~settled[point])
+                exact = self.exact(point, neurons).numerators
+                signs[point, neurons] = np.where(exact == 0, self.layer.zero, np.where(exact > 0, 1, -1))
+        return self.layer.pool.apply(signs) if self.layer.pool else signs
+
+
+class Outcome(NamedTuple):
+    """The network's scores on one point."""
+
+    values: _Values
+    point: int
+
+    def scores(self) -> list[Fraction]:
+        """The exact scores."""
+        return self.values.exact(self.point, np.arange(len(self.values.errors))).fractions()
+
+    def leaders(self) -> list[int]:
+        """The classes that share the lead, the predicted one first. One score of 0 ties +1 with -1."""
+        floats, errors = self.values.floats[self.point].tolist(), self.values.errors.tolist()
+        if len(floats) == 1:
+            score = self.scores()[0]
+            return [label for label in (1, -1) if label * score >= 0]
+        best = max(range(len(floats)), key=floats.__getitem__)
+        lead, slack = floats[best], 4 * max(errors)
+        if all(slack < lead - value < np.inf for index, value in enumerate(floats) if index != best):
+            return [best]
+        scores = self.scores()
+        top = max(scores)
+        return [index for index, score in enumerate(scores) if score == top]
+
+    @property
+    def label(self) -> int:
+        """The predicted class."""
+        return self.leaders()[0]
+
+
+def evaluate_batch(network: Network, points: Rationals) -> list[Outcome]:
+    """Evaluate [N, inputs] points."""
+    with np.errstate(all="ignore"):  # Overflow and NaN leave a value unsettled.
+        prepared = _prepare(network)
+        values = _Values.compute(network.layers[0], prepared[0], network.features(points))
+        for layer, constants in zip(network.layers[1:], prepared[1:], strict=True):
+            values = _Values.compute(layer, constants, values.signs())
+    return [Outcome(values, point) for point in range(len(points))]
+
+
+def evaluate(network: Network, point: Rationals) -> Outcome:
+    """Evaluate one flat point."""
+    return evaluate_batch(network, point[None])[0]

@@ -1,0 +1,112 @@
+"""Images as they were read, and how they become exact points of a network's input."""
+
+import hashlib
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bnnverify.model.errors import InputError
+from bnnverify.model.network import Network
+from bnnverify.model.rationals import Array, Rationals, ceil_div
+from bnnverify.model.scale import Scale
+
+
+@dataclass(frozen=True, eq=False)
+class Images:
+    """One image or a stack of them. uint8 pixels are mapped onto the range; all others are taken as they are.
+
+    Only the network can tell one image from a stack, so `fitted` does that. `labels`, `names` and `indices`
+    (the places in the whole data set, after a selection) have one entry per image.
+    """
+
+    pixels: Array
+    labels: Array | None = None
+    names: list[str] | None = None
+    indices: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+    def fitted(self, network: Network) -> "Images":
+        """The same images as [N, *input_shape]. Fitting twice changes nothing."""
+        if self.pixels.dtype.kind not in "biuf":
+            raise InputError(f"image: pixels must be numbers, not {self.pixels.dtype}")
+        pixels = _arrange(self.pixels[None], network)
+        if pixels is None and (pixels := _arrange(self.pixels, network)) is None:
+            raise InputError(
+                f"image: shape {list(self.pixels.shape)} does not fit the network's input, {list(network.input_shape)}"
+            )
+        if not len(pixels):
+            raise InputError("image: the data set is empty")
+        if self.labels is not None and len(self.labels) != len(pixels):
+            raise InputError(f"labels: there are {len(self.labels)} for {len(pixels)} images")
+        return replace(self, pixels=pixels)
+
+    def select(self, which: slice) -> "Images":
+        """A slice of fitted images, which remember their places."""
+        return Images(
+            self.pixels[which],
+            None if self.labels is None else self.labels[which],
+            None if self.names is None else self.names[which],
+            (np.arange(len(self)) if self.indices is None else self.indices)[which],
+        )
+
+    def points(self, which: slice, scale: Scale) -> Rationals:
+        """A slice of fitted and checked images, as exact [N, inputs] points."""
+        pixels = self.pixels[which]
+        pixels = pixels.reshape(len(pixels), -1)
+        if pixels.dtype == np.uint8:
+            return scale.from_bytes(pixels)
+        return Rationals.from_floats(pixels)
+
+    def check(self, scale: Scale) -> None:
+        """Refuse fitted images with a pixel that is not finite or lies outside the range."""
+        if self.pixels.dtype == np.uint8:
+            if scale.low is None:
+                raise InputError("range: an 8-bit image needs the [low, high] that 0..255 maps onto")
+            return
+        low, high = scale.accepted
+        for index, image in enumerate(self.pixels):
+            values = image.ravel()
+            if not (inside := (values >= low) & (values <= high)).all():
+                at = int(np.argmin(inside))
+                cause = f"outside the range {scale.describe(at)}" if np.isfinite(values[at]) else "not finite"
+                raise InputError(f"{self.place(index, at)} is {values[at]}, which is {cause}")
+
+    def place(self, index: int, at: int) -> str:
+        """Name a pixel of a fitted image, for messages."""
+        number = index if self.indices is None else self.indices[index]
+        image = self.names[index] if self.names else f"image {number}" if number or len(self) > 1 else "image"
+        return f"{image}: pixel {[int(i) for i in np.unravel_index(at, self.pixels.shape[1:])]}"
+
+
+def _arrange(stack: Array, network: Network) -> Array | None:
+    """A stack in the network's own layout, or None if its images have another shape."""
+
+    def squeezed(shape: tuple[int, ...]) -> list[int]:
+        return [size for size in shape if size != 1]
+
+    shape, wanted = squeezed(stack.shape[1:]), squeezed(network.input_shape)
+    if stack.ndim < 2 or math.prod(shape) != network.inputs:
+        return None
+    if shape == wanted or len(shape) == 1 or len(network.input_shape) == 1:
+        return stack.reshape(len(stack), *network.input_shape)
+    height, width, channels = network.grid.shape
+    if len(network.input_shape) == 3:
+        if network.channels_last and shape == squeezed((channels, height, width)):
+            return stack.reshape(-1, channels, height, width).transpose(0, 2, 3, 1)
+        if not network.channels_last and shape == squeezed((height, width, channels)):
+            return stack.reshape(-1, height, width, channels).transpose(0, 3, 1, 2)
+    return None
+
+
+def digest(point: Rationals) -> str:
+    """A SHA-256 of a point's exact values, however they are held."""
+    common = math.gcd(point.denominator, int(np.gcd.reduce(point.numerators)))
+    numerators = ceil_div(point.numerators, common)
+    try:
+        data = numerators.astype("<i8").tobytes()
+    except OverflowError:
+        data = str(numerators.tolist()).encode()
+    return hashlib.sha256(f"{point.denominator // common}:".encode() + data).hexdigest()

@@ -1,0 +1,177 @@
+"""The three forms of a layer's weights: dense, sparse and convolutional.
+
+All act on flat vectors and work in the weights' own type, be it a float or Python ints. They share:
+
+- `filters`: the distinct rows. Neuron j uses filter `j // (outputs // filters.height)`.
+- `rows(neurons)`: those neurons' rows. A column from `inputs` on stands for an entry of `constants`.
+- `with_filters(weights)`: the same form with other weights in place of `filters.weights`.
+"""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from bnnverify.model.errors import InputError
+from bnnverify.model.rationals import Array
+from bnnverify.model.rows import Rows
+from bnnverify.model.sliding import Sliding
+
+NO_CONSTANTS = np.zeros(0, dtype=np.int64)
+
+
+def _refill(pattern: Array, weights: Array) -> Array:
+    filled = np.zeros(pattern.shape, dtype=weights.dtype)
+    filled[pattern != 0] = weights
+    return filled
+
+
+@dataclass(frozen=True, eq=False)
+class Dense:
+    """A matrix with one row per neuron."""
+
+    weights: Array
+    constants = NO_CONSTANTS
+
+    def __post_init__(self) -> None:
+        if self.weights.ndim != 2 or not self.weights.size:
+            raise InputError("weights must be a matrix with at least one row and one column")
+
+    @property
+    def inputs(self) -> int:
+        return self.weights.shape[1]
+
+    @property
+    def outputs(self) -> int:
+        return self.weights.shape[0]
+
+    @cached_property
+    def filters(self) -> Rows:
+        return Rows.from_dense(self.weights)
+
+    def rows(self, neurons: Array) -> Rows:
+        return self.filters.take(neurons)
+
+    def with_filters(self, weights: Array) -> "Dense":
+        return Dense(_refill(self.weights, weights))
+
+    def apply(self, values: Array) -> Array:
+        """[N, inputs] → [N, outputs]."""
+        return values @ self.weights.T
+
+
+@dataclass(frozen=True, eq=False)
+class Sparse:
+    """A matrix that is almost all zero. No row names a column twice."""
+
+    filters: Rows
+    inputs: int
+    constants = NO_CONSTANTS
+
+    def __post_init__(self) -> None:
+        columns = self.filters.columns
+        if self.outputs < 1:
+            raise InputError("a layer needs at least one neuron")
+        if columns.size and not 0 <= columns.min() <= columns.max() < self.inputs:
+            raise InputError(f"columns must lie in 0..{self.inputs - 1}")
+
+    @property
+    def weights(self) -> Array:
+        return self.filters.weights
+
+    @property
+    def outputs(self) -> int:
+        return self.filters.height
+
+    def rows(self, neurons: Array) -> Rows:
+        return self.filters.take(neurons)
+
+    def with_filters(self, weights: Array) -> "Sparse":
+        return Sparse(self.filters._replace(weights=weights).keep(weights != 0), self.inputs)
+
+    def apply(self, values: Array) -> Array:
+        """[N, inputs] → [N, outputs]."""
+        return self.filters.dot(values)
+
+
+@dataclass(frozen=True, eq=False)
+class Conv:
+    """A convolution with weights [filters, channels / groups, rows, columns].
+
+    The output is flat in (filter, row, column) order. So is the input, unless `channels_last`.
+    `constants` holds what pads each input channel: -1, 0 or 1. Left empty, it means zeros.
+    """
+
+    weights: Array
+    sliding: Sliding
+    channels_last: bool = False
+    constants: Array = field(default_factory=lambda: NO_CONSTANTS)
+
+    def __post_init__(self) -> None:
+        channels = self.sliding.shape[0]
+        if self.weights.ndim != 4 or not self.weights.size or self.weights.shape[2:] != self.sliding.size:
+            raise InputError("a convolution's weights must be [filters, channels, rows, columns]")
+        if channels % self.weights.shape[1] or len(self.weights) % self.groups:
+            raise InputError(f"weights of shape {self.weights.shape} do not fit {channels} channels")
+        if len(self.constants) not in (0, channels) or not np.isin(self.constants, (-1, 0, 1)).all():
+            raise InputError("a convolution is padded with -1, 0 or 1, one value per channel")
+        fill = self.constants if len(self.constants) else np.zeros(channels)
+        object.__setattr__(self, "constants", fill.astype(np.int64))
+
+    @property
+    def groups(self) -> int:
+        return self.sliding.shape[0] // self.weights.shape[1]
+
+    @property
+    def inputs(self) -> int:
+        return math.prod(self.sliding.shape)
+
+    @property
+    def output_shape(self) -> tuple[int, int, int]:
+        return (len(self.weights), *self.sliding.output)
+
+    @property
+    def outputs(self) -> int:
+        return math.prod(self.output_shape)
+
+    @cached_property
+    def filters(self) -> Rows:
+        return Rows.from_dense(self.weights.reshape(len(self.weights), -1))
+
+    def rows(self, neurons: Array) -> Rows:
+        """Padding may make a row name a constant's column more than once."""
+        channels, height, width = self.sliding.shape
+        depth = self.weights.shape[1]
+        filters, places = np.divmod(neurons, self.sliding.places)
+        group = filters // (len(self.weights) // self.groups)
+        channel = (group[:, None] * depth + np.arange(depth))[:, :, None]
+        pixel = self.sliding.taps[places][:, None, :]
+        columns = pixel * channels + channel if self.channels_last else channel * (height * width) + pixel
+        if any(self.sliding.padding):
+            columns = np.where(pixel < 0, self.inputs + channel, columns)
+        shape = (len(neurons), self.weights[0].size)
+        return Rows.from_table(columns.reshape(shape), self.weights[filters].reshape(shape))
+
+    def with_filters(self, weights: Array) -> "Conv":
+        return replace(self, weights=_refill(self.weights, weights))
+
+    def apply(self, values: Array) -> Array:
+        """[N, inputs] → [N, outputs], with `constants` in the padding."""
+        channels, height, width = self.sliding.shape
+        if self.channels_last:
+            images = values.reshape(-1, height, width, channels).transpose(0, 3, 1, 2)
+        else:
+            images = values.reshape(-1, channels, height, width)
+        patches = self.sliding.patches(images, self.constants).transpose(0, 1, 4, 5, 2, 3)
+        columns = patches.reshape(len(values), self.groups, -1, self.sliding.places)
+        kernels = self.weights.reshape(self.groups, -1, self.weights[0].size)
+        return (kernels @ columns).reshape(len(values), -1)
+
+
+Linear = Dense | Sparse | Conv
+
+
+def per_neuron(linear: Linear, values: Array) -> Array:
+    """Spread one value per filter, or one for all, over the neurons."""
+    return values if len(values) == linear.outputs else np.repeat(values, linear.outputs // len(values))

@@ -1,0 +1,241 @@
+"""Every option, declared once for Python, HTTP and the command line."""
+
+import numbers
+import re
+from fractions import Fraction
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
+
+from bnnverify.model.errors import InputError
+from bnnverify.model.network import Range, Span
+
+MAX_LEVELS = 1 << 16
+MAX_TIMEOUT = 7 * 24 * 3600
+_NUMBER = re.compile(r"[+-]?(\d{1,400}/\d{1,400}|(\d{1,400}\.?\d{0,400}|\.\d{1,400})([eE][+-]?\d{1,3})?)")
+
+
+def exact_number(value: Any) -> Fraction:
+    """A number as it was written: 0.1 is one tenth, and "1/255" is a fraction."""
+    if isinstance(value, Fraction):
+        return value
+    text = str(value).strip() if isinstance(value, str | numbers.Real) else ""
+    if not _NUMBER.fullmatch(text) or re.search(r"/0+$", text):
+        raise ValueError(f'{value!r:.40} is not a finite number such as 0.1 or "1/255"')
+    if abs(number := Fraction(text)) > 10**308:
+        raise ValueError(f"{text:.40} is larger than the limit of 1e308")
+    return number
+
+
+def _listed(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def _span(value: Any) -> Span:
+    if not isinstance(value, list | tuple) or len(value) != 2:
+        raise ValueError('give [low, high], one such pair per channel, or "unbounded"')
+    low, high = map(exact_number, value)
+    if low > high:
+        raise ValueError(f"low ({low}) is above high ({high})")
+    return low, high
+
+
+def _range(value: Any) -> Range:
+    value = _listed(value)
+    if value == "unbounded":
+        return "unbounded"
+    if isinstance(value, list | tuple) and value and isinstance(value[0], list | tuple):
+        return tuple(map(_span, value))
+    return _span(value)
+
+
+def _color(value: Any) -> Fraction | tuple[Fraction, ...]:
+    value = _listed(value)
+    values = tuple(map(exact_number, value if isinstance(value, list | tuple) and value else [value]))
+    return values if len(values) > 1 else values[0]
+
+
+def _as_text(value: Any) -> Any:
+    return [_as_text(part) for part in value] if isinstance(value, tuple) else str(value)
+
+
+def _whole(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("give a number, not true or false")
+    return _listed(value)
+
+
+def _whole_or(word: str, low: int, high: int) -> Any:
+    """The annotations of an option that is a whole number or one word, with one message for both."""
+
+    def check(value: Any) -> int | str:
+        if isinstance(value, str) and value == word:
+            return word
+        if re.fullmatch(r"[+-]?\d{1,10}(\.0)?", str(value)) and low <= int(float(value)) <= high:
+            return int(float(value))
+        raise ValueError(f'give a whole number from {low} to {high}, or "{word}"')
+
+    return PlainValidator(check, json_schema_input_type=Annotated[int, Field(ge=low, le=high)] | Literal[word])
+
+
+def _array(items: dict[str, Any], **limits: int) -> dict[str, Any]:
+    return {"type": "array", "items": items, **limits}
+
+
+_TEXT = PlainSerializer(_as_text, when_used="json")
+_NUMBER_SCHEMA: dict[str, Any] = {"anyOf": [{"type": "number"}, {"type": "string"}]}
+_SPAN_SCHEMA = _array(_NUMBER_SCHEMA, minItems=2, maxItems=2)
+_RANGE_SCHEMA = {"anyOf": [_SPAN_SCHEMA, _array(_SPAN_SCHEMA), {"const": "unbounded", "type": "string"}]}
+_COLOR_SCHEMA = {"anyOf": [_NUMBER_SCHEMA, _array(_NUMBER_SCHEMA)]}
+
+Exact = Annotated[Fraction, PlainValidator(exact_number), _TEXT, WithJsonSchema(_NUMBER_SCHEMA)]
+ExactRange = Annotated[Range, PlainValidator(_range), _TEXT, WithJsonSchema(_RANGE_SCHEMA)]
+Color = Annotated[Fraction | tuple[Fraction, ...], PlainValidator(_color), _TEXT, WithJsonSchema(_COLOR_SCHEMA)]
+Whole = Annotated[int, BeforeValidator(_whole)]
+Side = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
+Offset = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
+Levels = Annotated[int | Literal["real"], _whole_or("real", 2, MAX_LEVELS)]
+Label = Annotated[int | Literal["predicted"], _whole_or("predicted", -1, 1 << 25)]
+
+Engine = Literal["auto", "cnf", "cpsat", "native"]
+Encoding = Literal["auto", "sequential", "totalizer", "sorter", "adder"]
+Backend = Literal["auto", "cadical195", "cadical153", "glucose42", "maplechrono", "minisat22"]
+Report = Literal["first", "positions", "intervals"]
+
+
+class Options(BaseModel):
+    """How any query is solved."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    kind: ClassVar[str]
+
+    engine: Engine = Field("auto", description="The solver; auto is a portfolio of them all.")
+    timeout: float = Field(60, gt=0, le=MAX_TIMEOUT, description="Seconds for one query on one image.")
+    threads: Whole | None = Field(None, ge=1, le=1024, description="Cores to use. Default: all.")
+    seed: Whole = Field(0, ge=0, lt=1 << 31, description="Seed of the searches.")
+    encoding: Encoding = Field("auto", description="How CNF encodes a neuron; auto takes the smallest.")
+    backend: Backend = Field("auto", description="The PySAT solver of the CNF engine.")
+
+    @classmethod
+    def parse(cls, options: dict[str, Any]) -> Self:
+        """Validate options, or raise an `InputError` that names the option and the cause."""
+        try:
+            return cls.model_validate(options)
+        except ValidationError as error:
+            raise InputError.from_validation(error) from None
+
+
+class ClassOptions(Options):
+    """What the queries about classes share."""
+
+    range: ExactRange | None = Field(
+        None, description='Low and high of every input, one such pair per channel, or "unbounded".'
+    )
+    levels: Levels | None = Field(
+        None, description='How many evenly spaced values of the range a varying input takes, or "real".'
+    )
+    ties: Literal["first", "violate"] = Field(
+        "first", description="Whether the first of equal scores wins, or no class holds in a tie."
+    )
+
+
+class ImageOptions(ClassOptions):
+    """What the queries about an image share."""
+
+    label: Label | None = Field(
+        None,
+        description='The class that must hold, or "predicted". Default: the data set\'s, else predicted.',
+    )
+
+
+class SatQuery(ClassOptions):
+    """Is there an input that gets the target class?"""
+
+    kind = "sat"
+    target: Whole | None = Field(None, description="The class to reach. Default for one score: +1.")
+
+
+class OcclusionQuery(ImageOptions):
+    """Does the class hold when a window of the image is covered?"""
+
+    kind = "occlusion"
+    size: Annotated[tuple[Side, Side], BeforeValidator(_listed)] | None = Field(
+        None, description="The window's height and width."
+    )
+    largest: bool = Field(False, description="Find the largest side up to which every square is robust.")
+    mode: Literal["uniform", "free"] = Field(
+        "uniform", description="One colour for the whole window, or each value on its own."
+    )
+    position: Annotated[tuple[Offset, Offset], BeforeValidator(_listed)] | None = Field(
+        None, description="Row and column of the window's corner, from 0. Default: all that fit."
+    )
+    report: Report = Field(
+        "first", description="Stop at one violation, list the failing positions, or add their colours."
+    )
+    channels: Literal["grey", "independent"] | None = Field(
+        None, description="On a colour image: one value for all channels, or any one colour."
+    )
+    color: Color | None = Field(None, description="One fixed colour: a value, or one per channel.")
+    color_range: ExactRange | None = Field(None, description="The range inside the window, if it differs.")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.size is None) != self.largest:
+            raise ValueError("size: give either a size or largest")
+        if self.color is not None and (self.mode == "free" or self.color_range):
+            raise ValueError("color: a fixed colour goes with neither mode free nor color_range")
+        if self.mode == "free" and self.channels == "grey":
+            raise ValueError("channels: in mode free every value moves on its own, so it cannot be grey")
+        if self.report == "intervals" and (self.mode == "free" or self.engine in ("cnf", "cpsat")):
+            raise ValueError("report: intervals need mode uniform, and engine auto or native")
+        return self
+
+
+class RobustnessQuery(ImageOptions):
+    """Does the class hold within a radius of the image?"""
+
+    kind = "robustness"
+    norm: Literal["linf", "l0"] = Field(
+        "linf", description="linf bounds the change of each value; l0 the number of changed pixels."
+    )
+    radius: Exact | None = Field(None, description="The radius, in the units of range or in pixels.")
+    minimum: bool = Field(False, description="Find the smallest radius with a violation.")
+    tolerance: Exact | None = Field(
+        None, description="How closely minimum brackets a real radius. Default: range / 10,000."
+    )
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.radius is None) != self.minimum:
+            raise ValueError("radius: give either a radius or minimum")
+        if self.radius is not None and self.radius < 0:
+            raise ValueError("radius: must not be negative")
+        if self.radius is not None and self.norm == "l0" and self.radius.denominator != 1:
+            raise ValueError("radius: l0 counts pixels, so it must be a whole number")
+        if self.tolerance is not None and self.tolerance <= 0:
+            raise ValueError("tolerance: must be positive")
+        return self
+
+
+class VerifyQuery(Options):
+    """Does some input satisfy a VNN-LIB property?"""
+
+    kind = "verify"
+    property: str = Field(description="The property, as VNN-LIB text.")
+
+
+Query = SatQuery | OcclusionQuery | RobustnessQuery | VerifyQuery
+QUERIES: dict[str, type[Query]] = {
+    query.kind: query for query in (SatQuery, OcclusionQuery, RobustnessQuery, VerifyQuery)
+}

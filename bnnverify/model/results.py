@@ -1,0 +1,109 @@
+"""What a query returns, through every interface."""
+
+from enum import StrEnum
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from bnnverify.model.queries import Color, Exact
+from bnnverify.model.version import VERSION
+
+
+def _optional(description: str) -> Any:
+    """A field that is left out where it does not apply."""
+    return Field(None, description=description, exclude_if=lambda value: value is None)
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Verdict(StrEnum):
+    """`unknown` means only that a limit ran out."""
+
+    SAT = "sat"
+    UNSAT = "unsat"
+    ROBUST = "robust"
+    NON_ROBUST = "non_robust"
+    UNKNOWN = "unknown"
+
+
+class Witness(_Record):
+    """An input that meets the query's goal. It has been replayed exactly."""
+
+    input: list[float] = Field(description="The input, flat, as the nearest floats.", repr=False)
+    label: int = Field(description="The class that it gets; in a tie that counts, the rival.")
+    replays_in_float32: bool = Field(description="Whether it still meets the goal once rounded to float32.")
+    input_exact: list[str] | None = _optional("The input as fractions, where floats cannot hold it.")
+    position: tuple[int, int] | None = _optional("The window's row and column.")
+    size: tuple[int, int] | None = _optional("The window's height and width.")
+    color: Color | None = _optional("The window's colour: one value, or one per channel.")
+    assignment: list[int] | None = _optional("For a DIMACS formula: the true literals.")
+
+
+class Interval(_Record):
+    """A maximal run of colours that give one wrong label. `null` is unbounded."""
+
+    low: Exact | None
+    high: Exact | None
+    low_closed: bool
+    high_closed: bool
+    label: int
+
+
+class Violation(_Record):
+    """A position at which the window can change the class."""
+
+    position: tuple[int, int]
+    intervals: list[Interval] | None = _optional("With report intervals: the failing colours, ascending.")
+
+
+class Bracket(_Record):
+    """No violation lies below `lower`. There is a witness at `upper`, which is `null` if none was found."""
+
+    lower: Exact
+    upper: Exact | None
+
+
+class Sides(_Record):
+    """Every square up to side `lower` is robust, and the largest such side is at most `upper`."""
+
+    lower: int
+    upper: int
+
+
+class Result(_Record):
+    """A verdict, its evidence, and exactly what was asked."""
+
+    verdict: Verdict
+    label: int | None = _optional("The class that must hold, or the target.")
+    predicted: int | None = _optional("The class of the clean image.")
+    engine: str = Field(description="The engine that answered.")
+    seconds: float
+    witness: Witness | None = _optional("With sat and non_robust.")
+    violations: list[Violation] | None = _optional("With report positions or intervals, row by row.")
+    undecided: list[tuple[int, int]] | None = _optional("The positions that a time-out left open.")
+    radius: Bracket | None = _optional("With minimum: the smallest radius with a violation.")
+    largest: Sides | None = _optional("With largest: the largest robust side.")
+    proofs: list[str] | None = _optional("The formula and proof files that were written.")
+    index: int | None = _optional("The image's place in its data set.")
+    name: str | None = _optional("The image's file, in a folder.")
+    query: dict[str, Any] = Field(description="The query's kind and options, with the defaults filled in.")
+    network_hash: str = Field(description="SHA-256 of the verified network.")
+    image_hash: str | None = _optional("SHA-256 of the exact image.")
+    version: str = VERSION
+
+
+class Prediction(_Record):
+    """The class of an image, and the nearest floats to its exact scores."""
+
+    label: int
+    scores: list[float]
+
+
+class Progress(_Record):
+    """How far one query has come, in units of its own: positions, cases or radii."""
+
+    done: int
+    total: int
+    radius: Bracket | None = _optional("With minimum: the bounds so far.")

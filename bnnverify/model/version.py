@@ -1,0 +1,3 @@
+"""The product's version, which every result repeats."""
+
+VERSION = "0.1.0"

@@ -1,0 +1,130 @@
+"""Brute force in rational arithmetic, written from the manual and sharing no code with the product."""
+
+import itertools
+from fractions import Fraction
+
+import numpy as np
+
+from bnnverify.model.goals import ClassGoal
+from bnnverify.model.inputs import Quantizer
+from bnnverify.model.linear import Conv, Dense
+
+
+def _window(sliding, row, column):
+    """Each cell of the window at an output place, with its pixel or None in the padding."""
+    for i, j in np.ndindex(sliding.size):
+        y = row * sliding.stride[0] + i * sliding.dilation[0] - sliding.padding[0]
+        x = column * sliding.stride[1] + j * sliding.dilation[1] - sliding.padding[1]
+        yield i, j, (y, x) if 0 <= y < sliding.shape[1] and 0 <= x < sliding.shape[2] else None
+
+
+def _sums(linear, values):
+    if isinstance(linear, Dense):
+        return [sum(Fraction(w) * v for w, v in zip(row, values, strict=True)) for row in linear.weights.tolist()]
+    if not isinstance(linear, Conv):
+        starts, columns, weights = (part.tolist() for part in linear.filters)
+        return [
+            sum(Fraction(weights[k]) * values[columns[k]] for k in range(a, b)) for a, b in itertools.pairwise(starts)
+        ]
+    channels, height, width = linear.sliding.shape
+    filters, depth = linear.weights.shape[:2]
+    sums = []
+    for f, row, column in np.ndindex(linear.output_shape):
+        total = 0
+        for d, (i, j, pixel) in itertools.product(range(depth), _window(linear.sliding, row, column)):
+            c = f // (filters * depth // channels) * depth + d
+            if pixel is None:
+                value = int(linear.constants[c])
+            elif linear.channels_last:
+                value = values[(pixel[0] * width + pixel[1]) * channels + c]
+            else:
+                value = values[(c * height + pixel[0]) * width + pixel[1]]
+            total += Fraction(linear.weights[f, d, i, j]) * value
+        sums.append(total)
+    return sums
+
+
+def features(network, point):
+    front = network.front
+    if isinstance(front, Quantizer):
+        tables = [(front.thresholds[t].tolist(), front.values[t].tolist()) for t in front.table]
+        return [Fraction(v[sum(t <= x for t in ts)]) for x, (ts, v) in zip(point, tables, strict=True)]
+    if front:
+        return [Fraction(a) * x + Fraction(b) for x, a, b in zip(point, front.scale, front.shift, strict=True)]
+    return list(point)
+
+
+def affine(layer, values):
+    """A layer's values before the sign."""
+    sums = _sums(layer.linear, values)
+    scale, shift = (np.repeat(part, len(sums) // len(part)).tolist() for part in (layer.scale, layer.shift))
+    return [Fraction(a) * s + Fraction(b) for s, a, b in zip(sums, scale, shift, strict=True)]
+
+
+def activate(layer, values):
+    signs = [1 if z > 0 else -1 if z < 0 else layer.zero for z in values]
+    if not layer.pool:
+        return signs
+    sliding = layer.pool.sliding
+    cube = np.reshape(signs, sliding.shape)
+    return [
+        int((min if layer.pool.minimum[c] else max)(cube[c][p] for *_, p in _window(sliding, y, x) if p))
+        for c, y, x in np.ndindex(layer.pool.output_shape)
+    ]
+
+
+def scores(network, point):
+    values = features(network, point)
+    for layer in network.layers[:-1]:
+        values = activate(layer, affine(layer, values))
+    return affine(network.layers[-1], values)
+
+
+def label(scores):
+    return (1 if scores[0] >= 0 else -1) if len(scores) == 1 else scores.index(max(scores))
+
+
+def meets(network, goal, point):
+    values = scores(network, point)
+    if not isinstance(goal, ClassGoal):
+        return goal.holds(values)
+    tied = values[0] == 0 if len(values) == 1 else values.count(max(values)) > 1
+    return (label(values) == goal.label and not (goal.alone and tied)) == goal.wanted
+
+
+def points(network, region):
+    """Every point of a grid; for a real region behind a quantiser, one for each combination of levels."""
+    base = region.base.fractions()
+    choices = []
+    for v, (low, high) in enumerate(zip(region.low.fractions(), region.high.fractions(), strict=True)):
+        if region.step is not None:
+            step = region.step.fraction(v)
+            choices.append([low + k * step for k in range(int((high - low) / step) + 1)])
+            continue
+        inputs = region.inputs[region.variable_of == v]
+        edges = network.front.thresholds[network.front.table[inputs]].ravel().tolist()
+        inside = [Fraction(x) for x in [*edges, base[inputs[0]]] if low <= x <= high]
+        choices.append(sorted({low, *inside}))
+    for values in itertools.product(*choices):
+        point = list(base)
+        for i, v in zip(region.inputs, region.variable_of, strict=True):
+            point[i] = values[v]
+        if budget := region.budget:
+            pairs = zip(region.inputs, region.variable_of, strict=True)
+            if len({budget.pixel_of[v] for i, v in pairs if point[i] != base[i]}) > budget.pixels:
+                continue
+        yield point
+
+
+def satisfiable(network, region, goal):
+    return any(meets(network, goal, point) for point in points(network, region))
+
+
+def check_answer(problem, answer):
+    """Assert that an engine decided a discrete problem rightly."""
+    assert answer.decided
+    if answer.refuted:
+        assert not satisfiable(problem.network, problem.region, problem.goal)
+    else:
+        assert problem.region.contains(answer.point)
+        assert meets(problem.network, problem.goal, answer.point.fractions())
