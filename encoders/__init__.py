@@ -1,0 +1,1 @@
+"""Network and query → bounds → threshold circuit → the formulas that solvers take."""

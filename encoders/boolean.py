@@ -1,0 +1,59 @@
+"""A circuit with only Boolean inputs and no allowance, for the engines that know neither."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bnnverify.encoders.circuit import Builder, Circuit
+from bnnverify.model.rows import Rows, offsets, spans
+
+
+class Boolean(NamedTuple):
+    """Row i of `digits` gives the original input i as a weighted sum of the new circuit's inputs."""
+
+    circuit: Circuit
+    digits: Rows
+
+
+def boolean(circuit: Circuit) -> Boolean:
+    """Write each input in digits worth 1, 2, 4, … and a last one that makes up its top.
+
+    Every value has a spelling and every spelling is a value, so the digits need no constraint.
+    """
+    circuit = without_allowance(circuit)
+    counts = np.frexp(circuit.top)[1].astype(np.int64)
+    starts = offsets(counts)
+    worth = 1 << spans(np.zeros_like(counts), counts)
+    worth[starts[1:] - 1] = circuit.top - (1 << (counts - 1)) + 1
+    digits = Rows(starts, np.arange(len(worth)), worth)
+    if len(worth) == circuit.inputs:
+        return Boolean(circuit, digits)
+    ones = np.ones(circuit.gates, dtype=np.int64)
+    gates = Rows(offsets(ones), len(worth) + np.arange(circuit.gates), ones)
+    rows = circuit.rows.substituted(Rows.stack([digits, gates]))
+    return Boolean(Circuit(np.ones_like(worth), rows, circuit.thresholds, circuit.blocks), digits)
+
+
+def without_allowance(circuit: Circuit) -> Circuit:
+    """The same question with the allowance as further gates."""
+    allowance = circuit.allowance
+    if allowance is None:
+        return circuit
+    builder = Builder(circuit.top)
+    for start, end in zip(circuit.blocks[:-1], circuit.blocks[1:], strict=True):
+        builder.add(circuit.rows.take(np.arange(start, end)), circuit.thresholds[start:end], split=False)
+
+    # One gate for each way in which an input can leave its center, and then one for each pixel.
+    center = allowance.center.numerators
+    above, below = np.flatnonzero(center < circuit.top), np.flatnonzero(center > 0)
+    movers = np.concatenate([above, below])
+    ones = np.ones(len(movers), dtype=np.int64)
+    directions = np.where(np.arange(len(movers)) < len(above), 1, -1)
+    moved = builder.add(Rows(offsets(ones), movers, directions), directions * center[movers] + 1)
+    pixels = allowance.pixel_of[movers]
+    counts = np.unique(pixels, return_counts=True)[1]
+    if counts.max() > 1:
+        moved = builder.add(Rows(offsets(counts), moved[np.argsort(pixels)], ones), ones[: len(counts)])
+    within = builder.add_one(moved, -ones[: len(moved)], -allowance.pixels)
+    builder.add_one([circuit.inputs + circuit.gates - 1, within], [1, 1], 2)
+    return builder.finish()

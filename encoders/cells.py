@@ -1,0 +1,78 @@
+"""The cells into which a quantiser's thresholds cut each variable of a region."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bnnverify.model.inputs import Quantizer
+from bnnverify.model.rationals import Array, Rationals, ceil_div
+from bnnverify.model.region import Region
+from bnnverify.model.rows import Rows, offsets, spans
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Variable v has the cells `0..top[v]`, each with a point of the region, and no level changes within one.
+
+    Cell k ≥ 1 begins at the first value that reaches `edges[starts[v] + k - 1]`. `first_levels` has the level of
+    every input while all variables are in cell 0.
+    """
+
+    region: Region
+    top: Array
+    starts: Array
+    edges: Array
+    first_levels: Array
+
+    @classmethod
+    def of(cls, quantizer: Quantizer, region: Region) -> "Cells":
+        first_levels = quantizer.levels(quantizer.table, region.point(region.low))
+        tables, lowest = quantizer.table[region.inputs], first_levels[region.inputs]
+        passed = quantizer.levels(tables, region.high[region.variable_of]) - lowest
+        owners = np.repeat(region.variable_of, passed)
+        edges = quantizer.thresholds[np.repeat(tables, passed), spans(lowest, passed)]
+        order = np.lexsort((edges, owners))
+        owners, edges = owners[order], edges[order]
+        # Of the thresholds that the same value is the first to reach, the last one stands for all.
+        keys = edges if region.step is None else _steps_to(region, owners, edges)
+        last = np.ones(len(edges), dtype=bool)
+        last[:-1] = (owners[1:] != owners[:-1]) | (keys[1:] != keys[:-1])
+        top = np.bincount(owners[last], minlength=len(region.low))
+        return cls(region, top, offsets(top), edges[last], first_levels)
+
+    def base_cells(self) -> Array:
+        """The cell of each variable's value in the region's base, or the nearest cell to it."""
+        rows = Rows(self.starts, self.edges, self.edges)
+        reached = Rationals.from_floats(self.edges) <= self.region.values(self.region.base)[rows.owners]
+        return rows.fold(np.add, reached.astype(np.int64))
+
+    def values(self, chosen: Array) -> Rationals:
+        """A value in each chosen cell: the base's own if it will do, else a float32 well inside if one is."""
+        region = self.region
+        later = np.flatnonzero(chosen)
+        edges = self.edges[self.starts[later] + chosen[later] - 1]
+        base = region.values(region.base)
+        keep = (self.base_cells() == chosen) & (region.low <= base) & (base <= region.high)
+        if region.step is not None:
+            steps = Rationals(_steps_to(region, later, edges))
+            values = region.low.replaced(later, region.low[later] + steps * region.step[later])
+            distances, units, _ = (base - region.low).align(region.step)
+            keep &= distances % units == 0
+        else:
+            earlier = np.flatnonzero(chosen < self.top)
+            values = region.low.replaced(later, Rationals.from_floats(edges))
+            ends = region.high.replaced(
+                earlier, Rationals.from_floats(self.edges[self.starts[earlier] + chosen[earlier]])
+            )
+            with np.errstate(over="ignore"):
+                middles = Rationals.from_floats(np.nan_to_num(np.float32(values.floats / 2 + ends.floats / 2)))
+            inside = (values <= middles) & (middles < ends)
+            values = values.replaced(inside, middles[inside])
+        return values.replaced(keep, base[keep])
+
+
+def _steps_to(region: Region, owners: Array, edges: Array) -> Array:
+    """How many steps up from its low end each variable first reaches its edge."""
+    assert region.step is not None
+    distances, steps, _ = (Rationals.from_floats(edges) - region.low[owners]).align(region.step[owners])
+    return ceil_div(distances, steps).astype(np.int64)

@@ -1,0 +1,77 @@
+"""Exact products of a layer's integer weights with integer vectors, through BLAS where that is exact."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bnnverify.model.linear import Conv, Linear
+from bnnverify.model.rationals import FLOAT_EXACT, INT64_ROOM, Array, Rationals, compact, magnitude, multiply
+from bnnverify.model.rows import Rows
+
+FLOAT32_EXACT = 1 << 24
+
+
+def whole_filters(filters: Rows) -> tuple[Array, Array]:
+    """Split float rows into coprime integer weights, and the positive float that is each row's unit."""
+    sizes = np.abs(filters.weights)
+    units = filters.fold(np.maximum, sizes)
+    if (sizes == np.repeat(units, filters.lengths)).all():
+        return np.sign(filters.weights).astype(np.int64), np.where(units > 0, units, 1.0)
+    exact = Rationals.from_floats(filters.weights)
+    divisors = np.maximum(filters.fold(np.gcd, np.abs(exact.numerators)), 1)
+    weights = compact(exact.numerators // np.repeat(divisors, filters.lengths))
+    if magnitude(weights) * int(filters.lengths.max()) >= INT64_ROOM >> 1:
+        weights = weights.astype(object)
+    return weights, Rationals(divisors, exact.denominator).floats
+
+
+@dataclass(frozen=True, eq=False)
+class IntegerMap:
+    """A linear map with integer weights: int64 where every row's sum of sizes fits, else Python ints."""
+
+    linear: Linear
+
+    @cached_property
+    def size(self) -> int:
+        """The largest sum of the sizes of one neuron's weights."""
+        filters = self.linear.filters
+        return magnitude(filters.fold(np.add, np.abs(filters.weights)))
+
+    @cached_property
+    def absolute(self) -> "IntegerMap":
+        """The map with the size of each weight."""
+        return IntegerMap(self.linear.with_filters(np.abs(self.linear.filters.weights)))
+
+    @cached_property
+    def float32(self) -> Linear:
+        return self.linear.with_filters(self.linear.filters.weights.astype(np.float32))
+
+    @cached_property
+    def float64(self) -> Linear:
+        return self.linear.with_filters(self.linear.filters.weights.astype(np.float64))
+
+    def rows(self, neurons: Array) -> Rows:
+        """These neurons' rows, without the padding of a convolution."""
+        rows = self.linear.rows(neurons)
+        padded = isinstance(self.linear, Conv) and any(self.linear.sliding.padding)
+        return rows.keep(rows.columns < self.linear.inputs) if padded else rows
+
+    def apply(self, values: Array) -> Array:
+        """[N, inputs] → [N, outputs], exactly. Floats add integers exactly while no partial sum is too large."""
+        reach = max(self.size, 1) * max(magnitude(values), 1)
+        if reach < FLOAT32_EXACT:
+            return self.float32.apply(values.astype(np.float32)).astype(np.int64)
+        if reach < FLOAT_EXACT:
+            return self.float64.apply(values.astype(np.float64)).astype(np.int64)
+        bits = 52 - self.size.bit_length()
+        if bits < 16:
+            return compact(self.linear.apply(values.astype(object)))
+        limbs = []
+        while magnitude(values) >> bits:
+            limbs.append(values & ((1 << bits) - 1))
+            values = values >> bits
+        total = self.apply(values)
+        for limb in reversed(limbs):
+            total = multiply(total, 1 << bits) + self.apply(limb)
+        return compact(total)

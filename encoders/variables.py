@@ -1,0 +1,175 @@
+"""A region as the first layer sees it: each feature as an integer expression of a few variables."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bnnverify.encoders.cells import Cells
+from bnnverify.model.inputs import Normalizer, Quantizer
+from bnnverify.model.network import Network
+from bnnverify.model.rationals import Array, Rationals, compact, multiply
+from bnnverify.model.region import Region
+from bnnverify.model.rows import Rows, offsets, spans
+
+_NONE = np.zeros(0, dtype=np.int64)
+
+
+class Allowance(NamedTuple):
+    """At most `pixels` pixels have a variable away from its `center`, which is whole unless it is real."""
+
+    pixels: int
+    pixel_of: Array  # Per variable.
+    center: Rationals
+    pixel_of_input: Array
+    features: Array  # At the center, times the denominator.
+
+
+@dataclass(frozen=True, eq=False)
+class Variables:
+    """Variable v is an integer in `0..top[v]`, with `top[v] ≥ 1`; or if `real`, any number in [0, 1].
+
+    `denominator × feature[i]` is `origin[i]` plus row i of `terms`, and lies in `low[i]..high[i]`. The columns
+    of `terms` are the variables and then the *rungs*: rung k is 1 if variable `rung_of[k]` is at least
+    `rung_at[k]`. Only a quantiser with uneven steps needs rungs. `point` takes the variables' values back
+    to a point of the region.
+    """
+
+    real: bool
+    top: Array
+    denominator: int
+    origin: Array
+    low: Array
+    high: Array
+    terms: Rows
+    rung_of: Array
+    rung_at: Array
+    allowance: Allowance | None
+    point: Callable[[Rationals], Rationals]
+
+
+def variables(network: Network, region: Region) -> Variables:
+    """Behind a quantiser even a real region is discrete: a variable counts the thresholds that it passes."""
+    if isinstance(network.front, Quantizer):
+        return _quantized(network, network.front, region)
+    return _affine(network, network.front, region)
+
+
+def _allowance(
+    network: Network, region: Region, live: Array, denominator: int, center: Callable[[], Rationals]
+) -> Allowance | None:
+    budget = region.budget
+    if budget is None or budget.pixels >= len(np.unique(budget.pixel_of[live])):
+        return None
+    pixel_of_input = np.zeros(network.inputs, dtype=np.int64)
+    pixel_of_input[region.inputs] = budget.pixel_of[region.variable_of]
+    features = network.features(region.base).over(denominator)
+    return Allowance(budget.pixels, budget.pixel_of[live], center(), pixel_of_input, features)
+
+
+def _terms(size: int, inputs: Array, columns: Array, weights: Array) -> Rows:
+    """Rows for all inputs, from entries in any order."""
+    order = np.argsort(inputs, kind="stable")
+    rows = Rows(offsets(np.bincount(inputs, minlength=size)), columns[order], weights[order])
+    return rows.keep(rows.weights != 0)
+
+
+def _affine(network: Network, normalizer: Normalizer | None, region: Region) -> Variables:
+    width = region.high - region.low
+    live = np.flatnonzero(width.numerators)
+    unit = width if region.step is None else region.step
+    widths, units, _ = width[live].align(unit[live])
+    top = (widths // units).astype(np.int64)
+    number = np.full(len(width), -1)
+    number[live] = np.arange(len(live))
+    moving = number[region.variable_of] >= 0
+    inputs, columns = region.inputs[moving], number[region.variable_of[moving]]
+
+    # `point` keeps the base's denominator as a factor, so the base's features are whole over the result too.
+    start, slope = region.point(region.low), unit[live][columns]
+    if normalizer:
+        start, slope = normalizer.apply(start), slope * normalizer.exact_scale[inputs]
+    origin, slopes, denominator = start.align(slope)
+    reach = multiply(slopes, top[columns])
+    end = origin.astype(np.result_type(origin, reach))
+    end[inputs] += reach
+
+    def center() -> Rationals:
+        distances, steps, _ = (region.values(region.base) - region.low)[live].align(unit[live])
+        if region.step is not None:
+            return Rationals((distances // steps).astype(np.int64))
+        return Rationals.from_fractions(
+            a / b for a, b in zip(Rationals(distances).fractions(), steps.tolist(), strict=True)
+        )
+
+    def point(values: Rationals) -> Rationals:
+        return region.point(region.low.replaced(live, region.low[live] + values * unit[live]))
+
+    return Variables(
+        region.step is None and len(live) > 0,
+        top,
+        denominator,
+        origin,
+        compact(np.minimum(origin, end)),
+        compact(np.maximum(origin, end)),
+        _terms(len(origin), inputs, columns, slopes),
+        _NONE,
+        _NONE,
+        _allowance(network, region, live, denominator, center),
+        point,
+    )
+
+
+def _quantized(network: Network, quantizer: Quantizer, region: Region) -> Variables:
+    cells = Cells.of(quantizer, region)
+    live = np.flatnonzero(cells.top)
+    top, values = cells.top[live], quantizer.exact_values
+    number = np.cumsum(cells.top > 0) - 1
+    origin = values.numerators[quantizer.table, cells.first_levels]
+
+    # One row per moving input, with an entry for each cell of its variable after the first.
+    moving = cells.top[region.variable_of] > 0
+    inputs, owners = region.inputs[moving], region.variable_of[moving]
+    lengths = cells.top[owners]
+    cuts = spans(cells.starts[owners], lengths)
+    entry_inputs = np.repeat(inputs, lengths)
+    tables = quantizer.table[entry_inputs]
+    features = Rows(offsets(lengths), cuts, values.numerators[tables, quantizer.count(tables, cells.edges[cuts])])
+    firsts = features.starts[:-1]
+    before = np.roll(features.weights, 1)
+    before[firsts] = origin[inputs]
+    jumps = compact(features.weights - before)
+    even = features.fold(np.minimum, jumps) == features.fold(np.maximum, jumps)
+
+    uneven = np.repeat(~even, lengths)
+    rungs, rung_columns = np.unique(cuts[uneven], return_inverse=True)
+    rung_owners = np.searchsorted(cells.starts, rungs, side="right") - 1
+    terms = _terms(
+        len(origin),
+        np.concatenate([inputs[even], entry_inputs[uneven]]),
+        np.concatenate([number[owners[even]], len(live) + rung_columns]),
+        np.concatenate([jumps[firsts[even]], jumps[uneven]]),
+    )
+    low, high = origin.copy(), origin.copy()
+    low[inputs] = np.minimum(origin[inputs], features.fold(np.minimum, features.weights))
+    high[inputs] = np.maximum(origin[inputs], features.fold(np.maximum, features.weights))
+
+    def point(chosen: Rationals) -> Rationals:
+        all_chosen = np.zeros(len(cells.top), dtype=np.int64)
+        all_chosen[live] = chosen.numerators
+        return region.point(cells.values(all_chosen))
+
+    return Variables(
+        False,
+        top,
+        values.denominator,
+        origin,
+        low,
+        high,
+        terms,
+        number[rung_owners],
+        rungs - cells.starts[rung_owners] + 1,
+        _allowance(network, region, live, values.denominator, lambda: Rationals(cells.base_cells()[live])),
+        point,
+    )

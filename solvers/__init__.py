@@ -1,0 +1,1 @@
+"""The engines, their shared kernel, and the portfolio that chooses among them."""

@@ -1,0 +1,62 @@
+"""What an engine may spend and what it answers."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from bnnverify.model.queries import Options
+from bnnverify.model.rationals import Rationals
+from bnnverify.model.results import Progress
+from bnnverify.solvers import clock
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Engines work in slices of some milliseconds, and give up between two once `expired` is true.
+
+    `memory` is in bytes. `proof` is the path, without suffix, for a CNF engine's formula and proof.
+    """
+
+    options: Options
+    deadline: float
+    threads: int = 1
+    memory: int = 4 << 30
+    proof: Path | None = None
+    stops: tuple[threading.Event, ...] = ()
+    report: Callable[[Progress], None] = field(default=lambda progress: None)
+
+    @classmethod
+    def start(cls, options: Options | None = None) -> "Limits":
+        """Limits for these options alone, counted from now."""
+        options = options or Options()
+        return cls(options, clock.now() + options.timeout, options.threads or 1)
+
+    def remaining(self) -> float:
+        """Seconds left; 0 once stopped."""
+        return 0.0 if any(stop.is_set() for stop in self.stops) else max(self.deadline - clock.now(), 0.0)
+
+    def expired(self) -> bool:
+        return not self.remaining()
+
+    def within(self, seconds: float) -> "Limits":
+        """The same limits, ending after `seconds` at the latest."""
+        return replace(self, deadline=min(self.deadline, clock.now() + seconds))
+
+    def until(self, stop: threading.Event) -> "Limits":
+        """The same limits, which also end when `stop` is set."""
+        return replace(self, stops=(*self.stops, stop))
+
+
+class Answer(NamedTuple):
+    """An engine's word on a problem: a point that meets the goal, a proof that none does, or neither."""
+
+    engine: str
+    point: Rationals | None = None
+    refuted: bool = False
+    files: tuple[Path, ...] = ()  # The proof, where one was asked for.
+
+    @property
+    def decided(self) -> bool:
+        return self.refuted or self.point is not None
