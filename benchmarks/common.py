@@ -1,0 +1,38 @@
+"""Where the benchmarks' data lies, and how they print."""
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from bnnverify.model.rationals import Array
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = Path(os.environ.get("BNNVERIFY_DATA", ROOT.parent / "shared"))
+
+
+def network_path(name: str) -> Path:
+    """The file of a network, by the name that the suites use."""
+    if name.startswith("traffic-signs-"):
+        side = name.rsplit("-", 1)[1]
+        return next((SHARED / "public/traffic-signs/onnx").glob(f"3_{side}_{side}_*"))
+    return SHARED / ("public/sakai/mnist.onnx" if name == "sakai" else f"networks/{name}.onnx")
+
+
+@cache
+def data_set(name: str) -> tuple[Array, Array]:
+    """The test images that go with a network, as uint8, and their labels."""
+    side = name.removeprefix("traffic-signs-")
+    path = SHARED / ("public/mnist/test.npz" if side == name else f"public/traffic-signs/images_{side}.npz")
+    with np.load(path) as data:
+        return data["images"], data["labels"]
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a Markdown table, each row as soon as it is ready. Floats keep three digits."""
+    print("| " + " | ".join(header) + " |\n|" + "---|" * len(header))
+    for row in rows:
+        cells = (f"{float(f'{cell:.3g}'):g}" if isinstance(cell, float) else str(cell) for cell in row)
+        print("| " + " | ".join(cells) + " |", flush=True)
