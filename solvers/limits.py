@@ -44,6 +44,10 @@ class Limits:
         """The same limits, ending after `seconds` at the latest."""
         return replace(self, deadline=min(self.deadline, clock.now() + seconds))
 
+    def named(self, part: str) -> "Limits":
+        """The same limits for one part of a query, whose proof has a name of its own."""
+        return replace(self, proof=self.proof.with_name(f"{self.proof.name}-{part}")) if self.proof else self
+
     def until(self, stop: threading.Event) -> "Limits":
         """The same limits, which also end when `stop` is set."""
         return replace(self, stops=(*self.stops, stop))

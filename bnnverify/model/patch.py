@@ -22,6 +22,11 @@ class Axis:
     high: Fraction | None
     step: Fraction | None = None
 
+    def __contains__(self, value: Fraction) -> bool:
+        if (self.low is not None and value < self.low) or (self.high is not None and value > self.high):
+            return False
+        return self.step is None or self.low is None or not (value - self.low) % self.step
+
 
 @dataclass(frozen=True, eq=False)
 class Patch:

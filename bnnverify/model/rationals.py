@@ -85,8 +85,10 @@ class Rationals:
     @cached_property
     def floats(self) -> Array:
         """The nearest float64 of each value, which is infinite beyond them all."""
-        if self.denominator < FLOAT_EXACT and magnitude(self.numerators) < FLOAT_EXACT:
-            return self.numerators.astype(np.float64) / self.denominator
+        # Either the division or the conversion rounds, but not both.
+        binary = self.denominator.bit_count() == 1 and self.denominator < 1 << 900 and self.numerators.dtype != object
+        if binary or (self.denominator < FLOAT_EXACT and magnitude(self.numerators) < FLOAT_EXACT):
+            return self.numerators.astype(np.float64) / float(self.denominator)
         quotients = [_quotient(value, self.denominator) for value in self.numerators.ravel().tolist()]
         return np.array(quotients, dtype=np.float64).reshape(self.numerators.shape)
 

@@ -95,7 +95,7 @@ class Result(_Record):
 
 
 class Prediction(_Record):
-    """The class of an image, and the nearest floats to its exact scores."""
+    """The class of an image, decided exactly, and its scores in float64."""
 
     label: int
     scores: list[float]

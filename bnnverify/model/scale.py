@@ -10,9 +10,16 @@ import numpy as np
 from bnnverify.model.errors import InputError, UnsupportedError
 from bnnverify.model.inputs import Quantizer
 from bnnverify.model.network import Network, Range
+from bnnverify.model.patch import Axis
 from bnnverify.model.rationals import Array, Rationals
 
 FLOAT32_ROUNDING = 2.0**-22  # A few roundings, relative to the ends of the range.
+
+
+def check_domain(network: Network, low: float | Fraction, high: float | Fraction, option: str) -> None:
+    """Refuse inputs beyond the table of the network's quantiser."""
+    if isinstance(front := network.front, Quantizer) and (low < front.domain[0] or high > front.domain[1]):
+        raise UnsupportedError(f"{option}: inputs must lie in {list(front.domain)}, where the quantiser is known")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,15 +33,13 @@ class Scale:
     @classmethod
     def of(cls, network: Network, span: Range, levels: int | None = None, option: str = "range") -> "Scale":
         """Spread a range over the inputs. `option` names it in messages."""
-        domain = network.front.domain if isinstance(network.front, Quantizer) else (-math.inf, math.inf)
         channels = network.grid.shape[2]
         spans: list = [(-math.inf, math.inf)] if span == "unbounded" else list(span)
         if not isinstance(spans[0], tuple):
             spans = [span]
         if len(spans) not in (1, channels):
             raise InputError(f"{option}: {len(spans)} pairs for an input with {channels} channel(s)")
-        if any(low < domain[0] or high > domain[1] for low, high in spans):
-            raise UnsupportedError(f"{option}: must lie in {list(domain)}, where the input quantiser is known")
+        check_domain(network, min(low for low, _ in spans), max(high for _, high in spans), option)
         if levels and (span == "unbounded" or any(low == high for low, high in spans)):
             raise InputError(f"levels: need a bounded {option} whose low is below its high")
         if span == "unbounded":
@@ -75,6 +80,16 @@ class Scale:
         with np.errstate(over="ignore"):
             low, high = np.minimum(low, low.astype(np.float32)), np.maximum(high, high.astype(np.float32))
         return np.maximum(low, -largest), np.minimum(high, largest)
+
+    def axis(self, at: int) -> Axis:
+        """The values of one input."""
+        low, high, step = (None if part is None else part.fraction(at) for part in (self.low, self.high, self.step))
+        return Axis(low, high, step)
+
+    def nearest(self, values: Array) -> Rationals:
+        """The points of the grid that are nearest to [..., inputs] floats within the range."""
+        assert self.low is not None and self.step is not None
+        return self.low + self.step * Rationals(np.rint((values - self.low.floats) / self.step.floats).astype(np.int64))
 
     def describe(self, at: int) -> str:
         """The range of one input, for messages."""

@@ -1,0 +1,73 @@
+"""The functions that `bnnverify` exports. Their options are the fields of the query models."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from bnnverify.api.prediction import predictions
+from bnnverify.api.sources import ImageSource, NetworkSource, load, load_images, load_subject
+from bnnverify.api.task import Task
+from bnnverify.model.cnf import Cnf
+from bnnverify.model.errors import InputError
+from bnnverify.model.images import Images
+from bnnverify.model.network import Network
+from bnnverify.model.queries import ClassOptions, OcclusionQuery, Query, RobustnessQuery, SatQuery, VerifyQuery
+from bnnverify.model.results import Prediction, Result
+
+
+def predict(network: NetworkSource, images: ImageSource, range: Any = None) -> list[Prediction]:
+    """The exact class of one image or of each in a data set. 8-bit images need `range`."""
+    return list(predictions(load(network), load_images(images), ClassOptions.parse({"range": range}).range))
+
+
+def sat(network: NetworkSource, **options: Any) -> Result:
+    """Is there an input that gets the class `target`? `network` may also be a DIMACS file."""
+    return _one(_task(SatQuery, load_subject(network), None, options))
+
+
+def occlusion(network: NetworkSource, image: ImageSource, **options: Any) -> Result:
+    """Does the image's class hold when a window of `size` is covered?"""
+    return _one(_task(OcclusionQuery, load(network), load_images(image), options))
+
+
+def occlusion_each(
+    network: NetworkSource, images: ImageSource, labels: ArrayLike | None = None, **options: Any
+) -> Iterator[Result]:
+    """`occlusion` for each image of a data set, in order, with images on parallel threads."""
+    return _task(OcclusionQuery, load(network), load_images(images, labels), options).results()
+
+
+def robustness(network: NetworkSource, image: ImageSource, **options: Any) -> Result:
+    """Does the image's class hold within `radius`? With `minimum`, where does it stop holding?"""
+    return _one(_task(RobustnessQuery, load(network), load_images(image), options))
+
+
+def robustness_each(
+    network: NetworkSource, images: ImageSource, labels: ArrayLike | None = None, **options: Any
+) -> Iterator[Result]:
+    """`robustness` for each image of a data set, in order, with images on parallel threads."""
+    return _task(RobustnessQuery, load(network), load_images(images, labels), options).results()
+
+
+def verify(network: NetworkSource, property: str | os.PathLike[str], **options: Any) -> Result:
+    """Does some input satisfy a VNN-LIB property, given as its text or as a `Path`?"""
+    from bnnverify.formats.files import read_text
+
+    text = read_text(Path(property)) if isinstance(property, os.PathLike) else property
+    return _one(_task(VerifyQuery, load(network), None, options | {"property": text}))
+
+
+def _task(kind: type[Query], subject: Network | Cnf, images: Images | None, options: dict[str, Any]) -> Task:
+    proof, memory = options.pop("proof", None), options.pop("memory", None)
+    return Task(subject, kind.parse(options), images, proof and Path(proof), memory)
+
+
+def _one(task: Task) -> Result:
+    if len(task) > 1:
+        kind = task.question.query.kind
+        raise InputError(f"image: this is a data set of {len(task)} images; `{kind}_each` takes those")
+    (result,) = task.results()
+    return result

@@ -1,0 +1,76 @@
+"""What the queries about an image share: the exact image, its label, and the clean prediction."""
+
+from abc import abstractmethod
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from bnnverify.api.defaults import check_label, input_range, scale_of
+from bnnverify.api.question import Fields, Question
+from bnnverify.model.errors import InputError
+from bnnverify.model.evaluate import evaluate
+from bnnverify.model.goals import ClassGoal
+from bnnverify.model.images import Images, digest
+from bnnverify.model.network import Network
+from bnnverify.model.queries import ImageOptions
+from bnnverify.model.rationals import Rationals
+from bnnverify.solvers.limits import Limits
+
+Q = TypeVar("Q", bound=ImageOptions)
+
+
+class Subject(NamedTuple):
+    """An image and the goal of breaking its label. It is `broken` if the image itself does that."""
+
+    image: Rationals
+    goal: ClassGoal
+    predicted: int
+    broken: bool
+
+
+class ImageQuestion(Question[Q]):
+    def __init__(self, network: Network, query: Q, images: Images | None) -> None:
+        if images is None:
+            raise InputError("image: required")
+        self.network, self.images = network, images.fitted(network)
+        filled = {"range": input_range(network, query.range, "unbounded"), "levels": query.levels or "real"}
+        self.labels = self.images.labels if query.label is None else None
+        if self.labels is not None:
+            for label in np.unique(self.labels).tolist():
+                check_label(network, label, "labels")
+        elif isinstance(query.label, int):
+            check_label(network, query.label, "label")
+        else:
+            filled["label"] = "predicted"
+        self.query = query.model_copy(update=filled)
+        self.scale = scale_of(network, self.query)
+        self.images.check(self.scale)
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def image(self, index: int) -> Rationals:
+        """The exact image that is verified."""
+        return self.images.points(slice(index, index + 1), self.scale)[0]
+
+    def subject(self, index: int) -> Subject:
+        image = self.image(index)
+        leaders = evaluate(self.network, image).leaders()
+        label = self.query.label if self.labels is None else int(self.labels[index])
+        goal = ClassGoal(label if isinstance(label, int) else leaders[0], False, self.query.ties == "violate")
+        return Subject(image, goal, leaders[0], goal.rival(leaders) is not None)
+
+    def answer(self, index: int, limits: Limits) -> Fields:
+        subject, images = self.subject(index), self.images
+        number = int(images.indices[index]) if images.indices is not None else index if len(images) > 1 else None
+        return self.attack(subject, limits if number is None else limits.named(f"image-{number}")) | {
+            "label": subject.goal.label,
+            "predicted": subject.predicted,
+            "image_hash": digest(subject.image),
+            "index": number,
+            "name": images.names[index] if images.names else None,
+        }
+
+    @abstractmethod
+    def attack(self, subject: Subject, limits: Limits) -> Fields:
+        """The verdict, the engine and the evidence."""

@@ -1,0 +1,43 @@
+"""The exact class of each image."""
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+
+import numpy as np
+
+from bnnverify.model.evaluate import evaluate_batch
+from bnnverify.model.images import Images
+from bnnverify.model.inputs import Quantizer
+from bnnverify.model.network import Network, Range
+from bnnverify.model.results import Prediction
+from bnnverify.model.scale import Scale
+
+_BATCH_VALUES = 1 << 18  # In the widest layer of one batch.
+
+
+def predictions(network: Network, images: Images, span: Range | None) -> Iterator[Prediction]:
+    """Only 8-bit images need a range. Others are checked against one if there is one."""
+    images = images.fitted(network)
+    known = span or (None if network.range == "paper" else network.range)
+    scale = Scale.of(network, known or _widest(network, images))
+    images.check(scale)
+    return _run(network, images, scale)
+
+
+def _widest(network: Network, images: Images) -> Range:
+    front = network.front
+    if not isinstance(front, Quantizer) or not all(map(math.isfinite, front.domain)):
+        return "unbounded"
+    if images.pixels.dtype == np.uint8:
+        images.check(Scale(None, None, None))
+    return Fraction(front.domain[0]), Fraction(front.domain[1])
+
+
+def _run(network: Network, images: Images, scale: Scale) -> Iterator[Prediction]:
+    count = max(1, _BATCH_VALUES // max(network.inputs, *(layer.linear.outputs for layer in network.layers)))
+    for start in range(0, len(images), count):
+        outcomes = evaluate_batch(network, images.points(slice(start, start + count), scale))
+        scores = np.nan_to_num(outcomes[0].values.floats).tolist()
+        for outcome, values in zip(outcomes, scores, strict=True):
+            yield Prediction(label=outcome.label, scores=values)

@@ -1,0 +1,42 @@
+"""What the four kinds of query have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from bnnverify.encoders.problem import Problem
+from bnnverify.model.network import Network
+from bnnverify.model.queries import Options
+from bnnverify.solvers.limits import Limits
+
+Q = TypeVar("Q", bound=Options)
+
+Fields = dict[str, Any]  # Of a `Result`.
+
+
+class Question(ABC, Generic[Q]):
+    """A query that has been checked against its network and images. `query` has its defaults filled in."""
+
+    network: Network
+    query: Q
+
+    def __len__(self) -> int:
+        """How many results there are."""
+        return 1
+
+    def statement(self) -> dict[str, Any]:
+        """What the results say was asked."""
+        return {"kind": self.query.kind, **self.query.model_dump(mode="json", exclude_none=True)}
+
+    @abstractmethod
+    def answer(self, index: int, limits: Limits) -> Fields:
+        """Solve one of the results."""
+
+    @abstractmethod
+    def problem(self) -> Problem:
+        """The single problem that the first result comes down to, or an `InputError` saying why there is none."""
+
+
+def proof_names(files: Iterable[Path]) -> list[str] | None:
+    return [str(file) for file in files] or None

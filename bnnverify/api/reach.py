@@ -1,0 +1,58 @@
+"""`sat`: can the network give a class? For a DIMACS formula, the network is its reduction."""
+
+from fractions import Fraction
+
+from bnnverify.api.defaults import check_label, input_range, scale_of
+from bnnverify.api.question import Fields, Question, proof_names
+from bnnverify.api.replay import replay, require
+from bnnverify.encoders.problem import Problem
+from bnnverify.encoders.reduction import network_from_cnf
+from bnnverify.model.cnf import Cnf
+from bnnverify.model.errors import InputError
+from bnnverify.model.goals import ClassGoal
+from bnnverify.model.network import Network
+from bnnverify.model.queries import SatQuery
+from bnnverify.model.region import Region
+from bnnverify.model.results import Verdict
+from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.portfolio import decide
+
+_SIGNS = (Fraction(-1), Fraction(1))
+
+
+class Reach(Question[SatQuery]):
+    def __init__(self, subject: Network | Cnf, query: SatQuery) -> None:
+        self.formula = subject if isinstance(subject, Cnf) else None
+        self.network = network = network_from_cnf(subject) if isinstance(subject, Cnf) else subject
+        span = input_range(network, query.range, _SIGNS)
+        if span == "unbounded":
+            raise InputError("range: sat needs a bounded range")
+        if query.levels is None and span != _SIGNS:
+            raise InputError('levels: required unless the range is [-1, 1]; give a number such as 2 or 256, or "real"')
+        if query.target is None and network.scores > 1:
+            raise InputError(f"target: required, since the network has {network.scores} classes")
+        target, levels = 1 if query.target is None else query.target, query.levels or 2
+        check_label(network, target, "target")
+        if self.formula is not None and (span, levels, target) != (_SIGNS, 2, 1):
+            raise InputError("range, levels and target are fixed for a DIMACS formula: leave them out")
+        self.query = query.model_copy(update={"range": span, "levels": levels, "target": target})
+        scale = scale_of(network, self.query)
+        self.region = Region.box(*scale.ends("sat"), scale.step)
+        self.goal = ClassGoal(target, True, query.ties == "violate")
+
+    def problem(self) -> Problem:
+        return Problem(self.network, self.region, self.goal)
+
+    def answer(self, index: int, limits: Limits) -> Fields:
+        answer = decide(self.problem(), limits)
+        fields = {"label": self.goal.label, "engine": answer.engine, "proofs": proof_names(answer.files)}
+        if answer.point is None:
+            return fields | {"verdict": Verdict.UNSAT if answer.refuted else Verdict.UNKNOWN}
+        require(self.region.contains(answer.point), "lies outside the range")
+        assignment = None
+        if self.formula is not None:
+            values = answer.point.numerators[: self.formula.variables] > 0
+            require(self.formula.satisfied_by(values), "does not satisfy the formula")
+            assignment = [number if value else -number for number, value in enumerate(values.tolist(), 1)]
+        witness = replay(self.network, self.goal, answer.point, assignment=assignment)
+        return fields | {"verdict": Verdict.SAT, "witness": witness}

@@ -1,0 +1,86 @@
+"""What Python callers may pass for a network or for images."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic_core import to_json
+
+from bnnverify.formats.files import decompress, read_bytes
+from bnnverify.formats.images import parse_images, read_images
+from bnnverify.formats.networks import parse_network, read_network
+from bnnverify.model.cnf import Cnf
+from bnnverify.model.errors import InputError
+from bnnverify.model.images import Images
+from bnnverify.model.network import Network
+
+NetworkSource = Network | str | os.PathLike[str] | bytes | dict[str, Any]
+ImageSource = ArrayLike | str | os.PathLike[str] | bytes | Images
+
+_DIMACS_HEADER = re.compile(rb"^[ \t]*p[ \t]+cnf[ \t]", re.MULTILINE | re.IGNORECASE)
+
+
+def load(source: NetworkSource) -> Network:
+    """A network from a path, a file's bytes or the JSON format as a dict. Load it once to ask many queries."""
+    if isinstance(source, Network):
+        return source
+    if isinstance(source, bytes):
+        return parse_network(source)
+    if isinstance(source, str | os.PathLike):
+        return read_network(Path(source))
+    from bnnverify.formats.json_network import network_from_json
+
+    return network_from_json(source)
+
+
+def save(network: Network, path: str | os.PathLike[str]) -> None:
+    """Write the verified network in the JSON format."""
+    from bnnverify.formats.json_network import network_to_json
+
+    Path(path).write_bytes(to_json(network_to_json(network)))
+
+
+def load_subject(source: NetworkSource) -> Network | Cnf:
+    """As `load`, but a file may also hold a DIMACS formula."""
+    if not isinstance(source, str | os.PathLike | bytes):
+        return load(source)
+    path = None if isinstance(source, bytes) else Path(source)
+    data = source if isinstance(source, bytes) else read_bytes(Path(source))
+    try:
+        data = decompress(data)
+        if not (path and ".cnf" in path.name.lower()) and not _DIMACS_HEADER.search(data, 0, 1 << 16):
+            return parse_network(data)
+        from bnnverify.formats.dimacs import parse_dimacs
+
+        return parse_dimacs(data)
+    except InputError as error:
+        raise type(error)(f"{path}: {error}" if path else str(error)) from None
+
+
+def load_images(source: ImageSource, labels: ArrayLike | None = None) -> Images:
+    """Images from an array, a file or folder, or a file's bytes. `labels` replace those that come with them."""
+    if isinstance(source, Images):
+        images = source
+    elif isinstance(source, bytes):
+        images = parse_images(source)
+    elif isinstance(source, str | os.PathLike):
+        images = read_images(Path(source))
+    else:
+        images = Images(_array(source, "image"))
+    if labels is None:
+        return images
+    given = _array(labels, "labels")
+    if given.ndim != 1 or given.dtype.kind not in "iu":
+        raise InputError("labels: give one whole number per image")
+    return replace(images, labels=given)
+
+
+def _array(value: ArrayLike, name: str) -> np.ndarray:
+    try:
+        return np.asarray(value)
+    except ValueError:
+        raise InputError(f"{name}: the rows differ in length") from None

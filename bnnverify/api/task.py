@@ -1,0 +1,99 @@
+"""A checked request, and its results. Every interface makes one of these."""
+
+from collections.abc import Callable, Generator
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from threading import Event
+
+from bnnverify.api import blas
+from bnnverify.api.question import Question
+from bnnverify.encoders.problem import Problem
+from bnnverify.model.cnf import Cnf
+from bnnverify.model.errors import InputError
+from bnnverify.model.images import Images
+from bnnverify.model.network import Network
+from bnnverify.model.queries import OcclusionQuery, Query, RobustnessQuery, SatQuery
+from bnnverify.model.results import Progress, Result
+from bnnverify.solvers import clock
+from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.threads import cores, in_order
+
+
+class Task:
+    """Making one checks all input and solves nothing. `proof` is a directory, and `memory` is in bytes."""
+
+    def __init__(
+        self,
+        subject: Network | Cnf,
+        query: Query,
+        images: Images | None = None,
+        proof: Path | None = None,
+        memory: int | None = None,
+    ) -> None:
+        filled: dict[str, object] = {"threads": query.threads or cores()}
+        if proof:
+            if query.engine not in ("auto", "cnf") or getattr(query, "report", None) == "intervals":
+                raise InputError("proof: only the engine cnf writes proofs, and it cannot report intervals")
+            filled["engine"] = "cnf"
+        self.question = _question(subject, query.model_copy(update=filled), images)
+        self.network = self.question.network
+        self._limits = Limits(
+            self.question.query, 0, proof=proof and proof / query.kind, memory=memory or Limits.memory
+        )
+
+    def __len__(self) -> int:
+        return len(self.question)
+
+    def problem(self) -> Problem:
+        """The one problem that the task comes down to."""
+        if len(self) > 1:
+            raise InputError(f"image: one formula covers one image, so select one of the {len(self)}")
+        return self.question.problem()
+
+    def results(self, progress: Callable[[Progress], None] | None = None) -> Generator[Result, None, None]:
+        """One result per image, in order. Threads go to separate images first, and `progress` is that within one."""
+        query, stop = self.question.query, Event()
+        total = query.threads or 1
+        threads = min(total, len(self))
+        shared = replace(self._limits, threads=total // threads, stops=(stop,), report=progress or self._limits.report)
+        if shared.proof:
+            _make_directory(shared.proof.parent)
+        about = {"query": self.question.statement(), "network_hash": self.network.digest}
+
+        def solve(index: int) -> Result:
+            start = clock.now()
+            with blas.one_thread():
+                fields = self.question.answer(index, replace(shared, deadline=start + query.timeout))
+            return Result(**fields, **about, seconds=clock.now() - start)
+
+        with closing(in_order(solve, range(len(self)), threads, stop)) as results:
+            yield from results
+
+
+def _make_directory(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"proof: cannot make the directory {path}: {error.strerror}") from None
+
+
+def _question(subject: Network | Cnf, query: Query, images: Images | None) -> Question:
+    """Each kind is imported when asked for, which keeps a small command quick."""
+    if isinstance(query, SatQuery):
+        from bnnverify.api.reach import Reach
+
+        return Reach(subject, query)
+    if isinstance(subject, Cnf):
+        raise InputError(f"network: {query.kind} needs a network, not a DIMACS formula")
+    if isinstance(query, OcclusionQuery):
+        from bnnverify.api.cover import Cover
+
+        return Cover(subject, query, images)
+    if isinstance(query, RobustnessQuery):
+        from bnnverify.api.perturb import Perturb
+
+        return Perturb(subject, query, images)
+    from bnnverify.api.specification import Specification
+
+    return Specification(subject, query)

@@ -1,0 +1,117 @@
+"""The smallest radius with a violation, bracketed from both sides so that a time-out leaves useful bounds.
+
+Proofs are easy far below that radius and witnesses far above it. So each round gives every probe a slice of
+time, and bisects up to the lowest probe that ran out of it and down to the highest. Slices grow from round to
+round. What one radius shows carries over: a proof covers all smaller radii, and a witness is first moved
+towards the image and then counts at its own distance.
+"""
+
+import math
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from bnnverify.encoders.problem import Problem
+from bnnverify.model.ball import Ball
+from bnnverify.model.evaluate import evaluate_batch
+from bnnverify.model.goals import ClassGoal, meets
+from bnnverify.model.rationals import Rationals
+from bnnverify.model.results import Bracket, Progress
+from bnnverify.solvers.limits import Answer, Limits
+from bnnverify.solvers.portfolio import decide
+
+_FIRST_SLICE = 0.25
+_GROWTH = 3
+_BATCH = 32  # Pixels tried at once when a witness is shrunk.
+
+
+class Smallest(NamedTuple):
+    """`robust` says that the whole range has no violation."""
+
+    bracket: Bracket
+    witness: Answer | None
+    proof: Answer | None
+    robust: bool
+
+
+def smallest_radius(ball: Ball, goal: ClassGoal, tolerance: Fraction, limits: Limits) -> Smallest:
+    """The image itself must not meet the goal. `tolerance` matters only where distances are real."""
+    unit = ball.unit or tolerance
+    last = math.ceil(ball.widest / unit)
+    search = _Search(ball, goal, unit, last, limits, last + 1)
+    seconds = _FIRST_SLICE
+    while search.low < search.high and not limits.expired():
+        search.round(seconds)
+        seconds *= _GROWTH
+    return Smallest(search.bracket(), search.witness, search.proof, search.low > last)
+
+
+@dataclass
+class _Search:
+    """Radii are multiples of `unit`. All below `low` are robust, and `high` has a witness unless it is past `last`."""
+
+    ball: Ball
+    goal: ClassGoal
+    unit: Fraction
+    last: int
+    limits: Limits
+    high: int
+    low: int = 1
+    witness: Answer | None = None
+    proof: Answer | None = None
+    hard: list[int] = field(default_factory=list)
+
+    def bracket(self) -> Bracket:
+        """Between two multiples of a real unit nothing is known, so the lower end is the last robust one."""
+        lower = min(self.low if self.ball.unit else self.low - 1, self.last) * self.unit
+        return Bracket(lower=lower, upper=self.high * self.unit if self.witness else None)
+
+    def round(self, seconds: float) -> None:
+        self.hard = []
+        while not self.limits.expired() and (probes := self._probes()):
+            for probe in probes:
+                if self.low <= probe < self.high:
+                    self._try(probe, seconds if self.high - self.low > 1 else math.inf)
+
+    def _probes(self) -> list[int]:
+        """Radii span orders of magnitude and the answer is mostly small, so middles are geometric."""
+        hard = [probe for probe in self.hard if self.low <= probe < self.high]
+        if not hard:
+            middle = math.isqrt(self.low * (self.high - 1))
+            return [min(middle, 2 * self.low - 1) if self.ball.unit else middle] if self.low < self.high else []
+        # Closing in on the hard radii to less than an eighth of their span would not pay.
+        margin = (max(hard) - min(hard)) // 8
+        gaps = [(self.low, min(hard) - 1), (max(hard) + 1, self.high - 1)]
+        return [math.isqrt(start * end) for start, end in gaps if end - start >= margin]
+
+    def _try(self, probe: int, seconds: float) -> None:
+        problem = Problem(self.ball.network, self.ball.region(probe * self.unit), self.goal)
+        answer = decide(problem, self.limits.within(seconds).named(f"radius-{float(probe * self.unit):.9g}"))
+        if answer.point is not None:
+            point = _shrink(self.ball, self.goal, answer.point, self.limits)
+            self.high, self.witness = math.ceil(self.ball.distance(point) / self.unit), answer._replace(point=point)
+        elif answer.refuted:
+            self.low, self.proof = probe + 1, answer
+        else:
+            self.hard.append(probe)
+        done = self.last - (self.high - self.low)
+        self.limits.report(Progress(done=done, total=self.last, radius=self.bracket()))
+
+
+def _shrink(ball: Ball, goal: ClassGoal, point: Rationals, limits: Limits) -> Rationals:
+    """An L0 witness with as many of its pixels put back as it can spare, one at a time."""
+    if ball.norm != "l0":
+        return point
+    pixel_of = ball.network.pixel_of
+    values, image, denominator = point.align(ball.image)
+    untried = np.unique(pixel_of[values != image])
+    while len(untried) and not limits.expired():
+        trials = np.where(pixel_of == untried[:_BATCH, None], image, values)
+        outcomes = evaluate_batch(ball.network, Rationals(trials, denominator))
+        spare = next((index for index, outcome in enumerate(outcomes) if meets(goal, outcome)), None)
+        if spare is not None:
+            values = trials[spare]
+        untried = untried[_BATCH if spare is None else spare + 1 :]
+    return Rationals(values, denominator)
