@@ -1,0 +1,57 @@
+"""Engines as generators, so that several can share a thread and still give the same answer every time."""
+
+import heapq
+from collections.abc import Generator, Sequence
+
+from bnnverify.solvers.limits import Answer, Limits
+
+# After each slice a search yields the seconds that it nominally took, reckoned from counted work and never from
+# the clock. It returns its answer, which is undecided if it gives up.
+Search = Generator[float, None, Answer]
+
+
+def finish(search: Search, limits: Limits, engine: str) -> Answer:
+    """Run a search until it ends or the limits do. In the second case the answer bears the name `engine`."""
+    try:
+        while not limits.expired():
+            next(search)
+    except StopIteration as end:
+        return end.value
+    finally:
+        search.close()
+    return Answer(engine)
+
+
+def bounded(search: Search, seconds: float) -> Search:
+    """The same search, giving up after so many nominal seconds."""
+    try:
+        while seconds > 0:
+            spent = next(search)
+            seconds -= spent
+            yield spent
+    except StopIteration as end:
+        return end.value
+    finally:
+        search.close()
+    return Answer("none")
+
+
+def interleaved(searches: Sequence[tuple[Search, float]]) -> Search:
+    """Take turns, with work in proportion to each search's share, until one decides or all have given up."""
+    queue = [(0.0, index) for index in range(len(searches))]
+    answer = Answer("none")
+    try:
+        while queue and not answer.decided:
+            used, index = heapq.heappop(queue)
+            search, share = searches[index]
+            try:
+                spent = next(search)
+            except StopIteration as end:
+                answer = end.value
+            else:
+                heapq.heappush(queue, (used + spent / share, index))
+                yield spent
+    finally:
+        for search, _ in searches:
+            search.close()
+    return answer
