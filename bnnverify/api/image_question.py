@@ -62,7 +62,7 @@ class ImageQuestion(Question[Q]):
 
     def answer(self, index: int, limits: Limits) -> Fields:
         subject, images = self.subject(index), self.images
-        number = int(images.indices[index]) if images.indices is not None else index if len(images) > 1 else None
+        number = images.number(index)
         return self.attack(subject, limits if number is None else limits.named(f"image-{number}")) | {
             "label": subject.goal.label,
             "predicted": subject.predicted,

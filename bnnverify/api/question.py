@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.network import Network
 from bnnverify.model.queries import Options
+from bnnverify.model.scale import Scale
 from bnnverify.solvers.limits import Limits
 
 Q = TypeVar("Q", bound=Options)
@@ -20,6 +21,7 @@ class Question(ABC, Generic[Q]):
 
     network: Network
     query: Q
+    scale: Scale
 
     def __len__(self) -> int:
         """How many results there are."""

@@ -36,7 +36,7 @@ class Reach(Question[SatQuery]):
         if self.formula is not None and (span, levels, target) != (_SIGNS, 2, 1):
             raise InputError("range, levels and target are fixed for a DIMACS formula: leave them out")
         self.query = query.model_copy(update={"range": span, "levels": levels, "target": target})
-        scale = scale_of(network, self.query)
+        self.scale = scale = scale_of(network, self.query)
         self.region = Region.box(*scale.ends("sat"), scale.step)
         self.goal = ClassGoal(target, True, query.ties == "violate")
 

@@ -11,7 +11,7 @@ from bnnverify.model.errors import InputError
 from bnnverify.model.network import Network
 from bnnverify.model.queries import VerifyQuery
 from bnnverify.model.results import Verdict
-from bnnverify.model.scale import check_domain
+from bnnverify.model.scale import Scale, check_domain
 from bnnverify.solvers.limits import Answer, Limits
 from bnnverify.solvers.portfolio import decide
 from bnnverify.solvers.rounds import engines, in_rounds
@@ -19,7 +19,7 @@ from bnnverify.solvers.rounds import engines, in_rounds
 
 class Specification(Question[VerifyQuery]):
     def __init__(self, network: Network, query: VerifyQuery) -> None:
-        self.network, self.query = network, query
+        self.network, self.query, self.scale = network, query, Scale(None, None, None)
         self.cases = parse_property(query.property, network)
         for case in self.cases:
             check_domain(network, case.region.low.floats.min(), case.region.high.floats.max(), "property")

@@ -3,12 +3,13 @@
 import hashlib
 import math
 from dataclasses import dataclass, replace
+from numbers import Rational
 
 import numpy as np
 
 from bnnverify.model.errors import InputError
 from bnnverify.model.network import Network
-from bnnverify.model.rationals import Array, Rationals, ceil_div
+from bnnverify.model.rationals import FLOAT_EXACT, Array, Rationals, ceil_div
 from bnnverify.model.scale import Scale
 
 
@@ -30,7 +31,8 @@ class Images:
 
     def fitted(self, network: Network) -> "Images":
         """The same images as [N, *input_shape]. Fitting twice changes nothing."""
-        if self.pixels.dtype.kind not in "biuf":
+        exact = self.pixels.dtype == object and all(isinstance(value, Rational) for value in self.pixels.flat)
+        if not exact and (self.pixels.dtype.kind not in "biuf" or self.pixels.dtype.itemsize > 8):
             raise InputError(f"image: pixels must be numbers, not {self.pixels.dtype}")
         pixels = _arrange(self.pixels[None], network)
         if pixels is None and (pixels := _arrange(self.pixels, network)) is None:
@@ -58,7 +60,12 @@ class Images:
         pixels = pixels.reshape(len(pixels), -1)
         if pixels.dtype == np.uint8:
             return scale.from_bytes(pixels)
-        return Rationals.from_floats(pixels)
+        if pixels.dtype.kind == "f":
+            return Rationals.from_floats(pixels)
+        if pixels.dtype == object or (pixels.dtype.itemsize == 8 and np.abs(pixels, dtype=float).max() > FLOAT_EXACT):
+            exact = Rationals.from_fractions(pixels.ravel().tolist())
+            return Rationals(exact.numerators.reshape(pixels.shape), exact.denominator)
+        return Rationals(pixels.astype(np.int64))
 
     def check(self, scale: Scale) -> None:
         """Refuse fitted images with a pixel that is not finite or lies outside the range."""
@@ -68,17 +75,24 @@ class Images:
             return
         low, high = scale.accepted
         for index, image in enumerate(self.pixels):
-            values = image.ravel()
+            values = image.ravel().astype(np.float64)
             if not (inside := (values >= low) & (values <= high)).all():
                 at = int(np.argmin(inside))
                 cause = f"outside the range {scale.describe(at)}" if np.isfinite(values[at]) else "not finite"
-                raise InputError(f"{self.place(index, at)} is {values[at]}, which is {cause}")
+                raise InputError(f"{self.place(index, at)} is {image.flat[at]}, which is {cause}")
+
+    def number(self, index: int) -> int | None:
+        """A fitted image's place in the whole data set; None for a lone image."""
+        return int(self.indices[index]) if self.indices is not None else index if len(self) > 1 else None
+
+    def title(self, index: int) -> str:
+        """Name a fitted image."""
+        number = self.number(index)
+        return self.names[index] if self.names else "image" if number is None else f"image {number}"
 
     def place(self, index: int, at: int) -> str:
         """Name a pixel of a fitted image, for messages."""
-        number = index if self.indices is None else self.indices[index]
-        image = self.names[index] if self.names else f"image {number}" if number or len(self) > 1 else "image"
-        return f"{image}: pixel {[int(i) for i in np.unravel_index(at, self.pixels.shape[1:])]}"
+        return f"{self.title(index)}: pixel {[int(i) for i in np.unravel_index(at, self.pixels.shape[1:])]}"
 
 
 def _arrange(stack: Array, network: Network) -> Array | None:

@@ -1,0 +1,81 @@
+"""Command-line options derived from the query models, which also do all the checking."""
+
+import inspect
+import re
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Literal, get_args, get_origin
+
+import typer
+from pydantic.fields import FieldInfo
+
+from bnnverify.model.queries import Options
+
+Command = Callable[..., None]
+
+
+def _parts(text: str) -> list[str]:
+    return re.split(r"\s*[,xX×]\s*", text.strip())
+
+
+def _size(text: str) -> list[str]:
+    return _parts(text) * 2 if text.isdigit() else _parts(text)
+
+
+def _ranges(texts: list[str]) -> Any:
+    spans = [text if text == "unbounded" else _parts(text) for text in texts]
+    return spans if len(spans) > 1 else spans[0]
+
+
+# How the options that are not one plain word are written and read.
+_SPELLINGS: dict[str, tuple[str, Callable[[Any], Any]]] = {
+    "range": ("LOW HIGH", _ranges),
+    "color_range": ("LOW HIGH", _ranges),
+    "size": ("HxW", _size),
+    "position": ("ROW,COL", _parts),
+    "color": ("V|R,G,B", _parts),
+}
+
+
+def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
+    flag, text = "--" + name.replace("_", "-"), field.description or ""
+    kind: Any = str | None
+    if field.annotation is bool:
+        kind, option = bool, typer.Option(False, flag, help=text)
+    else:
+        choices = [
+            get_args(part) for part in (field.annotation, *get_args(field.annotation)) if get_origin(part) is Literal
+        ]
+        metavar = _SPELLINGS[name][0] if name in _SPELLINGS else "|".join(choices[0]) if choices else "NUMBER"
+        if name.endswith("range"):
+            kind, text = list[str] | None, text + " Repeat the option for each channel."
+        shown = False if field.default is None else str(field.default)
+        option = typer.Option(None, flag, help=text, metavar=metavar, show_default=shown)
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option, annotation=kind)
+
+
+def with_options(*models: type[Options], without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
+    """Give a command an option for each field of the models. Those that were given reach it as `**options`."""
+
+    def decorate(command: Command) -> Command:
+        own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
+        taken = {*without, *(parameter.name for parameter in own)}
+        fields = {name: field for model in models for name, field in model.model_fields.items() if name not in taken}
+
+        @wraps(command)
+        def call(**arguments: Any) -> None:
+            given = {name: value for name in fields if (value := arguments.pop(name)) not in (None, False, [])}
+            command(**arguments, **{n: _SPELLINGS[n][1](v) if n in _SPELLINGS else v for n, v in given.items()})
+
+        ordered = sorted(fields, key=lambda name: _rank(models, name))
+        parameters = [*own, *(_parameter(name, fields[name]) for name in ordered)]
+        call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return call
+
+    return decorate
+
+
+def _rank(models: tuple[type[Options], ...], name: str) -> int:
+    """A query's own options come first in the help, and those that all queries share come last."""
+    return sum(name in getattr(base, "model_fields", ()) for model in models for base in model.__mro__)

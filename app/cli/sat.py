@@ -1,0 +1,53 @@
+"""`sat`, with the exit status of the SAT competition, and its output for a DIMACS file."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from bnnverify.api.sources import load_subject
+from bnnverify.api.task import Task
+from bnnverify.app.cli.arguments import Json, Memory, Plot, Proof, SaveWitness, in_bytes
+from bnnverify.app.cli.evidence import Evidence
+from bnnverify.app.cli.options import with_options
+from bnnverify.app.cli.progress import Display
+from bnnverify.app.cli.wording import in_full
+from bnnverify.model.cnf import Cnf
+from bnnverify.model.queries import SatQuery
+from bnnverify.model.results import Result, Verdict
+
+_ENDINGS = {Verdict.SAT: (10, "SATISFIABLE"), Verdict.UNSAT: (20, "UNSATISFIABLE"), Verdict.UNKNOWN: (0, "UNKNOWN")}
+_PER_LINE = 16
+
+
+@with_options(SatQuery)
+def sat(
+    file: Annotated[Path, typer.Argument(metavar="NETWORK|FORMULA.cnf", help="A network or a DIMACS formula.")],
+    json: Json = False,
+    plot: Plot = None,
+    save_witness: SaveWitness = None,
+    proof: Proof = None,
+    memory: Memory = None,
+    **options: Any,
+) -> None:
+    """Is there an input that gets the target class?
+
+    Exit status: 10 sat, 20 unsat, 0 unknown, 2 bad input.
+    """
+    query, subject = SatQuery.parse(options), load_subject(file)
+    task = Task(subject, query, None, proof, in_bytes(memory))
+    evidence = Evidence(task, plot, save_witness)
+    with Display(1) as display:
+        (result,) = task.results(display.report)
+    print(result.model_dump_json() if json else _competition(result) if isinstance(subject, Cnf) else in_full(result))
+    evidence.write(0, result)
+    raise typer.Exit(_ENDINGS[result.verdict][0])
+
+
+def _competition(result: Result) -> str:
+    lines = [f"c {result.engine}, {result.seconds:.3g} s", *(f"c wrote {name}" for name in result.proofs or ())]
+    lines.append(f"s {_ENDINGS[result.verdict][1]}")
+    if result.witness:
+        literals = [*map(str, result.witness.assignment or ()), "0"]
+        lines += ["v " + " ".join(literals[at : at + _PER_LINE]) for at in range(0, len(literals), _PER_LINE)]
+    return "\n".join(lines)

@@ -1,0 +1,83 @@
+"""Results in words."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+from bnnverify.model.results import Interval, Result, Verdict
+
+
+def number(value: Fraction | tuple[Fraction, ...]) -> str:
+    """A short fraction as it is, and a long one as a decimal that is marked as rounded."""
+    if isinstance(value, tuple):
+        return "(" + ", ".join(map(number, value)) + ")"
+    if len(str(value)) <= 9 or abs(value) > 1e300:
+        return str(value)
+    text = f"{float(value):.6g}"
+    return text if Fraction(text) == value else "≈" + text
+
+
+def _interval(run: Interval) -> str:
+    low, high = "-∞" if run.low is None else number(run.low), "∞" if run.high is None else number(run.high)
+    return f"{'[' if run.low_closed else '('}{low}, {high}{']' if run.high_closed else ')'} → {run.label}"
+
+
+def _evidence(result: Result) -> list[str]:
+    parts, witness = [], result.witness
+    if result.predicted is not None and result.predicted != result.label:
+        parts.append(f"the clean image already gets class {result.predicted}")
+    elif witness and witness.position and witness.size:
+        color = "" if witness.color is None else f" in colour {number(witness.color)}"
+        window = "a {}×{} window at row {}, column {}".format(*witness.size, *witness.position)
+        parts.append(f"{window}{color} gives class {witness.label}")
+    elif witness:
+        parts.append(f"the witness gets class {witness.label}")
+    if result.violations:
+        parts.append(f"failing positions: {len(result.violations)}")
+    if result.undecided:
+        parts.append(f"undecided positions: {len(result.undecided)}")
+    if radius := result.radius:
+        if radius.upper is None:
+            parts.append(f"no violation below radius {number(radius.lower)}")
+        elif radius.lower == radius.upper:
+            parts.append(f"the smallest radius is {number(radius.upper)}")
+        else:
+            parts.append(f"the smallest radius is between {number(radius.lower)} and {number(radius.upper)}")
+    if sides := result.largest:
+        parts.append(f"the largest robust side is {'' if sides.lower == sides.upper else 'at least '}{sides.lower}")
+    return parts
+
+
+def line(result: Result) -> str:
+    """The verdict first, then its evidence."""
+    image = f"{result.name}: " if result.name else "" if result.index is None else f"image {result.index}: "
+    evidence = "".join(f"; {part}" for part in _evidence(result))
+    return f"{image}{result.verdict} for class {result.label}{evidence} ({result.engine}, {result.seconds:.3g} s)"
+
+
+def in_full(result: Result) -> str:
+    """The line, then each failing position and proof file."""
+    lines = [line(result)]
+    for violation in result.violations or ():
+        runs = "; ".join(map(_interval, violation.intervals or ()))
+        lines.append("  row {}, column {}".format(*violation.position) + (f": {runs}" if runs else ""))
+    return "\n".join([*lines, *(f"  wrote {name}" for name in result.proofs or ())])
+
+
+@dataclass
+class Tally:
+    """Counts over a data set."""
+
+    verdicts: Counter[Verdict] = field(default_factory=Counter)
+    correct: int = 0
+
+    def add(self, result: Result) -> None:
+        self.verdicts[result.verdict] += 1
+        self.correct += result.predicted == result.label
+
+    def summary(self, labelled: bool, seconds: float) -> str:
+        total, robust, unknown = self.verdicts.total(), self.verdicts[Verdict.ROBUST], self.verdicts[Verdict.UNKNOWN]
+        text = f"{total} images in {seconds:.3g} s: {robust} robust, {total - robust - unknown} non_robust, {unknown} unknown"
+        if labelled:
+            text += f"\nclean accuracy {self.correct / total:.2%}, certified accuracy {robust / total:.2%}"
+        return text
