@@ -61,14 +61,20 @@ class ImageQuestion(Question[Q]):
         return Subject(image, goal, leaders[0], goal.rival(leaders) is not None)
 
     def answer(self, index: int, limits: Limits) -> Fields:
-        subject, images = self.subject(index), self.images
-        number = images.number(index)
-        return self.attack(subject, limits if number is None else limits.named(f"image-{number}")) | {
+        subject, number = self.subject(index), self.images.number(index)
+        named = limits if number is None else limits.named(f"image-{number}")
+        return self.attack(subject, named) | self._identity(index, subject)
+
+    def unanswered(self, index: int) -> Fields:
+        return super().unanswered(index) | self._identity(index, self.subject(index))
+
+    def _identity(self, index: int, subject: Subject) -> Fields:
+        return {
             "label": subject.goal.label,
             "predicted": subject.predicted,
             "image_hash": digest(subject.image),
-            "index": number,
-            "name": images.names[index] if images.names else None,
+            "index": self.images.number(index),
+            "name": self.images.names[index] if self.images.names else None,
         }
 
     @abstractmethod

@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.network import Network
 from bnnverify.model.queries import Options
+from bnnverify.model.results import Verdict
 from bnnverify.model.scale import Scale
 from bnnverify.solvers.limits import Limits
 
@@ -30,6 +31,10 @@ class Question(ABC, Generic[Q]):
     def statement(self) -> dict[str, Any]:
         """What the results say was asked."""
         return {"kind": self.query.kind, **self.query.model_dump(mode="json", exclude_none=True)}
+
+    def unanswered(self, index: int) -> Fields:
+        """What can be said of a result without solving it."""
+        return {"verdict": Verdict.UNKNOWN, "engine": "none"}
 
     @abstractmethod
     def answer(self, index: int, limits: Limits) -> Fields:

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from threading import Event
 
 from bnnverify.api import blas
-from bnnverify.api.question import Question
+from bnnverify.api.question import Fields, Question
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.cnf import Cnf
 from bnnverify.model.errors import InputError
@@ -51,24 +52,38 @@ class Task:
             raise InputError(f"image: one formula covers one image, so select one of the {len(self)}")
         return self.question.problem()
 
-    def results(self, progress: Callable[[Progress], None] | None = None) -> Generator[Result, None, None]:
-        """One result per image, in order. Threads go to separate images first, and `progress` is that within one."""
-        query, stop = self.question.query, Event()
+    def results(
+        self, progress: Callable[[Progress], None] | None = None, stop: Event | None = None
+    ) -> Generator[Result, None, None]:
+        """One result per image, in order. Threads go to separate images first.
+
+        `progress` hears of the progress within one image. Setting `stop` ends all work as a time-out would.
+        """
+        query, left = self.question.query, Event()
         total = query.threads or 1
         threads = min(total, len(self))
-        shared = replace(self._limits, threads=total // threads, stops=(stop,), report=progress or self._limits.report)
+        shared = replace(self._limits, threads=total // threads, report=progress or self._limits.report).until(left)
+        if stop:
+            shared = shared.until(stop)
         if shared.proof:
             _make_directory(shared.proof.parent)
-        about = {"query": self.question.statement(), "network_hash": self.network.digest}
 
         def solve(index: int) -> Result:
             start = clock.now()
             with blas.one_thread():
                 fields = self.question.answer(index, replace(shared, deadline=start + query.timeout))
-            return Result(**fields, **about, seconds=clock.now() - start)
+            return Result(**fields, **self._about, seconds=clock.now() - start)
 
-        with closing(in_order(solve, range(len(self)), threads, stop)) as results:
+        with closing(in_order(solve, range(len(self)), threads, left)) as results:
             yield from results
+
+    def undecided(self, index: int, seconds: float) -> Result:
+        """The result for an image whose solver had to be killed."""
+        return Result(**self.question.unanswered(index), **self._about, seconds=seconds)
+
+    @cached_property
+    def _about(self) -> Fields:
+        return {"query": self.question.statement(), "network_hash": self.network.digest}
 
 
 def _make_directory(path: Path) -> None:
