@@ -1,0 +1,43 @@
+"""The reduction from CNF to a binarized network (Goyal and Dutta), in time and memory linear in the formula.
+
+Input v - 1 is +1 where variable v is true, else -1. A clause of k distinct literals is a neuron with weights ±1
+and bias k - 1: its value is -1 when all are false, and at least +1 otherwise. The one score adds the m clause
+neurons with bias 1 - m, so it is +1 when all fire and at most -1 otherwise. No value is ever 0.
+"""
+
+import numpy as np
+
+from bnnverify.model.cnf import Cnf
+from bnnverify.model.linear import Sparse
+from bnnverify.model.network import Layer, Network
+from bnnverify.model.rationals import Array
+from bnnverify.model.rows import Rows
+
+
+def network_from_cnf(cnf: Cnf) -> Network:
+    """A network that gives class +1 to exactly the formula's models. It keeps the order of clauses and literals.
+
+    A network cannot be empty, so a formula without variables gets an unused input, and one without clauses a
+    neuron that always fires.
+    """
+    inputs = max(cnf.variables, 1)
+    rows, tautologies = _distinct((cnf if len(cnf) else Cnf.of([[1, -1]])).rows, inputs)
+    bias = np.where(tautologies, 1.0, rows.lengths - 1.0)
+    clauses = Layer(Sparse(rows._replace(weights=rows.weights.astype(np.float64)), inputs), np.ones(1), bias)
+    count = rows.height
+    every = Sparse(Rows(np.array([0, count]), np.arange(count), np.ones(count)), count)
+    return Network((inputs,), (clauses, Layer(every, np.ones(1), np.array([1.0 - count]))), range="paper")
+
+
+def _distinct(rows: Rows, variables: int) -> tuple[Rows, Array]:
+    """Each literal's first mention, and which clauses hold both signs of a variable. Those lose all entries."""
+    owners = rows.owners
+    keys = owners * variables + rows.columns
+    order = np.argsort(keys, kind="stable")  # Timsort, which is linear here: only literals of one clause move.
+    again = np.flatnonzero(np.diff(keys[order]) == 0)
+    earlier, later = order[again], order[again + 1]
+    tautologies = np.zeros(rows.height, dtype=bool)
+    tautologies[owners[later[rows.weights[earlier] != rows.weights[later]]]] = True
+    kept = ~tautologies[owners]
+    kept[later] = False
+    return rows.keep(kept), tautologies

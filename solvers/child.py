@@ -1,0 +1,218 @@
+"""Warm child processes, for native code that only a kill can stop.
+
+Pebble and multiprocessing do not fit: their children import the caller's main script again, which breaks a
+script without a `__main__` guard, and a pool's worker may not have children of its own. So a child is a plain
+subprocess with a socket. Only this program's own objects are pickled over it.
+
+A child also holds the reading end of a *lifeline*, a pipe to which nothing is ever written. When the parent
+ends in any way, Linux closes the pipe and kills the child, even inside code that never releases the GIL.
+Elsewhere an orphan ends with its call, and memory is not watched.
+"""
+
+import atexit
+import fcntl
+import importlib
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import traceback
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+from typing import Any
+
+from bnnverify.model.errors import BnnVerifyError, EngineError
+
+_TICK = 0.01  # Seconds between two looks at the stop condition and the memory.
+_KEEP_BELOW = 512 << 20  # A larger child is not kept warm, since allocators seldom give memory back.
+_BOOT = "import sys; sys.path[:] = sys.argv[3:]; from bnnverify.solvers.child import _serve; _serve()"
+
+
+class Stopped(BnnVerifyError):
+    """The child was killed before it answered."""
+
+
+class OutOfMemory(Stopped):
+    """The child went past its memory limit."""
+
+
+class Child:
+    """A process that runs one call at a time, and is killed by any call that does not run to its end."""
+
+    def __init__(self) -> None:
+        self._connection, theirs = Pipe()
+        watched, self._lifeline = Pipe(duplex=False)
+        handles = theirs.fileno(), watched.fileno()
+        # The child inherits the mask. Ctrl-C is then the parent's alone, whatever handler a solver installs.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", _BOOT, *map(str, handles), *map(str, sys.path)],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                pass_fds=handles,
+                env={"OPENBLAS_NUM_THREADS": "1", **os.environ},
+            )
+            _living.add(self)
+        finally:
+            theirs.close()
+            watched.close()
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def resident(self) -> int:
+        """The bytes of memory that it holds, or 0 where the system does not say."""
+        try:
+            return int(Path(f"/proc/{self.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        except OSError:
+            return 0
+
+    def call(
+        self,
+        target: str,
+        arguments: Sequence[Any] = (),
+        stop: Callable[[], bool] = lambda: False,
+        memory: int | None = None,
+        progress: Callable[[Any], None] | None = None,
+    ) -> Any:
+        """Return `function(*arguments)` for the target `"module:function"`.
+
+        With `progress`, the function also gets a keyword `progress`, whose messages are passed to it. Raises
+        `Stopped` once `stop()` is true, `OutOfMemory` past `memory` bytes, the function's own `BnnVerifyError`,
+        and `EngineError` for any other exception or a crash.
+        """
+        try:
+            self._exchange(self._connection.send, (target, arguments, progress is not None))
+            while True:
+                if self._connection.poll(_TICK):
+                    kind, value = self._exchange(self._connection.recv)
+                    if kind != "progress":
+                        break
+                    if progress:
+                        progress(value)
+                if stop():
+                    raise Stopped("the solver was stopped")
+                if memory is not None and self.resident() > memory:
+                    raise OutOfMemory(f"the solver needed more than the memory limit of {memory / 2**20:,.0f} MiB")
+        except BaseException:
+            self.kill()
+            raise
+        if kind == "error":
+            raise value
+        return value
+
+    def kill(self) -> None:
+        """End the process and wait for it. Another thread may do so during a call, which then fails."""
+        self._process.kill()
+        self._process.wait()
+
+    def _exchange(self, operation: Callable[..., Any], *message: Any) -> Any:
+        try:
+            return operation(*message)
+        except (EOFError, OSError):
+            status = self._process.wait()
+            cause = f"{signal.strsignal(-status)} (signal {-status})" if status < 0 else f"exit status {status}"
+            raise EngineError(f"the solver's process crashed: {cause}") from None
+
+
+_living: weakref.WeakSet[Child] = weakref.WeakSet()
+_idle: defaultdict[str, list[Child]] = defaultdict(list)  # By target, so that its imports are warm too.
+
+
+def call(
+    target: str,
+    arguments: Sequence[Any] = (),
+    stop: Callable[[], bool] = lambda: False,
+    memory: int | None = None,
+    progress: Callable[[Any], None] | None = None,
+) -> Any:
+    """`Child.call` on an idle child, or on a new one. Any thread may call it."""
+    if stop():
+        raise Stopped("the solver was stopped")
+    child = _take(target)
+    try:
+        return child.call(target, arguments, stop, memory, progress)
+    finally:
+        if child.alive and child.resident() < _KEEP_BELOW:
+            _idle[target].append(child)
+        else:
+            child.kill()
+
+
+def _take(target: str) -> Child:
+    while True:
+        try:
+            child = _idle[target].pop()
+        except IndexError:
+            return Child()
+        if child.alive:
+            return child
+
+
+@atexit.register
+def _kill_idle() -> None:
+    """Busy children end with the lifeline, so that their threads see no crash on the way out."""
+    for children in list(_idle.values()):
+        for child in children:
+            child.kill()
+
+
+def _disown() -> None:
+    """A fork must neither talk to its parent's children nor keep them alive."""
+    for child in _living:
+        child._connection.close()
+        child._lifeline.close()
+    _idle.clear()
+
+
+os.register_at_fork(after_in_child=_disown)
+
+
+def _serve() -> None:
+    """The child's whole life."""
+    handle, lifeline = map(int, sys.argv[1:3])
+    if sys.platform == "linux":
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+    if Connection(os.dup(lifeline)).poll():  # The parent ended before the signal was armed.
+        return
+    connection, sending = Connection(handle), threading.Lock()
+
+    def send(kind: str, value: Any) -> None:
+        with sending:
+            connection.send((kind, value))
+
+    try:
+        while True:
+            send(*_run(connection.recv_bytes(), lambda message: send("progress", message)))
+    except (EOFError, ConnectionError):
+        return
+
+
+def _run(request: bytes, progress: Callable[[Any], None]) -> tuple[str, Any]:
+    try:
+        target, arguments, reports = pickle.loads(request)
+        module, name = target.split(":")
+        function = getattr(importlib.import_module(module), name)
+        return "value", function(*arguments, progress=progress) if reports else function(*arguments)
+    except BnnVerifyError as error:
+        return "error", error
+    except MemoryError:
+        return "error", OutOfMemory("the solver ran out of memory")
+    except Exception as error:
+        failure = EngineError(f"the solver failed: {type(error).__name__}: {error}")
+        failure.add_note(traceback.format_exc())
+        return "error", failure
