@@ -11,7 +11,7 @@ import numpy as np
 
 from bnnverify.formats.arrays import is_array, parse_array
 from bnnverify.formats.files import MAX_UNPACKED, ZIP, Archive, check_unpacked, decompress, located, read_bytes
-from bnnverify.formats.json_values import looks_like_json, numbers, parse_json
+from bnnverify.formats.json_values import looks_like_json, numbers_or_fractions, parse_json
 from bnnverify.formats.labels import as_labels, parse_labels
 from bnnverify.formats.pictures import is_picture, parse_picture
 from bnnverify.model.errors import InputError, UnsupportedError
@@ -64,12 +64,12 @@ def images_from_json(value: Any) -> Images:
         return _stack((f"image {index}", _list_item(index, item)) for index, item in enumerate(value))
     if not isinstance(value, list | tuple | np.ndarray):
         raise InputError('give a nested array of numbers, or {"base64": …} holding an image file')
-    return Images(numbers(value))
+    return Images(numbers_or_fractions(value))
 
 
 def _list_item(index: int, item: Any) -> Images:
     with located(f"image {index}"):
-        return _from_base64(item) if isinstance(item, dict) else Images(numbers(item))
+        return _from_base64(item) if isinstance(item, dict) else Images(numbers_or_fractions(item))
 
 
 def _from_base64(value: dict[str, Any]) -> Images:
@@ -80,7 +80,7 @@ def _from_base64(value: dict[str, Any]) -> Images:
     except ValueError as error:
         raise InputError(f"base64: {error}") from None
     data = decompress(data)
-    return Images(numbers(parse_json(data))) if looks_like_json(data) else _parse_binary(data)
+    return Images(numbers_or_fractions(parse_json(data))) if looks_like_json(data) else _parse_binary(data)
 
 
 def _stack(parts: Iterable[tuple[str, Images]], limit: int = MAX_UNPACKED) -> Images:

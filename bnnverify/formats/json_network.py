@@ -59,7 +59,7 @@ def network_from_json(value: Any) -> Network:
     if isinstance(spec.range, tuple) and isinstance(spec.range[0], tuple) and len(spec.range) not in (1, channels):
         raise InputError(f"range: {len(spec.range)} pairs for an input with {channels} channel(s)")
     span = None if spec.range == "required" else spec.range or "paper"
-    return Network(shape, tuple(layers), _front(spec, math.prod(shape)), spec.channels_last, span, spec.softmax)
+    return Network(shape, tuple(layers), _front(spec, math.prod(shape)), spec.channels_last, span, spec.output)
 
 
 def _layer(spec: LayerJson, incoming: _Incoming) -> Layer:
@@ -153,7 +153,10 @@ def _quantizer(spec: QuantizerJson, inputs: int) -> Quantizer:
 def network_to_json(network: Network) -> dict[str, Any]:
     """A value for `json.dumps`. Fields at their defaults are left out."""
     value: dict[str, Any] = {"input_shape": [int(size) for size in network.input_shape]}
-    value |= {name: True for name in ("channels_last", "softmax") if getattr(network, name)}
+    if network.channels_last:
+        value["channels_last"] = True
+    if network.output != "scores":
+        value["output"] = network.output
     if network.range != "paper":
         value["range"] = np.array(network.range or "required", dtype=object).astype(str).tolist()
     if isinstance(front := network.front, Normalizer):

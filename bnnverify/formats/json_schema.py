@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, StrictBool, StrictInt, TypeAdapter, WithJsonSchema
 
 from bnnverify.formats.json_values import numbers
-from bnnverify.model.network import MAX_LAYERS, MAX_WIDTH
+from bnnverify.model.network import MAX_LAYERS, MAX_WIDTH, Output
 from bnnverify.model.queries import ExactRange
 from bnnverify.model.rationals import FLOAT_EXACT, Array
 
@@ -126,4 +126,4 @@ class NetworkJson(_Part):
     quantizer: QuantizerJson | None = None
     normalizer: NormalizerJson | None = None
     layers: list[LayerJson] = Field(min_length=1, max_length=MAX_LAYERS)
-    softmax: StrictBool = Field(False, description="Whether only the order of the scores has a meaning.")
+    output: Output = Field("scores", description="What the original file does with the scores at its end.")

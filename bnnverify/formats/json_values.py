@@ -1,17 +1,22 @@
 """JSON text, and nested lists of numbers, read strictly."""
 
 import json
+import math
 import re
 from collections import Counter
+from collections.abc import Iterable
+from fractions import Fraction
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from bnnverify.model.errors import InputError, LimitError
+from bnnverify.model.queries import exact_number
 from bnnverify.model.rationals import FLOAT_EXACT, Array
 
 MAX_DEPTH = 5
+MAX_DENOMINATOR_BITS = 4096
 _START = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\x00]*[\[{]")
 _LISTS = (list, tuple, np.ndarray)
 _NUMBERS = (int, float, np.integer, np.float32, np.float16)
@@ -74,9 +79,13 @@ def _spelled(item: Any) -> str:
 def numbers(value: Any, null: float | None = None) -> Array:
     """A number or a rectangular nest of them as float64, with no integer rounded. `null` replaces None."""
     items, shape = _flatten(value.tolist() if isinstance(value, np.ndarray) else value)
-    missing = np.array([item is None for item in items], dtype=bool) if null is not None else None
-    if missing is not None:
-        items = [0 if item is None else item for item in items]
+    if null is None:
+        return _floats(items, shape)
+    missing = np.array([item is None for item in items], dtype=bool).reshape(shape)
+    return np.where(missing, null, _floats([0 if item is None else item for item in items], shape))
+
+
+def _floats(items: list[Any], shape: list[int]) -> Array:
     if not all(map(_is_number, set(map(type, items)))):
         at = next(at for at, item in enumerate(items) if not _is_number(type(item)))
         raise InputError(f"{_entry(at, shape)} is {_spelled(items[at])}, not a number")
@@ -91,9 +100,32 @@ def numbers(value: Any, null: float | None = None) -> Array:
     for at in np.flatnonzero(np.abs(array) >= FLOAT_EXACT).tolist():
         if int(items[at]) != int(array[at]):
             raise InputError(f"{_entry(at, shape)} is an integer that float64 cannot hold exactly")
-    if missing is not None:
-        array[missing] = null
     return array.reshape(shape)
+
+
+def check_denominators(denominators: Iterable[int]) -> None:
+    """Refuse fractions whose common denominator would make all exact arithmetic on them slow."""
+    common = 1
+    for denominator in denominators:
+        if (common := math.lcm(common, denominator)).bit_length() > MAX_DENOMINATOR_BITS:
+            raise LimitError(f"the numbers' common denominator is longer than the limit of {MAX_DENOMINATOR_BITS} bits")
+
+
+def numbers_or_fractions(value: Any) -> Array:
+    """Like `numbers`; but if some are text such as "1/3", all as an array of Fractions."""
+    items, shape = _flatten(value.tolist() if isinstance(value, np.ndarray) else value)
+    if str not in set(map(type, items)):
+        return _floats(items, shape)
+    floats = _floats([0 if isinstance(item, str) else item for item in items], shape)
+    exact = np.array([Fraction(number) for number in floats.ravel().tolist()], dtype=object)
+    for at, item in enumerate(items):
+        if isinstance(item, str):
+            try:
+                exact[at] = exact_number(item)
+            except ValueError as error:
+                raise InputError(f"{_entry(at, shape)}: {error}") from None
+    check_denominators({number.denominator for number in exact})
+    return exact.reshape(shape)
 
 
 def listed(array: Array) -> Any:

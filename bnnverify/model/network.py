@@ -21,6 +21,7 @@ MAX_LAYERS = 1000
 
 Span = tuple[Fraction, Fraction]
 Range = Span | tuple[Span, ...] | Literal["unbounded"]
+Output = Literal["scores", "softmax", "log_softmax", "sigmoid", "argmax"]
 T = TypeVar("T")
 
 
@@ -67,8 +68,8 @@ class Network:
 
     The shape is (inputs), (height, width), or has a channel axis first or, with `channels_last`, last.
     `range` is what a query without its own assumes. `None` obliges the query to give one, and "paper" stands
-    for [-1, 1] in `sat` and unbounded elsewhere. `softmax` says that the file's outputs are not the scores
-    but keep their order, so that only comparisons of two outputs mean anything.
+    for [-1, 1] in `sat` and unbounded elsewhere. `output` is what the file does with the scores at its
+    end, which keeps their order. "argmax" gives class numbers instead.
     """
 
     input_shape: tuple[int, ...]
@@ -76,7 +77,7 @@ class Network:
     front: Quantizer | Normalizer | None = None
     channels_last: bool = False
     range: Range | Literal["paper"] | None = None
-    softmax: bool = False
+    output: Output = "scores"
     _derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -1,0 +1,1 @@
+"""Keras files with Larq layers, read without TensorFlow."""

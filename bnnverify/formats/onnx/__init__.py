@@ -1,0 +1,1 @@
+"""ONNX files, with the QONNX and FINN operators."""

@@ -1,0 +1,46 @@
+"""What keeps a trace of a malformed or bloated file short, and its failure clear."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from bnnverify.formats.files import located
+from bnnverify.formats.tracing.curves import Steps
+from bnnverify.formats.tracing.signal import Signal
+from bnnverify.model.errors import InputError, LimitError
+
+MAX_TRACED = 1 << 28  # Values in all the tensors of one trace.
+
+
+@contextmanager
+def tracing(place: str) -> Iterator[None]:
+    """Run one operator of a file. Shapes, axes and attributes that do not fit make NumPy or Python complain."""
+    with located(place), np.errstate(all="ignore"):
+        try:
+            yield
+        except InputError:
+            raise
+        except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
+            raise InputError(f"its inputs or settings are malformed ({error!s:.200})") from error
+
+
+class Budget:
+    """A few bytes of a file can ask for a large tensor, many times over."""
+
+    def __init__(self) -> None:
+        self._spent = 0
+
+    def charge(self, result: object, inputs: Sequence[object]) -> None:
+        """Count the values that an operator made."""
+        if isinstance(result, np.ndarray):
+            self._spent += result.size
+        elif isinstance(result, Signal):
+            # Following an element takes several arrays and sorts, so it counts for more than a constant.
+            self._spent += 4 * result.index.size + (
+                result.curves.values.size if isinstance(result.curves, Steps) else 0
+            )
+            if result.source.sums and all(getattr(given, "source", None) is not result.source for given in inputs):
+                self._spent += result.source.sums.linear.weights.size
+        if self._spent > MAX_TRACED:
+            raise LimitError(f"the tensors up to here hold more values than the limit of {MAX_TRACED}")
