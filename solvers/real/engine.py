@@ -1,0 +1,99 @@
+"""The entry points: the tree search in kernels, and its leaves in exact arithmetic."""
+
+from collections.abc import Generator
+
+from bnnverify.encoders.circuit import Circuit
+from bnnverify.encoders.problem import Problem
+from bnnverify.model.errors import EngineError
+from bnnverify.model.rationals import Rationals
+from bnnverify.solvers import child
+from bnnverify.solvers.limits import Answer, Limits
+from bnnverify.solvers.real.gates import Gates
+from bnnverify.solvers.real.leaves import Leaf, grid_point, realize
+from bnnverify.solvers.real.search import EXHAUSTED, LEAF, Tree, advance
+from bnnverify.solvers.real.simplex import Program
+from bnnverify.solvers.real.supports import Supports, advance_supports, restricted
+from bnnverify.solvers.real.system import System, split
+from bnnverify.solvers.search import Search, finish
+from bnnverify.solvers.witness import confirmed
+
+ENGINE = "halfspaces"
+_MOST_GAPS = 32  # Leaves of a grid that may wait for CP-SAT while the search looks for an easier one.
+
+# Values of the variables that meet the goal, True if there are none, or False if the limits ran out.
+_Outcome = Generator[float, None, Rationals | bool]
+
+
+def solve_real(problem: Problem, limits: Limits) -> Answer:
+    """Decide an open problem over real variables, or over a grid that has neither rungs nor an allowance."""
+    return finish(search_real(problem, limits), limits, ENGINE)
+
+
+def search_real(problem: Problem, limits: Limits) -> Search:
+    """`solve_real` in slices. It gives up on other grids, and where its tables would not fit in memory."""
+    variables = problem.variables
+    if not variables.real and (variables.allowance or len(variables.rung_of)):
+        return Answer(ENGINE)
+    system, circuit = split(problem)
+    try:
+        if variables.allowance:
+            outcome = yield from _search_supports(problem, system, circuit, limits)
+        else:
+            outcome = yield from _search_box(system, circuit, limits)
+    except child.Stopped:
+        return Answer(ENGINE)
+    if isinstance(outcome, bool):
+        return Answer(ENGINE, refuted=outcome)
+    if (point := confirmed(problem, outcome)) is None:
+        raise EngineError("a point that meets an accepted set of halfspaces fails the replay")
+    return Answer(ENGINE, point)
+
+
+def _search_box(system: System, circuit: Circuit, limits: Limits) -> _Outcome:
+    if not Tree.fits(system.rows.height, len(system.top), limits.memory):
+        return False
+    tree = Tree.of(system.planes, system.top, system.grid, Gates.of(circuit), probing=True)
+    gaps: list[Leaf] = []
+    status = LEAF
+    while status != EXHAUSTED:
+        status = advance(tree)
+        if status == LEAF:
+            if system.grid and (corner := tree.corner()) is not None:
+                return Rationals(corner)
+            leaf = Leaf(system, tree.literals())
+            values, core = yield from realize(leaf, tree.program, limits)
+            if values is not None:
+                return values
+            if core is not None:
+                tree.exclude(core)
+            elif system.grid:
+                gaps.append(leaf)
+            else:
+                return False
+        while len(gaps) > (0 if status == EXHAUSTED else _MOST_GAPS):
+            if (values := grid_point(gaps.pop(), limits)) is not None:
+                return values
+        if status != EXHAUSTED:
+            yield tree.take_seconds()
+    return True
+
+
+def _search_supports(problem: Problem, system: System, circuit: Circuit, limits: Limits) -> _Outcome:
+    allowance = problem.variables.allowance
+    assert allowance
+    supports = Supports.of(system, allowance)
+    if not Tree.fits(system.rows.height, 3 * supports.width, limits.memory):
+        return False
+    tree = supports.tree(Gates.of(circuit))
+    while (status := advance_supports(tree, supports)) != EXHAUSTED:
+        if status == LEAF:
+            free = supports.variables()
+            leaf = Leaf(restricted(system, free, allowance.center), tree.literals())
+            values, core = yield from realize(leaf, Program.allocate(len(leaf.literals), len(free)), limits)
+            if values is not None:
+                return allowance.center.replaced(free, values)
+            if core is None:
+                return False
+            tree.exclude(core)
+        yield tree.take_seconds()
+    return True

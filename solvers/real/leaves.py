@@ -1,0 +1,65 @@
+"""Literals that the circuit accepts: is there a point at which they all hold?"""
+
+from collections.abc import Generator
+from typing import NamedTuple
+
+import numpy as np
+
+from bnnverify.encoders.circuit import Builder
+from bnnverify.model.rationals import Array, Rationals
+from bnnverify.solvers import child
+from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.real.exact import Decision, decide_exactly
+from bnnverify.solvers.real.rounding import rounded
+from bnnverify.solvers.real.search import SLICE, SLICE_SECONDS
+from bnnverify.solvers.real.simplex import FEASIBLE, REFUTED, RUNNING, Program, load, solve
+from bnnverify.solvers.real.system import IMPOSSIBLE, System
+
+_MARGINS = (2.0**-5, 2.0**-8, 2.0**-12, 2.0**-20, 0.0)  # As parts of each sum's range.
+_GUESS_STEPS = 1 << 40
+_LEAF_SECONDS = 1e-3
+
+
+class Leaf(NamedTuple):
+    """Values of the variables are wanted at which all `literals` hold."""
+
+    system: System
+    literals: Array
+
+
+def realize(leaf: Leaf, program: Program, limits: Limits) -> Generator[float, None, Decision]:
+    """Values well inside the leaf if there is room, or literals that cannot hold together.
+
+    There is neither if time is up, or on a grid if rounding fails: see `grid_point`.
+    """
+    system, planes = leaf.system, leaf.system.planes
+    literals = leaf.literals[planes.demands[leaf.literals ^ 1] < IMPOSSIBLE]
+    program.literals[: len(literals)] = literals
+    for margin in _MARGINS:
+        load(program, planes, len(literals), margin)
+        while (status := solve(program, planes, SLICE)) == RUNNING:
+            yield SLICE_SECONDS
+        if status == FEASIBLE:
+            break
+    yield _LEAF_SECONDS
+    if status == REFUTED:
+        return Decision(core=literals[program.multipliers[: len(literals)] > 0])
+    position = np.clip(np.nan_to_num(program.values[: len(system.top)]) / 2 + 0.5, 0, 1)
+    rows, bounds = system.inequalities(literals)
+    if system.grid:
+        values = yield from rounded(system, literals, position)
+        return Decision(Rationals(values) if (bounds <= Rationals(rows.dot(values.astype(object)))).all() else None)
+    guess = Rationals(np.rint(position * _GUESS_STEPS).astype(np.int64), _GUESS_STEPS)
+    point, core = decide_exactly(rows, bounds, literals % 2 == 1, guess, limits)
+    return Decision(point, None if core is None else literals[core])
+
+
+def grid_point(leaf: Leaf, limits: Limits) -> Rationals | None:
+    """Whole values in the leaf, or None if there are none, from CP-SAT. Raises `Stopped` at the limits."""
+    rows, bounds = leaf.system.inequalities(leaf.literals)
+    builder = Builder(leaf.system.top)
+    nodes = builder.add(rows, bounds.numerators)
+    builder.add_one(nodes, np.ones_like(nodes), len(nodes))
+    arguments = (builder.finish(), 1, limits.options.seed)
+    values = child.call("bnnverify.solvers.cpsat:search", arguments, limits.expired, limits.memory)
+    return None if values is None else Rationals(values)
