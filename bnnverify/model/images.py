@@ -34,8 +34,8 @@ class Images:
         exact = self.pixels.dtype == object and all(isinstance(value, Rational) for value in self.pixels.flat)
         if not exact and (self.pixels.dtype.kind not in "biuf" or self.pixels.dtype.itemsize > 8):
             raise InputError(f"image: pixels must be numbers, not {self.pixels.dtype}")
-        pixels = _arrange(self.pixels[None], network)
-        if pixels is None and (pixels := _arrange(self.pixels, network)) is None:
+        attempts = (fit(stack, network) for fit in (_arrange, _recolor) for stack in (self.pixels[None], self.pixels))
+        if (pixels := next((stack for stack in attempts if stack is not None), None)) is None:
             raise InputError(
                 f"image: shape {list(self.pixels.shape)} does not fit the network's input, {list(network.input_shape)}"
             )
@@ -112,6 +112,16 @@ def _arrange(stack: Array, network: Network) -> Array | None:
             return stack.reshape(-1, channels, height, width).transpose(0, 2, 3, 1)
         if not network.channels_last and shape == squeezed((height, width, channels)):
             return stack.reshape(-1, height, width, channels).transpose(0, 3, 1, 2)
+    return None
+
+
+def _recolor(stack: Array, network: Network) -> Array | None:
+    """Grey images that were saved with three equal channels, or with one for a colour network."""
+    height, width, channels = network.grid.shape
+    if channels == 1 and stack.ndim == 4 and stack.shape[3] == 3 and (stack == stack[..., :1]).all():
+        return _arrange(stack[..., 0], network)
+    if channels == 3 and stack.shape[1:] == (height, width):
+        return np.stack([stack] * 3, axis=3 if network.channels_last else 1)
     return None
 
 

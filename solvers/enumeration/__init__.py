@@ -1,0 +1,9 @@
+"""Enumeration of small regions, with bounds cutting off subtrees.
+
+Clause learning is hopeless on a dense network that is robust, since every neuron depends on every input.
+Trying all points is not, at some tens of nanoseconds each.
+"""
+
+from bnnverify.solvers.enumeration.engine import enumerate_points, enumeration, points
+
+__all__ = ["enumerate_points", "enumeration", "points"]

@@ -1,0 +1,99 @@
+"""The enumeration as an engine. Numba is imported only once a walk begins."""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+import numpy as np
+
+from bnnverify.encoders.problem import Problem
+from bnnverify.solvers.enumeration.count import subtree_sizes
+from bnnverify.solvers.enumeration.layers import first_layer, later_layers, layered
+from bnnverify.solvers.limits import Answer, Limits
+from bnnverify.solvers.search import Search, finish
+
+NAME = "enumeration"
+_MAX_PIXELS = 64  # More changed pixels than this make more than 2⁶⁴ points.
+_LOOK_CLOSER = 256  # With more variables and no budget, unused ones are not worth building the circuit to find.
+_MAX_MOVES = 1 << 24
+_SLICE = 0.002  # Nominal seconds.
+_THREADS_FROM = 1e6  # Points.
+
+
+def points(problem: Problem) -> float:
+    """At most how many points an enumeration visits; infinite where it cannot run."""
+    variables = problem.variables
+    allowance, top = variables.allowance, variables.top
+    if (
+        variables.real
+        or top.sum() > _MAX_MOVES
+        or (allowance.pixels > _MAX_PIXELS if allowance else len(top) > _LOOK_CLOSER)
+    ):
+        return math.inf
+    circuit = problem.residual.circuit
+    if not layered(circuit, len(variables.rung_of)):
+        return math.inf
+    columns = circuit.rows.columns
+    used = np.flatnonzero(np.bincount(columns[columns < circuit.inputs]))
+    if not allowance:
+        return math.prod((top[used] + 1.0).tolist())
+    used = used[np.argsort(allowance.pixel_of[used], kind="stable")]
+    return float(subtree_sizes(top[used], allowance.pixel_of[used], allowance.pixels)[0, -1])
+
+
+def enumeration(problem: Problem) -> Search:
+    """The search on one thread, for a problem with a finite number of `points`."""
+    return (yield from _searches(problem)(0, 1))
+
+
+def enumerate_points(problem: Problem, limits: Limits) -> Answer:
+    """The same on all threads."""
+    parts = limits.threads if limits.threads > 1 and points(problem) >= _THREADS_FROM else 1
+    search, stop = _searches(problem), Event()
+    if parts == 1:
+        return finish(search(0, 1), limits, NAME)
+
+    def run(part: int) -> Answer:
+        answer = finish(search(part, parts), limits.until(stop), NAME)
+        if answer.point is not None:
+            stop.set()
+        return answer
+
+    with ThreadPoolExecutor(parts) as pool:
+        try:
+            answers = list(pool.map(run, range(parts)))
+        finally:
+            stop.set()
+    found = next((answer for answer in answers if answer.point is not None), None)
+    return found or Answer(NAME, refuted=all(answer.refuted for answer in answers))
+
+
+def _searches(problem: Problem) -> Callable[[int, int], Search]:
+    """Build the tables once, and return the search of one part of the tree."""
+    from bnnverify.solvers.enumeration.moves import plan
+    from bnnverify.solvers.enumeration.walk import FOUND, RUNNING, new_path, walk
+    from bnnverify.solvers.kernel.packing import Gates, pack_gates
+    from bnnverify.solvers.kernel.tail import new_state
+
+    circuit, rungs = problem.residual.circuit, len(problem.variables.rung_of)
+    moves, decode = plan(first_layer(circuit, rungs), problem.variables)
+    gates = []
+    for weights, thresholds in later_layers(circuit, rungs):
+        needs = thresholds - np.minimum(weights, 0).sum(axis=1)
+        gates.append(Gates(weights.astype(np.int32), needs, needs))
+    tail = pack_gates(gates)
+    cost = 3e-8 + 1e-10 * (len(tail.masks) + len(moves.root))
+
+    def search(part: int, parts: int) -> Search:
+        root = decode(np.zeros(0, dtype=np.int64))
+        if circuit.evaluate(root)[-1]:
+            return Answer(NAME, problem.point(root))
+        state, path, work = new_state(tail), new_path(moves, part, parts), math.ceil(_SLICE / cost)
+        while (status := walk(moves, tail, state, path, work)) == RUNNING:
+            yield _SLICE
+        if status == FOUND:
+            return Answer(NAME, problem.point(decode(path.frames["move"][1 : path.depth[0] + 1])))
+        return Answer(NAME, refuted=True)
+
+    return search
