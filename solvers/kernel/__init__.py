@@ -1,0 +1,1 @@
+"""The bit-packed kernel that the sweep, enumeration and local search share."""

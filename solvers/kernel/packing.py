@@ -1,0 +1,168 @@
+"""Lay out steps and a goal's formula as the tables of a `Tail`. Pools and junctions become threshold layers too."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from bnnverify.encoders.comparisons import Signal, Tree, comparisons
+from bnnverify.encoders.steps import Step, lower
+from bnnverify.model.goals import ClassGoal, Goal
+from bnnverify.model.network import Network, per_network
+from bnnverify.model.pool import Pool
+from bnnverify.model.rationals import INT64_ROOM, Array, ceil_div, magnitude
+from bnnverify.model.rows import Rows, offsets
+from bnnverify.solvers.kernel.bits import WORD, aligned, pack, padded, whole_words
+from bnnverify.solvers.kernel.tail import LAYER, NARROW, Tail
+
+MAX_WEIGHTS = 1 << 25  # In one layer, written out as a matrix.
+_ROUNDED_BITS = 24  # What is kept of weights that are too wide for int64.
+_FEW_SIZES = 4  # A difference of two scaled ternary rows has no more sizes of weight than this.
+
+
+class Gates(NamedTuple):
+    """A layer over bits. A bit *agrees* with a positive weight if it is set, and with a negative one if it is clear.
+
+    Neuron j fires if the sizes of its agreeing weights add up to `sure[j]`, and does not if they stay below
+    `possible[j]`. The two differ only where the weights had to be rounded.
+    """
+
+    weights: Array
+    sure: Array
+    possible: Array
+
+    @classmethod
+    def of(cls, rows: Rows, inputs: int, cuts: Array) -> "Gates":
+        """Neuron j fires if its row's product with the ±1 inputs is at least `cuts[j]`."""
+        sizes = np.abs(rows.weights)
+        needs = ceil_div(cuts + rows.fold(np.add, sizes), 2)
+        units = np.maximum(rows.fold(np.gcd, sizes), 1)
+        wide = rows.fold(np.add, sizes) // units >= INT64_ROOM >> 1
+        if wide.any():
+            units = np.where(wide, rows.fold(np.maximum, sizes) >> _ROUNDED_BITS, units)
+        kept = sizes // np.repeat(units, rows.lengths)
+        lost = rows.fold(np.add, sizes - kept * np.repeat(units, rows.lengths))
+        beyond = rows.fold(np.add, kept) + 1
+        sure, possible = (np.clip(ceil_div(n, units), 0, beyond).astype(np.int64) for n in (needs, needs - lost))
+        weights = np.zeros((rows.height, inputs), dtype=np.int8 if magnitude(kept) < 128 else np.int64)
+        weights[rows.owners, rows.columns] = np.where(rows.weights < 0, -kept, kept)
+        return cls(weights, sure, possible)
+
+    @property
+    def summable(self) -> bool:
+        """Whether int8 holds the weights, and int16 every sum's distance from its threshold."""
+        small = self.weights.dtype == np.int8 and np.abs(self.weights).sum(axis=1).max() < np.iinfo(np.int16).max
+        return bool(small and (self.sure == self.possible).all())
+
+    @property
+    def floor(self) -> Array:
+        """How far each sum is above its threshold when all bits are clear."""
+        return -np.minimum(self.weights, 0).sum(axis=1) - self.sure
+
+
+def tail_for(network: Network, goal: Goal) -> Tail | None:
+    """All that follows the signs of the first of `Problem.steps`, starting with that step's pool."""
+    return _class_tail(network, goal) if isinstance(goal, ClassGoal) else _tail(network, goal)
+
+
+def _tail(network: Network, goal: Goal) -> Tail | None:
+    last, tree = comparisons(network, goal)
+    first, *rest = [*lower(network).steps, last]
+    return pack_tail(rest, tree, len(first.which), first.pool)
+
+
+_class_tail = per_network(_tail)
+
+
+def pack_tail(steps: list[Step], tree: Tree, inputs: int, pool: Pool | None = None) -> Tail | None:
+    """`inputs` signs pass through the pool and the steps, and `tree` judges what comes out.
+
+    Returns None if a layer has more than `MAX_WEIGHTS`.
+    """
+    stages: list[Step | Pool] = [stage for stage in (pool, *(p for s in steps for p in (s, s.pool))) if stage]
+    layers = []
+    for stage in stages:
+        outputs = stage.outputs if isinstance(stage, Pool) else len(stage.which)
+        if inputs * outputs > MAX_WEIGHTS:
+            return None
+        if isinstance(stage, Pool):
+            rows = stage.rows(np.arange(outputs))
+            cuts = _junction_cuts(np.repeat(stage.minimum, stage.sliding.places), rows.lengths)
+        else:
+            rows, cuts = stage.weights.rows(np.arange(outputs)), stage.cuts()
+        layers.append(Gates.of(rows, inputs, cuts))
+        inputs = outputs
+    return pack_gates([*layers, *tree_gates([tree], inputs)])
+
+
+def _junction_cuts(every: Array, lengths: Array) -> Array:
+    return np.where(every, lengths, 2 - lengths)
+
+
+def tree_gates(nodes: list[Tree | Signal], inputs: int) -> Iterator[Gates]:
+    """Layers that end in one neuron per node. A signal passes through those below its junction."""
+    trees = [node if isinstance(node, Tree) else Tree(True, (node,)) for node in nodes]
+    parts = [part for tree in trees for part in tree.parts]
+    signals = [part for part in parts if isinstance(part, Signal)]
+    if len(signals) < len(parts):
+        yield from tree_gates(parts, inputs)
+        signals, inputs = [Signal(index, True) for index in range(len(parts))], len(parts)
+    columns, fires = np.array(signals, dtype=np.int64).reshape(-1, 2).T
+    rows = Rows(offsets(np.array([len(tree.parts) for tree in trees])), columns, 2 * fires - 1)
+    cuts = _junction_cuts(np.array([tree.every for tree in trees]), rows.lengths)
+    yield Gates.of(rows.merged() if parts else rows, inputs, cuts)
+
+
+def pack_gates(layers: list[Gates]) -> Tail:
+    """The tail whose verdict is the one neuron of the last layer."""
+    first = layers[0]
+    inputs = first.weights.shape[1]
+    columns, floor = np.zeros((inputs, 0)), np.zeros(0)
+    if len(layers) > 1 and first.summable:
+        columns, floor, layers = padded(first.weights.T), padded(first.floor, fill=-1), layers[1:]
+    words = [whole_words(gates.weights.shape[1]) for gates in layers]
+    planes, masks, numbers = zip(*map(_tables, layers), strict=True)
+    table = np.zeros(len(layers), dtype=LAYER)
+    table["words"], table["planes"], table["outputs"] = words, planes, [len(gates.sure) for gates in layers]
+    for name, sizes in (("bits", words), ("masks", [m.size for m in masks]), ("numbers", [n.size for n in numbers])):
+        table[name] = offsets(np.array(sizes))[:-1]
+    return Tail(
+        aligned(columns, np.int8),
+        aligned(floor, np.int16),
+        table,
+        aligned(np.concatenate(masks, axis=None)),
+        aligned(np.concatenate(numbers, axis=None)),
+        all((gates.sure == gates.possible).all() for gates in layers),
+    )
+
+
+def _tables(gates: Gates) -> tuple[int, Array, Array]:
+    """A layer's number of planes, its masks and its numbers, as `tail.py` reads them."""
+    sizes = np.abs(gates.weights)
+    full = len(sizes) > 2 * NARROW and bool((sizes == 1).all())
+    lanes = WORD if full else NARROW
+
+    def blocks(values: Array, fill: int = 0) -> Array:
+        """[..., neurons] → [blocks, ..., lanes]."""
+        return np.moveaxis(padded(values, lanes, fill).reshape(*values.shape[:-1], -1, lanes), -2, 0)
+
+    limits = blocks(np.stack([gates.sure, gates.possible]), fill=INT64_ROOM)
+    negative = pack(gates.weights < 0).T
+    if full:
+        return 0, blocks(negative), limits
+    factors, members = zip(*_planes(sizes), strict=True)
+    masks = np.stack([negative, *(pack(member).T for member in members)])
+    return len(factors), blocks(masks), np.concatenate([limits, blocks(np.array(factors, dtype=np.int64))], axis=1)
+
+
+def _planes(sizes: Array) -> list[tuple[Array, Array]]:
+    """Write the sizes as a sum of planes, each a factor per neuron times a matrix of 0 and 1."""
+    planes, rest = [], sizes
+    for _ in range(_FEW_SIZES):
+        largest = rest.max(axis=1)
+        members = (rest == largest[:, None]) & (rest > 0)
+        planes.append((largest, members))
+        rest = np.where(members, 0, rest)
+        if not rest.any():
+            return planes
+    return [(np.full(len(sizes), 1 << bit), sizes >> bit & 1 > 0) for bit in range(magnitude(sizes).bit_length())]

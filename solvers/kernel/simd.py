@@ -1,0 +1,157 @@
+"""Vectors for numba kernels, as LLVM's generic vector types, which it lowers to whatever the CPU has.
+
+`+ - * & | ^` work lane by lane on two vectors of one type, and integers wrap. Comparisons give a uint64 with
+one bit per lane. Indices count elements from the start of a C-contiguous array, and are not checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.typing import templates
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_LANE = ir.IntType(32)
+_WORD = ir.IntType(64)
+
+
+def lean(function: F) -> F:
+    """Like `jit.helper`, for a function that allocates nothing and returns no array.
+
+    It counts no references. Numba would do so atomically for each array in each tuple that is passed on,
+    which costs more than a whole layer.
+    """
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True, "_nrt": False}
+    return cast(F, numba.njit(error_model="numpy", **options)(function))
+
+
+class Vector(types.Type):
+    """`lanes` numbers of one type."""
+
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.lanes))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, vector: Vector) -> Any:
+    """The address of `array[index]`, where those two are the first arguments."""
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    index = context.cast(builder, arguments[1], signature.args[1], types.intp)
+    return builder.bitcast(builder.gep(data, [index]), context.get_value_type(vector).as_pointer())
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """`array.flat[index : index + lanes]`, for a constant number of lanes."""
+    if not isinstance(lanes, types.IntegerLiteral) or array.layout != "C":
+        return None
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments, vector)
+        return builder.load(address, align=1, typ=context.get_value_type(vector))
+
+    return vector(array, index, lanes), build
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """`array.flat[index : index + lanes] = vector`."""
+    if array.dtype != vector.dtype or array.layout != "C":
+        return None
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, signature, arguments, vector), align=1)
+
+    return types.void(array, index, vector), build
+
+
+@intrinsic(prefer_literal=True)
+def splat(_: Any, value: Any, lanes: Any) -> Any:
+    """The value in every one of a constant number of lanes."""
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+    vector = Vector(types.unliteral(value), lanes.literal_value)
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        empty = context.get_value_type(vector)(ir.Undefined)
+        first = builder.insert_element(empty, arguments[0], _LANE(0))
+        return builder.shuffle_vector(first, empty, ir.VectorType(_LANE, vector.lanes)(None))
+
+    return vector(vector.dtype, lanes), build
+
+
+@intrinsic
+def widen(_: Any, vector: Any) -> Any:
+    """Lanes of int8 as int16."""
+    wide = Vector(types.int16, vector.lanes)
+    return wide(vector), lambda context, builder, _, arguments: builder.sext(arguments[0], context.get_value_type(wide))
+
+
+@intrinsic
+def popcount(_: Any, value: Any) -> Any:
+    """How many bits are set, as int64: in a 64-bit word, or in each 64-bit lane."""
+    lanes = value.lanes if isinstance(value, Vector) else None
+    if (value.dtype if lanes else value).bitwidth != 64:
+        return None
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind, name = arguments[0].type, f"llvm.ctpop.v{lanes}i64" if lanes else "llvm.ctpop.i64"
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name), arguments
+        )
+
+    return (Vector(types.int64, lanes) if lanes else types.int64)(value), build
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The index of the lowest set bit of a word that is not 0."""
+    return types.int64(types.uint64), lambda _, builder, __, arguments: builder.cttz(arguments[0], cgutils.true_bit)
+
+
+def _define(operation: Any, emit: Callable[..., Any], result: Any = None) -> None:
+    """Give two vectors of one type an operator. `emit` takes the builder, the lanes' type and both operands."""
+
+    @templates.infer_global(operation)
+    class Typing(templates.AbstractTemplate):
+        def generic(self, arguments: Any, _: Any) -> Any:
+            left, right = arguments
+            return (result or left)(left, right) if isinstance(left, Vector) and left == right else None
+
+    @lower_builtin(operation, Vector, Vector)
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return emit(builder, signature.args[0].dtype, *arguments)
+
+
+def _arithmetic(name: str) -> Callable[..., Any]:
+    return lambda builder, dtype, *both: getattr(builder, "f" * isinstance(dtype, types.Float) + name)(*both)
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    def emit(builder: Any, dtype: Any, left: Any, right: Any) -> Any:
+        if isinstance(dtype, types.Float):
+            lanes = builder.fcmp_ordered(symbol, left, right)
+        else:
+            lanes = (builder.icmp_signed if dtype.signed else builder.icmp_unsigned)(symbol, left, right)
+        return builder.zext(builder.bitcast(lanes, ir.IntType(left.type.count)), _WORD)
+
+    return emit
+
+
+for _name in ("add", "sub", "mul", "and_", "or_", "xor"):
+    _define(getattr(operator, _name), _arithmetic(_name))
+    _define(getattr(operator, "i" + _name.rstrip("_")), _arithmetic(_name))
+_define(operator.ge, _comparison(">="), types.uint64)
+_define(operator.gt, _comparison(">"), types.uint64)
