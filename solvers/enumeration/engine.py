@@ -74,7 +74,6 @@ def _searches(problem: Problem) -> Callable[[int, int], Search]:
     from bnnverify.solvers.enumeration.moves import plan
     from bnnverify.solvers.enumeration.walk import FOUND, RUNNING, new_path, walk
     from bnnverify.solvers.kernel.packing import Gates, pack_gates
-    from bnnverify.solvers.kernel.tail import new_state
 
     circuit, rungs = problem.residual.circuit, len(problem.variables.rung_of)
     moves, decode = plan(first_layer(circuit, rungs), problem.variables)
@@ -83,14 +82,14 @@ def _searches(problem: Problem) -> Callable[[int, int], Search]:
         needs = thresholds - np.minimum(weights, 0).sum(axis=1)
         gates.append(Gates(weights.astype(np.int32), needs, needs))
     tail = pack_gates(gates)
-    cost = 3e-8 + 1e-10 * (len(tail.masks) + len(moves.root))
+    cost = 2e-8 + 2e-11 * (len(tail.masks) + len(moves.root))
 
     def search(part: int, parts: int) -> Search:
         root = decode(np.zeros(0, dtype=np.int64))
         if circuit.evaluate(root)[-1]:
             return Answer(NAME, problem.point(root))
-        state, path, work = new_state(tail), new_path(moves, part, parts), math.ceil(_SLICE / cost)
-        while (status := walk(moves, tail, state, path, work)) == RUNNING:
+        path, work = new_path(moves, tail, part, parts), math.ceil(_SLICE / cost)
+        while (status := walk(moves, tail, path, work)) == RUNNING:
             yield _SLICE
         if status == FOUND:
             return Answer(NAME, problem.point(decode(path.frames["move"][1 : path.depth[0] + 1])))

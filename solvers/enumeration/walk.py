@@ -5,14 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnverify.model.rationals import Array
+from bnnverify.solvers.enumeration.memo import meets_goal, new_memo
 from bnnverify.solvers.enumeration.moves import Moves
 from bnnverify.solvers.jit import kernel
 from bnnverify.solvers.kernel.bits import NONE, WORD, aligned
 from bnnverify.solvers.kernel.simd import lean, load, splat, store
-from bnnverify.solvers.kernel.tail import State, Tail, propagate, put
+from bnnverify.solvers.kernel.tail import State, Tail, new_state, propagate, put
 
 RUNNING, FOUND, EXHAUSTED = 0, 1, 2
-_BOUND_FROM = 6.0  # Smaller subtrees are cheaper to walk than to bound.
+_BOUND_COST = 8.0  # In points.
+_ALWAYS_BOUND = 1024  # Points in a subtree.
+_PATIENCE = 1 / 32
 _PIECES = 256  # The tree is dealt out to threads in subtrees of at most this share of it.
 
 # One node on the path. Moves below `pixel_end` stay in its pixel, and `left` more pixels may change.
@@ -30,26 +33,34 @@ class Path(NamedTuple):
     depth: Array  # One number.
     loads: Array
     part: int
+    point: State
+    memo: Array
+    bounds: State
+    credit: Array  # Per size of subtree: how many more attempts to bound one have been earned.
 
 
-def new_path(moves: Moves, part: int, parts: int) -> Path:
+def new_path(moves: Moves, tail: Tail, part: int, parts: int) -> Path:
     """A path at the root."""
     variables, left = moves.sizes.shape[0] - 1, moves.sizes.shape[1] - 1
     frames = np.zeros(variables + 2, dtype=FRAME)
     frames[0] = (-1, 0, 0, left, parts > 1)
-    return Path(frames, aligned(np.tile(moves.root, (len(frames), 1))), np.zeros(1, np.int64), np.zeros(parts), part)
+    sums, point = aligned(np.tile(moves.root, (len(frames), 1))), new_state(tail)
+    credit = np.full(_ALWAYS_BOUND, 4.0)
+    return Path(
+        frames, sums, np.zeros(1, np.int64), np.zeros(parts), part, point, new_memo(point), new_state(tail), credit
+    )
 
 
 @lean
-def _step(moves: Moves, tail: Tail, state: State, sums: Array, depth: int, column: int, factor: int) -> int:
+def _step(moves: Moves, tail: Tail, path: Path, depth: int, column: int, factor: int) -> bool:
     """Make the sums at `depth + 1` from those at `depth`, and judge that point."""
-    width, changed = len(moves.root), NONE
+    width, sums = len(moves.root), path.sums
     zero, times = splat(sums.dtype.type(0), WORD), splat(sums.dtype.type(factor), WORD)
     for at in range(0, width, WORD):
         moved = load(sums, depth * width + at, WORD) + times * load(moves.columns, column * width + at, WORD)
         store(sums, (depth + 1) * width + at, moved)
-        changed |= put(state, at >> 6, moved >= zero, moved >= zero)
-    return propagate(tail, state, changed)
+        put(path.point, at >> 6, moved >= zero, moved >= zero)
+    return meets_goal(tail, path.point, path.memo)
 
 
 @lean
@@ -66,6 +77,18 @@ def _bound(moves: Moves, tail: Tail, state: State, sums: Array, depth: int, vari
 
 
 @lean
+def _cut_off(moves: Moves, tail: Tail, path: Path, depth: int, variable: int, pixels: int, size: float) -> bool:
+    """Whether bounds show that a subtree fails. Small ones are tried only as often as that has been paying."""
+    kind = int(min(size, _ALWAYS_BOUND - 1))
+    if path.credit[kind] < 0 and size < _ALWAYS_BOUND:
+        path.credit[kind] += _PATIENCE
+        return False
+    fails = _bound(moves, tail, path.bounds, path.sums, depth, variable, pixels) < 0
+    path.credit[kind] = min(max(path.credit[kind], -1.0) - 1 + fails * size / _BOUND_COST, 64.0)
+    return fails
+
+
+@lean
 def _is_mine(path: Path, size: float) -> bool:
     taker = 0
     for part in range(len(path.loads)):
@@ -76,7 +99,7 @@ def _is_mine(path: Path, size: float) -> bool:
 
 
 @kernel
-def walk(moves: Moves, tail: Tail, state: State, path: Path, work: int) -> int:
+def walk(moves: Moves, tail: Tail, path: Path, work: int) -> int:
     """Visit about `work` points after the root. On FOUND, frames `1..depth` hold the moves to the point."""
     frames, depth = path.frames, path.depth[0]
     piece = moves.sizes[0, frames[0].left] / _PIECES
@@ -95,13 +118,14 @@ def walk(moves: Moves, tail: Tail, state: State, path: Path, work: int) -> int:
         if parent.shared and not shared and not _is_mine(path, size):
             continue
         work -= 1
-        found = _step(moves, tail, state, path.sums, depth, move.column, move.factor) > 0
+        found = _step(moves, tail, path, depth, move.column, move.factor)
         if not found and size < 1.5:
             continue
         pixels = left + (move.after < move.pixel_end)
-        if not found and size >= _BOUND_FROM:
+        # Threads have credits of their own, so nothing that they share is cut off by credit.
+        if not found and size >= (_ALWAYS_BOUND if shared else _BOUND_COST):
             work -= 1
-            if _bound(moves, tail, state, path.sums, depth + 1, move.variable + 1, pixels) < 0:
+            if _cut_off(moves, tail, path, depth + 1, move.variable + 1, pixels, size):
                 continue
         depth += 1
         child = frames[depth]
