@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from bnnverify.api.prediction import predictions
 from bnnverify.api.sources import ImageSource, NetworkSource, load, load_images, load_subject
 from bnnverify.api.task import Task
+from bnnverify.formats.files import read_text
 from bnnverify.model.cnf import Cnf
 from bnnverify.model.errors import InputError
 from bnnverify.model.images import Images
@@ -54,8 +55,6 @@ def robustness_each(
 
 def verify(network: NetworkSource, property: str | os.PathLike[str], **options: Any) -> Result:
     """Does some input satisfy a VNN-LIB property, given as its text or as a `Path`?"""
-    from bnnverify.formats.files import read_text
-
     text = read_text(Path(property)) if isinstance(property, os.PathLike) else property
     return _one(_task(VerifyQuery, load(network), None, options | {"property": text}))
 

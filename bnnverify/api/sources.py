@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic_core import to_json
 
-from bnnverify.formats.files import decompress, read_bytes
+from bnnverify.formats.files import decompress, located, read_bytes
 from bnnverify.formats.images import parse_images, read_images
 from bnnverify.formats.networks import parse_network, read_network
 from bnnverify.model.cnf import Cnf
@@ -50,15 +50,13 @@ def load_subject(source: NetworkSource) -> Network | Cnf:
         return load(source)
     path = None if isinstance(source, bytes) else Path(source)
     data = source if isinstance(source, bytes) else read_bytes(Path(source))
-    try:
+    with located(path or "network"):
         data = decompress(data)
         if not (path and ".cnf" in path.name.lower()) and not _DIMACS_HEADER.search(data, 0, 1 << 16):
             return parse_network(data)
         from bnnverify.formats.dimacs import parse_dimacs
 
         return parse_dimacs(data)
-    except InputError as error:
-        raise type(error)(f"{path}: {error}" if path else str(error)) from None
 
 
 def load_images(source: ImageSource, labels: ArrayLike | None = None) -> Images:

@@ -1,0 +1,52 @@
+"""`inspect`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bnnverify.api.sources import load, save
+from bnnverify.app.cli.arguments import Json, NetworkFile
+from bnnverify.model.summary import LayerSummary, Summary, summarize
+
+_HEADER = ["layer", "kind", "inputs", "outputs", "weights", "nonzero", "zeros", "sign(0)", ""]
+
+
+def inspect(
+    network: NetworkFile,
+    json: Json = False,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Save the verified network as JSON.")] = None,
+) -> None:
+    """Show a network's layers, its sparsity and its rule for sign(0)."""
+    loaded = load(network)
+    summary = summarize(loaded)
+    print(summary.model_dump_json() if json else _describe(summary))
+    if output:
+        save(loaded, output)
+
+
+def _shape(sizes: list[int]) -> str:
+    return "×".join(map(str, sizes))
+
+
+def _cells(index: int, layer: LayerSummary) -> list[str]:
+    zero = {None: "no sign", 1: "+1", 0: "0", -1: "-1"}[layer.sign_of_zero]
+    sizes = [str(index), layer.kind, str(layer.inputs), _shape(layer.output_shape)]
+    notes = "; ".join(filter(None, [layer.window, layer.pool]))
+    return [*sizes, layer.values, f"{layer.nonzero:,}", f"{layer.sparsity:.1%}", zero, notes]
+
+
+def _describe(summary: Summary) -> str:
+    table = [_HEADER, *(_cells(index, layer) for index, layer in enumerate(summary.layers))]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return "\n".join(
+        [
+            f"input   {_shape(summary.input_shape)}{', channels last' if summary.channels_last else ''}",
+            f"stage   {summary.input_stage}",
+            f"range   {summary.range}",
+            f"output  {summary.scores} ({summary.output})",
+            f"hash    {summary.digest}",
+            "",
+            *("  ".join(map(str.ljust, row, widths)).rstrip() for row in table),
+        ]
+    )
