@@ -135,18 +135,11 @@ def cast_like(node: Node) -> Result:
     return _cast(node, _dtype(node.value(1)))
 
 
-def _along(values: Array, axis: int, rank: int) -> Array:
-    """One value, or one per index of an axis, shaped to broadcast."""
-    if values.size == 1:
-        return values.reshape(())
-    return values.reshape([-1 if other == range(rank)[axis] else 1 for other in range(rank)])
-
-
 def batch_norm(node: Node) -> Result:
     if node.get("training_mode") or not node.get("spatial", 1):
         raise UnsupportedError("it is in training mode or not spatial; export the network in evaluation mode")
     value = node.value()
-    gamma, beta, average, variance = (_along(node.floats(position), 1, value.ndim) for position in range(1, 5))
+    gamma, beta, average, variance = (ops.along(node.floats(position), 1, value.ndim) for position in range(1, 5))
     return ops.batch_norm(value, gamma, beta, average, variance, node.get("epsilon", 1e-5))
 
 
@@ -176,7 +169,7 @@ def multi_threshold(node: Node) -> Result:
     axis = layout.index("C") if len(thresholds) > 1 else 0
     if thresholds.ndim != 2 or not thresholds.size or len(thresholds) not in (1, value.shape[axis]):
         raise InputError(f"thresholds of shape {list(thresholds.shape)} do not fit an input of {list(value.shape)}")
-    count = ops.count_reached(value, thresholds, _along(np.arange(len(thresholds)), axis, value.ndim))
+    count = ops.count_reached(value, thresholds, ops.along(np.arange(len(thresholds)), axis, value.ndim))
     count = ops.combine(np.multiply, count, ops.constant(node.get("out_scale", 1)))
     return ops.combine(np.add, count, ops.constant(node.get("out_bias", 0)))
 
@@ -185,7 +178,7 @@ def _scale_and_zero(node: Node, default: np.dtype) -> tuple[Array, Array]:
     if node.get("block_size"):
         raise UnsupportedError("blocked quantisation is not supported")
     zero = node.constant(2) if node.given(2) else np.zeros((), default)
-    along = partial(_along, axis=node.get("axis", 1), rank=node.value().ndim)
+    along = partial(ops.along, axis=node.get("axis", 1), rank=node.value().ndim)
     return along(node.floats(1)), along(zero)
 
 

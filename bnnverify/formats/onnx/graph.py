@@ -79,23 +79,27 @@ def _run(graph: Any, opset: int, values: dict[str, Result]) -> dict[str, Result]
             if operator is None:
                 raise UnsupportedError("this operator is not supported: it is no part of a binarized network")
             if missing := [name for name in message.input if name and name not in values]:
-                raise InputError(f"its input {missing[0]!r:.100} is not the first output of an earlier node")
+                raise InputError(f"its input {missing[0]!r:.100} is no supported result of an earlier node")
             inputs = [values[name] if name else None for name in message.input]
             attributes = {entry.name: attribute(entry) for entry in message.attribute}
             result = operator(Node(place, opset, inputs, attributes))
             budget.charge(result, inputs)
-        values |= dict.fromkeys(message.output[: 2 if message.op_type == "TopK" else 1], result)
+        values |= dict.fromkeys(message.output[1:] if message.op_type == "TopK" else message.output[:1], result)
     return values
 
 
 def _network(graph: Any, values: dict[str, Result], shape: tuple[int, ...]) -> Network:
     """Several outputs are accepted if they are views of the same scores. The first one counts."""
+    top_values = {message.output[0] for message in graph.node if message.op_type == "TopK" and message.output}
+    outputs = [output for output in graph.output if output.name not in top_values]
+    if not outputs:
+        raise UnsupportedError("the graph gives the values of a TopK, but not its classes")
     heads = []
-    for output in graph.output:
+    for output in outputs:
         with tracing(f"output {output.name!r:.100}"):
             value = values.get(output.name)
             heads.append(value if isinstance(value, Head) else Head(Node("", 0, [value], {}).signal()))
             if heads[-1].scores is not heads[0].scores:
                 raise UnsupportedError("it is a second set of scores, but a network has one")
-    with tracing(f"output {graph.output[0].name!r:.100}"):
+    with tracing(f"output {outputs[0].name!r:.100}"):
         return finish(heads[0], shape)

@@ -15,6 +15,13 @@ def constant(value: object) -> Array:
     return np.asarray(value, dtype=np.float32)
 
 
+def along(values: Array, axis: int, rank: int) -> Array:
+    """One value, or one per index of an axis, shaped to broadcast."""
+    if values.size == 1:
+        return values.reshape(())
+    return values.reshape([-1 if other == range(rank)[axis] else 1 for other in range(rank)])
+
+
 def is_ramp(value: object) -> bool:
     """Whether a value depends on the input and has not been through a sign or a quantiser since its last sum."""
     return isinstance(value, Signal) and isinstance(value.curves, Ramp)
