@@ -1,0 +1,23 @@
+"""The service's own refusals. Each has an HTTP status, beside those of `InputError` and `LimitError`."""
+
+from bnnverify.model.errors import BnnVerifyError
+
+
+class NotFound(BnnVerifyError):
+    """There is no such job or network."""
+
+
+class Conflict(BnnVerifyError):
+    """The request clashes with what is stored."""
+
+
+class Busy(BnnVerifyError):
+    """The queue is full. The same request may succeed later."""
+
+
+class Unavailable(BnnVerifyError):
+    """The database cannot be reached."""
+
+
+class Closing(BnnVerifyError):
+    """This process is shutting down."""

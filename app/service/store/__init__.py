@@ -1,0 +1,1 @@
+"""The database: its tables, the jobs and networks in them, and the durable queue."""

@@ -1,0 +1,131 @@
+"""What a job asks: written once when it is accepted, and read back part by part."""
+
+import json
+import math
+import time
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from bnnverify.app.service.errors import Busy, Conflict, NotFound
+from bnnverify.app.service.store import networks
+from bnnverify.app.service.store.database import Database
+from bnnverify.app.service.store.jobs import ACTIVE, ACTIVE_STATES, missing
+from bnnverify.app.service.store.networks import Subject
+from bnnverify.app.service.store.packing import pack, unpack
+from bnnverify.app.service.store.tables import inputs, jobs, parts, results
+from bnnverify.model.images import Images
+from bnnverify.model.queries import QUERIES, Query
+
+_JOB, _PLACE = sa.bindparam("job", type_=sa.Text), sa.bindparam("place", type_=sa.Integer)
+_TWIN = sa.select(jobs.c.id, jobs.c.fingerprint).where((jobs.c.id == _JOB) | (jobs.c.key == sa.bindparam("key")))
+_WAITING = sa.select(sa.func.count()).where(ACTIVE)
+_READ = (
+    sa.select(jobs.c.kind, jobs.c.state, jobs.c.source, jobs.c.subject, jobs.c.total, inputs.c.options)
+    .add_columns(parts.c.start, parts.c.images)
+    .join(inputs, inputs.c.job == jobs.c.id)
+    .outerjoin(parts, sa.and_(parts.c.job == jobs.c.id, parts.c.start <= _PLACE))
+    .where(jobs.c.id == _JOB)
+    .order_by(parts.c.start.desc())
+    .limit(1)
+)
+
+
+class Identity(NamedTuple):
+    """A new job's id, and the Idempotency-Key and hash of its request if it has them."""
+
+    id: str
+    key: str | None = None
+    fingerprint: str | None = None
+
+
+class Part(NamedTuple):
+    """A job's question, with the images from offset `start` to `stop`. Without images it has one result."""
+
+    subject: Subject
+    query: Query
+    images: Images | None
+    start: int = 0
+    total: int = 1  # Results in the whole job.
+    active: bool = True
+
+    @property
+    def stop(self) -> int:
+        return self.start + (len(self.images) if self.images else 1)
+
+
+def split(images: Images | None) -> dict[int, bytes]:
+    """Packed parts by their offsets. √n parts of √n images keep many workers busy at little cost for the queue."""
+    if images is None:
+        return {}
+    if len(images) == 1:
+        return {0: pack(images)}
+    size = math.isqrt(len(images))
+    return {start: pack(images.select(slice(start, start + size))) for start in range(0, len(images), size)}
+
+
+def twin(connection: sa.Connection, identity: Identity) -> str | None:
+    """The job that an earlier try at the same request made."""
+    row = connection.execute(_TWIN, {"job": identity.id, "key": identity.key}).first()
+    if row and row.fingerprint != identity.fingerprint:
+        raise Conflict(f"Idempotency-Key: job {row.id} has this key and another request")
+    return row.id if row else None
+
+
+def write(connection: sa.Connection, identity: Identity, whole: Part, pieces: dict[int, bytes], most: int) -> None:
+    """Store a job, unless `most` are active already. Raises `IntegrityError` if it has a twin."""
+    subject, job = whole.subject, identity.id
+    about = {"kind": whole.query.kind, "source": subject.source, "subject": subject.digest, "total": whole.total}
+    connection.execute(
+        jobs.insert(), identity._asdict() | about | {"state": "queued", "created": time.time(), "verdicts": "{}"}
+    )
+    if connection.execute(_WAITING).scalar_one() > most:
+        raise Busy(f"the queue is full: the limit is {most} unfinished jobs")
+    if subject.source == "stored":
+        networks.hold(connection, subject.digest)
+    options = whole.query.model_dump_json(exclude_none=True)
+    file = None if subject.source == "stored" else subject.read()
+    connection.execute(inputs.insert(), {"job": job, "options": options, "file": file})
+    if pieces:
+        connection.execute(parts.insert(), [{"job": job, "start": at, "images": data} for at, data in pieces.items()])
+
+
+def read(database: Database, job: str, place: int) -> Part:
+    """The part that holds the image at an offset."""
+
+    def read_file() -> bytes:
+        with database.begin() as connection:
+            if (file := connection.scalar(sa.select(inputs.c.file).where(inputs.c.job == job))) is None:
+                raise missing(job)
+        return file
+
+    with database.begin() as connection:
+        if (row := connection.execute(_READ, {"job": job, "place": place}).first()) is None:
+            raise missing(job)
+    if place >= row.total:
+        raise NotFound(f"offset: the job's last is {row.total - 1}")
+    return Part(
+        Subject.stored(database, row.subject)
+        if row.source == "stored"
+        else Subject(row.source, row.subject, read_file),
+        QUERIES[row.kind].parse(json.loads(row.options)),
+        row.images and unpack(row.images),
+        row.start or 0,
+        row.total,
+        row.state in ACTIVE_STATES,
+    )
+
+
+def unsolved(database: Database, job: str, start: int) -> Part | None:
+    """What is left of a part of an active job. A part's results are stored in order, so that is its tail."""
+    part = read(database, job, start)
+    if not part.active:
+        return None
+    if part.total == 1:
+        return part
+    stored = sa.select(sa.func.count()).where(results.c.job == job, results.c.place.between(start, part.stop - 1))
+    with database.begin() as connection:
+        done = connection.execute(stored).scalar_one()
+    assert part.images
+    rest = part.images.select(slice(done, None))
+    return part._replace(images=rest, start=start + done) if len(rest) else None

@@ -1,0 +1,120 @@
+"""Jobs and their results. A job leaves the active states once, and after that nothing about it changes.
+
+Any part of a job may run twice, so storing a result a second time does nothing. The statements that every job
+runs are built once, which is most of SQLAlchemy's cost.
+"""
+
+import json
+import time
+from collections import Counter
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import Any, Literal, NamedTuple
+
+import sqlalchemy as sa
+
+from bnnverify.app.service.errors import NotFound
+from bnnverify.app.service.store.database import Database
+from bnnverify.app.service.store.tables import jobs, results
+
+State = Literal["queued", "running", "done", "failed", "cancelled"]
+Row = sa.Row[Any]
+
+ACTIVE_STATES = ("queued", "running")
+ACTIVE = sa.or_(*(jobs.c.state == state for state in ACTIVE_STATES))
+
+_THAT = jobs.c.id == sa.bindparam("job")
+_ONLY_RESULT = sa.and_(results.c.job == jobs.c.id, results.c.place == 0, jobs.c.total == 1)
+_READ = sa.select(jobs, results.c.result).outerjoin(results, _ONLY_RESULT).where(_THAT)
+_IS_ACTIVE = sa.select(jobs.c.id).where(_THAT, ACTIVE)
+_UPDATE = jobs.update().where(_THAT, ACTIVE)
+_LOCK = _UPDATE.values(state="running").returning(jobs.c.total, jobs.c.verdicts)
+
+
+class Answer(NamedTuple):
+    """A result as JSON text, with its image's offset within the job."""
+
+    place: int
+    verdict: str
+    result: str
+
+
+class Jobs:
+    def __init__(self, database: Database) -> None:
+        self._begin = database.begin
+        self._insert = database.upsert(results).on_conflict_do_nothing().returning(results.c.place)
+
+    def read(self, job: str) -> Row:
+        """A job, with its `result` if it has just one."""
+        with self._begin() as connection:
+            if (row := connection.execute(_READ, {"job": job}).first()) is None:
+                raise missing(job)
+        return row
+
+    def newest(self, state: State | None, offset: int, limit: int) -> Sequence[Row]:
+        query = sa.select(jobs).order_by(jobs.c.created.desc()).offset(offset).limit(limit)
+        with self._begin() as connection:
+            return connection.execute(query.where(jobs.c.state == state) if state else query).all()
+
+    def results(self, job: str, offset: int, limit: int) -> tuple[list[str], int | None]:
+        """Results from `offset` on, and the offset to ask for next.
+
+        Parts finish out of order. While the job is active a page stops at the first gap, so that a reader who
+        follows the offsets gets every result once.
+        """
+        state = self.read(job)
+        query = sa.select(results).where(results.c.job == job, results.c.place >= offset).order_by(results.c.place)
+        with self._begin() as connection:
+            rows = connection.execute(query.limit(limit)).all()
+        if state.state in ACTIVE_STATES:
+            rows = [row for _, row in takewhile(lambda pair: pair[0] == pair[1].place, enumerate(rows, offset))]
+        elif len(rows) < limit:
+            return [row.result for row in rows], None
+        following = rows[-1].place + 1 if rows else offset
+        return [row.result for row in rows], following if following < state.total else None
+
+    def count_active(self) -> dict[str, int]:
+        query = sa.select(jobs.c.state, sa.func.count()).where(ACTIVE).group_by(jobs.c.state)
+        with self._begin() as connection:
+            return dict.fromkeys(ACTIVE_STATES, 0) | dict(connection.execute(query).all())
+
+    def is_active(self, job: str) -> bool:
+        with self._begin() as connection:
+            return connection.scalar(_IS_ACTIVE, {"job": job}) is not None
+
+    def update(self, job: str, **values: Any) -> bool:
+        """Change a job, and say whether it was still active."""
+        with self._begin() as connection:
+            return bool(connection.execute(_UPDATE, {"job": job, **values}).rowcount)
+
+    def end(self, job: str, state: State, error: str | None = None) -> bool:
+        """Cancel or fail a job, and say whether it was still active. PostgreSQL's text cannot hold a NUL."""
+        return self.update(job, state=state, finished=time.time(), error=error and error.replace("\0", ""))
+
+    def add(self, job: str, answers: Sequence[Answer]) -> bool:
+        """Store results of an active job, and say whether they completed it."""
+        with self._begin() as connection:
+            if (row := connection.execute(_LOCK, {"job": job}).first()) is None:
+                return False
+            rows = [{"job": job, "place": answer.place, "result": answer.result} for answer in answers]
+            new = set(connection.scalars(self._insert, rows))
+            verdicts = Counter(json.loads(row.verdicts)) + Counter(a.verdict for a in answers if a.place in new)
+            done = verdicts.total() == row.total
+            ending = {"state": "done", "finished": time.time()} if done else {}
+            connection.execute(_UPDATE, {"job": job, "verdicts": json.dumps(verdicts), **ending})
+        return done
+
+    def delete(self, job: str) -> None:
+        with self._begin() as connection:
+            if not connection.execute(jobs.delete().where(_THAT), {"job": job}).rowcount:
+                raise missing(job)
+
+    def expire(self, before: float) -> None:
+        """Delete some of the jobs that finished before a time. A bounded batch keeps the write lock short."""
+        old = sa.select(jobs.c.id).where(jobs.c.created < before, jobs.c.finished < before).limit(500)
+        with self._begin() as connection:
+            connection.execute(jobs.delete().where(jobs.c.id.in_(old)))
+
+
+def missing(job: str) -> NotFound:
+    return NotFound(f"id: there is no job {job!r:.40}")

@@ -1,0 +1,162 @@
+"""What runs in a reader process: a request's body is parsed, checked and stored, all outside the main process."""
+
+import base64
+import hashlib
+import json
+import re
+from dataclasses import replace
+from typing import Any
+
+from dbos import DBOSClient
+from sqlalchemy.exc import IntegrityError
+
+from bnnverify.api.image_question import ImageQuestion
+from bnnverify.api.task import Task
+from bnnverify.app.service import logs
+from bnnverify.app.service.errors import NotFound
+from bnnverify.app.service.settings import Settings
+from bnnverify.app.service.store import inputs, networks, queue
+from bnnverify.app.service.store.database import Database
+from bnnverify.app.service.store.inputs import Identity, Part
+from bnnverify.app.service.store.networks import Subject
+from bnnverify.app.service.web import replies
+from bnnverify.app.service.web.requests import NETWORK_ID, REQUESTS, WithImages
+from bnnverify.formats.files import located
+from bnnverify.formats.images import images_from_json
+from bnnverify.formats.json_values import parse_json
+from bnnverify.formats.labels import parse_labels
+from bnnverify.model.errors import InputError, LimitError
+from bnnverify.model.images import Images
+from bnnverify.model.network import Network
+from bnnverify.model.queries import QUERIES, Options, Query
+from bnnverify.model.summary import summarize
+
+_settings: Settings
+_database: Database
+_queue: DBOSClient
+_pieces: list[bytes] = []
+
+
+def prepare(settings: Settings) -> None:
+    global _settings, _database, _queue
+    logs.configure(settings.log_level)
+    _settings, _database = settings, Database(settings, accepting=True)
+    _queue = queue.client(_database)
+
+
+def receive(piece: bytes) -> None:
+    """A large body comes in pieces, so that the main process never copies much at once."""
+    _pieces.append(piece)
+
+
+def upload(last: bytes) -> str:
+    """Store a network's file, and return the reply."""
+    subject = Subject.of_file("stored", _body(last))
+    network = networks.load(subject)
+    assert isinstance(network, Network)
+    summary = summarize(network).model_dump_json()
+    networks.save(_database, subject.digest, subject.read(), summary)
+    return replies.network(subject.digest, summary)
+
+
+def submit(last: bytes, kind: str, job: str, key: str | None) -> tuple[str, str]:
+    """Check and queue a job. Return its lane, and its id, which is an earlier job's if this request is a retry."""
+    body = _body(last)
+    identity = Identity(job, key, key and hashlib.sha256(kind.encode() + body).hexdigest())
+    if key and (earlier := _twin(identity)):
+        return queue.NEW, earlier
+    whole = _checked(kind, body)
+    lane, pieces = queue.NEW if whole.total == 1 else queue.LONG, inputs.split(whole.images)
+    try:
+        with _database.begin() as connection:
+            inputs.write(connection, identity, whole, pieces, _settings.max_queue)
+            for turn, start in enumerate(pieces or [0], 1):
+                _queue.enqueue_in_transaction(connection, queue.ticket(lane, job, turn), job, start)
+    except IntegrityError:
+        if (earlier := _twin(identity)) is None:
+            raise
+        return lane, earlier
+    return lane, job
+
+
+def show(last: bytes, job: str, place: int) -> str:
+    """The reply of /jobs/{id}/input."""
+    part = inputs.read(_database, job, place)
+    task = Task(networks.load(part.subject), part.query, part.images)
+    image = None
+    if isinstance(task.question, ImageQuestion):
+        image = task.question.image(place - part.start).floats.tolist()
+    network = task.network
+    return replies.Input(shape=network.grid.shape, channels_last=network.channels_last, image=image).model_dump_json()
+
+
+def _body(last: bytes) -> bytes:
+    body = b"".join([*_pieces, last])
+    _pieces.clear()
+    return body
+
+
+def _twin(identity: Identity) -> str | None:
+    with _database.begin() as connection:
+        return inputs.twin(connection, identity)
+
+
+def _checked(kind: str, body: bytes) -> Part:
+    """Everything that can be wrong with a request is found here, by building the task that a solver will."""
+    with located("body"):
+        if not isinstance(fields := parse_json(body), dict):
+            raise InputError("give a JSON object")
+    request = REQUESTS[kind].parse({"timeout": min(Options().timeout, _settings.max_timeout)} | fields)
+    if request.timeout > _settings.max_timeout:
+        raise InputError(f"timeout: this service allows at most {_settings.max_timeout:g} s")
+    model = QUERIES[kind]
+    query = model.model_construct(**{name: getattr(request, name) for name in model.model_fields})
+    subject = _subject(request)
+    loaded = networks.load(subject)
+    images = _images(request, loaded) if isinstance(request, WithImages) and isinstance(loaded, Network) else None
+    return Part(subject, query, images, total=len(Task(loaded, query, images)))
+
+
+def _subject(request: Query) -> Subject:
+    network, dimacs = getattr(request, "network", None), getattr(request, "dimacs", None)
+    if dimacs is not None:
+        if network is not None:
+            raise InputError("network: give either a network or dimacs")
+        return Subject.of_file("dimacs", dimacs.encode(errors="replace"))
+    if isinstance(network, dict):
+        return Subject.of_file("inline", _file("network", network))
+    if not isinstance(network, str):
+        raise InputError("network: give the id from POST /networks, or a network as JSON")
+    if not re.fullmatch(NETWORK_ID, network):
+        raise NotFound(f"network: {network!a:.70} is not an id from POST /networks")
+    return Subject.stored(_database, network)
+
+
+def _images(request: WithImages, network: Network) -> Images:
+    if (request.image is None) == (request.images is None):
+        raise InputError("image: give either image or images")
+    name = "images" if request.image is None else "image"
+    with located(name):
+        images = images_from_json(getattr(request, name))
+    if request.labels is not None:
+        file = _file("labels", request.labels)
+        with located("labels"):
+            images = replace(images, labels=parse_labels(file))
+    images = images.fitted(network)
+    if request.select:
+        count, images = len(images), images.select(slice(*request.select))
+        if not len(images):
+            raise InputError(f"select: {list(request.select)} holds none of the {count} image(s)")
+    if name == "image" and len(images) > 1:
+        raise InputError(f"image: this is a data set of {len(images)} images; send it as images")
+    if len(images) > _settings.max_images:
+        raise LimitError(f"images: {len(images)} are more than the limit of {_settings.max_images}")
+    return images
+
+
+def _file(name: str, value: Any) -> bytes:
+    """The file in `{"base64": …}`, or any other value as a JSON file."""
+    if not (isinstance(value, dict) and "base64" in value):
+        return json.dumps(value, separators=(",", ":")).encode()
+    with located(name):
+        return base64.b64decode(value["base64"])

@@ -1,0 +1,92 @@
+"""What the routes answer. Results are stored as JSON text and spliced in, never parsed and written again."""
+
+import json
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from bnnverify.app.service.store.jobs import Row, State
+from bnnverify.model.results import Progress, Result
+from bnnverify.model.summary import Summary
+
+
+class JobEntry(BaseModel):
+    """A job without its result."""
+
+    id: str
+    kind: str = Field(description="The route that made it: sat, occlusion, robustness or verify.")
+    state: State
+    created: datetime
+    finished: datetime | None
+    total: int = Field(description="How many results it will have: one per image.")
+    progress: Progress = Field(description="Images of a data set; else positions, cases or radii.")
+    verdicts: dict[str, int] = Field(description="How many results there are so far of each verdict.")
+    error: str | None = Field(description="Why it failed.")
+
+
+class Job(JobEntry):
+    result: Result | None = Field(description="Once done, if there is just one. See /jobs/{id}/results for more.")
+
+
+class JobPage(BaseModel):
+    items: list[JobEntry]
+    next: int | None = Field(description="The offset of the next page, or null after the last.")
+
+
+class ResultPage(BaseModel):
+    items: list[Result]
+    next: int | None = Field(description="The offset to ask for next, or null once no more can come.")
+
+
+class StoredNetwork(BaseModel):
+    id: str = Field(description="The SHA-256 of the file.")
+    summary: Summary
+
+
+class Input(BaseModel):
+    """How to draw a job's inputs, and the image that it asks about."""
+
+    shape: list[int] = Field(description="Height, width and channels. A flat input is one row.")
+    channels_last: bool = Field(description="Whether flat inputs run pixel by pixel, not channel by channel.")
+    image: list[float] | None = Field(description="The image as the network gets it, flat, as the nearest floats.")
+
+
+class Health(BaseModel):
+    status: Literal["ok", "unavailable"]
+    version: str
+
+
+class Error(BaseModel):
+    detail: str = Field(description="The field and the cause.")
+
+
+def entry(row: Row) -> JobEntry:
+    verdicts = json.loads(row.verdicts)
+    progress = Progress(done=sum(verdicts.values()), total=row.total)
+    if row.progress and row.state != "done":
+        progress = Progress.model_validate_json(row.progress)
+    return JobEntry(
+        id=row.id,
+        kind=row.kind,
+        state=row.state,
+        created=datetime.fromtimestamp(row.created, UTC),
+        finished=row.finished and datetime.fromtimestamp(row.finished, UTC),
+        total=row.total,
+        progress=progress,
+        verdicts=verdicts,
+        error=row.error,
+    )
+
+
+def job(row: Row) -> str:
+    return f'{entry(row).model_dump_json()[:-1]},"result":{row.result or "null"}}}'
+
+
+def result_page(results: Iterable[str], following: int | None) -> str:
+    return f'{{"items":[{",".join(results)}],"next":{json.dumps(following)}}}'
+
+
+def network(network_id: str, summary: str) -> str:
+    return f'{{"id":"{network_id}","summary":{summary}}}'

@@ -1,0 +1,1 @@
+"""The worker: it takes parts of jobs from the queue and has solver processes answer them."""

@@ -1,0 +1,166 @@
+"""The two workflows that DBOS runs, and the retries around a part."""
+
+import threading
+import time
+from collections.abc import Callable, Generator
+from contextlib import closing, suppress
+
+from dbos import DBOS
+from dbos import error as dbos_error
+
+from bnnverify.app.service import metrics
+from bnnverify.app.service.errors import Closing, Unavailable
+from bnnverify.app.service.logs import log
+from bnnverify.app.service.pool import Pool
+from bnnverify.app.service.settings import Settings
+from bnnverify.app.service.store import queue
+from bnnverify.app.service.store.bell import Bell
+from bnnverify.app.service.store.jobs import Answer, Jobs
+from bnnverify.app.service.store.queue import LANES, LONG, NEW
+from bnnverify.app.service.work import solver
+from bnnverify.app.service.work.attempt import Attempt, Overdue
+from bnnverify.model.errors import BnnVerifyError, EngineError
+from bnnverify.solvers.child import Child
+
+CRASHES = 4  # Of solvers on one image, before the job fails.
+RECOVERIES = 10  # Of one part from dead workers, before the job fails.
+
+_SHORT = 0.2  # Seconds of solving after which a job is a long one.
+_HANDOVER = 0.1  # Seconds for this worker's own long lane to take over a job, before it is left to any worker.
+
+Run = Generator[float, None, None]
+
+
+class _Interrupted(BaseException):
+    """DBOS records every `Exception` as a workflow's end. This leaves the workflow to be run again."""
+
+
+class Worker:
+    """It has one solver more than long slots, so one is always left for short jobs."""
+
+    def __init__(self, settings: Settings, jobs: Jobs, bell: Bell) -> None:
+        self._settings, self._jobs, self._bell = settings, jobs, bell
+        self._pool = Pool(solver.__name__, settings, settings.long_slots + 1)
+        self._offers: dict[str, tuple[Run, threading.Event]] = {}
+        self._freed = {lane: threading.Event() for lane in LANES}
+        for lane, workflow in ((NEW, self._new), (LONG, self._long)):
+            self._register(lane, workflow)
+
+    def start(self) -> None:
+        """Call this once DBOS is launched."""
+        self._bell.listeners.append(self._wake)
+        for lane in LANES:
+            threading.Thread(target=self._refill, args=[lane], daemon=True).start()
+        if self._settings.warm:
+            threading.Thread(target=self._warm, daemon=True).start()
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _register(self, lane: str, work: Callable[[str, int], None]) -> None:
+        @DBOS.workflow(name=lane, max_recovery_attempts=RECOVERIES)
+        def workflow(job: str, start: int) -> None:
+            try:
+                work(job, start)
+            except Closing:
+                raise _Interrupted from None
+            finally:
+                self._freed[lane].set()
+
+    def _new(self, job: str, start: int) -> None:
+        """Run a job for a moment. If it goes on, the long lane takes it over, or starts it again later."""
+        run = self._solve(job, start)
+        if not any(spent > _SHORT for spent in run):
+            return
+        taken = threading.Event()
+        self._offers[job] = run, taken
+        try:
+            DBOS.enqueue_workflow_with_options(queue.ticket(LONG, job), job, start)
+            self._wake(LONG)
+            taken.wait(_HANDOVER)
+        finally:
+            if self._offers.pop(job, None):
+                run.close()
+                with suppress(Unavailable):
+                    self._jobs.update(job, state="queued", progress=None)
+                self._bell.ring(LONG)
+
+    def _long(self, job: str, start: int) -> None:
+        run, taken = self._offers.pop(job, None) or (self._solve(job, start), threading.Event())
+        taken.set()
+        with closing(run):
+            for _ in run:
+                pass
+
+    def _solve(self, job: str, start: int) -> Run:
+        """Solve a part until it is done, or its job has ended. Another thread may carry on at any yield."""
+        crashes, overdue = 0, None
+
+        def store(answers: list[Answer]) -> None:
+            nonlocal crashes
+            crashes = 0
+            metrics.count_results(answer.verdict for answer in answers)
+            if self._jobs.add(job, answers):
+                self._ended(job, "done")
+
+        while True:
+            try:
+                with self._pool.borrow() as child:
+                    attempt = Attempt(self._pool, child, self._jobs, job, store, self._settings.grace)
+                    if overdue is None:
+                        yield from attempt.run(start)
+                        return
+                    attempt.give_up(start, overdue)
+                    overdue = None
+            except Overdue as kill:
+                overdue = kill.seconds
+                metrics.KILLS.inc()
+                log.warning("A solver overran the time-out of job %s and was killed", job, extra={"job": job})
+            except Unavailable as error:
+                log.warning("Job %s waits: %s", job, error, extra={"job": job})
+                time.sleep(1)
+            except Closing:
+                raise
+            except BnnVerifyError as error:
+                if not isinstance(error, EngineError) or "crashed" not in str(error):
+                    return self._fail(job, error)
+                metrics.CRASHES.inc()
+                log.warning("Job %s: %s", job, error, extra={"job": job})
+                if (crashes := crashes + 1) == CRASHES:
+                    return self._fail(job, EngineError(f"{error}, {CRASHES} times in a row"))
+
+    def _fail(self, job: str, error: BnnVerifyError) -> None:
+        if self._jobs.end(job, "failed", str(error)):
+            log.error("Job %s: %s", job, "\n".join([str(error), *getattr(error, "__notes__", ())]), extra={"job": job})
+            self._ended(job, "failed")
+
+    def _ended(self, job: str, state: str) -> None:
+        self._bell.ring(job)
+        metrics.JOBS.labels(state).inc()
+        log.info("Job %s: %s", job, state, extra={"job": job, "state": state})
+
+    def _wake(self, topic: str) -> None:
+        if topic in LANES:
+            with suppress(dbos_error.DBOSException):  # It has been shut down.
+                DBOS.wake_queue(topic)
+
+    def _refill(self, lane: str) -> None:
+        """DBOS frees a slot a moment after the workflow returns and tells nobody, so wake the lane a few times."""
+        freed = self._freed[lane]
+        while freed.wait():
+            freed.clear()
+            for pause in (0.002, 0.008, 0.04):
+                time.sleep(pause)
+                self._wake(lane)
+                if freed.is_set():
+                    break
+
+    def _warm(self) -> None:
+        child = Child()
+        try:
+            child.call(f"{solver.__name__}:warm", [self._settings], lambda: self._pool.closed)
+        except BnnVerifyError as error:
+            if not self._pool.closed:
+                log.warning("Kernels will be compiled when they are first used: %s", error)
+        finally:
+            child.kill()
