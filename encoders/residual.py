@@ -45,7 +45,7 @@ class _Block(NamedTuple):
 
 def residual(steps: list[Step], tree: Tree, variables: Variables, signs: list[Array]) -> Residual:
     """`steps` ends with the goal's comparisons, and `signs` must leave the goal open."""
-    open_tree = _simplify(tree, signs[-1])
+    open_tree = simplified(tree, signs[-1])
     needed = np.unique(_neurons(open_tree))
     blocks = []
     for index in range(len(steps) - 1, 0, -1):
@@ -112,10 +112,10 @@ def _over_variables(step: Step, neurons: Array, variables: Variables) -> Rows:
     return rows.merged() if np.bincount(terms.columns).max(initial=0) > 1 else rows
 
 
-def _simplify(tree: Tree, signs: Array) -> Tree:
+def simplified(tree: Tree, signs: Array) -> Tree:
     """An open formula without its decided parts."""
     parts = [part for part in tree.parts if not truth(part, signs)]
-    return Tree(tree.every, tuple(part if isinstance(part, Signal) else _simplify(part, signs) for part in parts))
+    return Tree(tree.every, tuple(part if isinstance(part, Signal) else simplified(part, signs) for part in parts))
 
 
 def _neurons(node: Tree | Signal) -> list[int]:

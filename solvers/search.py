@@ -23,35 +23,29 @@ def finish(search: Search, limits: Limits, engine: str) -> Answer:
 
 
 def bounded(search: Search, seconds: float) -> Search:
-    """The same search, giving up after so many nominal seconds."""
+    """The same search, giving up after so many nominal seconds. It can be taken up again afterwards."""
     try:
         while seconds > 0:
             spent = next(search)
             seconds -= spent
             yield spent
     except StopIteration as end:
-        return end.value
-    finally:
-        search.close()
+        return end.value or Answer("none")  # A search that ended earlier has no value left.
     return Answer("none")
 
 
 def interleaved(searches: Sequence[tuple[Search, float]]) -> Search:
     """Take turns, with work in proportion to each search's share, until one decides or all have given up."""
     queue = [(0.0, index) for index in range(len(searches))]
-    answer = Answer("none")
-    try:
-        while queue and not answer.decided:
-            used, index = heapq.heappop(queue)
-            search, share = searches[index]
-            try:
-                spent = next(search)
-            except StopIteration as end:
-                answer = end.value
-            else:
-                heapq.heappush(queue, (used + spent / share, index))
-                yield spent
-    finally:
-        for search, _ in searches:
-            search.close()
-    return answer
+    while queue:
+        used, index = heapq.heappop(queue)
+        search, share = searches[index]
+        try:
+            spent = next(search)
+        except StopIteration as end:
+            if end.value and end.value.decided:
+                return end.value
+        else:
+            heapq.heappush(queue, (used + spent / share, index))
+            yield spent
+    return Answer("none")

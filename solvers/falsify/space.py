@@ -1,0 +1,79 @@
+"""A problem's variables relaxed to the unit box, and the way back from there to exact points."""
+
+from functools import cached_property
+
+import numpy as np
+
+from bnnverify.encoders.problem import Problem
+from bnnverify.model.linear import Sparse
+from bnnverify.model.rationals import Array, Rationals
+from bnnverify.solvers.falsify.adjoint import transposed
+from bnnverify.solvers.witness import confirmed
+
+# A real variable is rounded to this many steps. A power of two keeps sums over a box with whole ends exact in
+# float32, in whatever order a runtime adds them.
+REAL_STEPS = 64
+
+
+class Space:
+    """A *position* is [N, variables] in [0, 1], where 0 and 1 are the ends of each variable."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        variables = self.variables = problem.variables
+        self.size = len(variables.top)
+        self.top = variables.top.astype(np.float32)
+        self.steps = np.full_like(self.top, REAL_STEPS) if variables.real else self.top
+        slopes = Rationals(variables.terms.weights, variables.denominator).floats.astype(np.float32)
+        self._terms = Sparse(variables.terms._replace(weights=slopes), self.size + len(variables.rung_of))
+        self._transposed = transposed(self._terms)
+        self._rung_floor = (variables.rung_at - 1).astype(np.float32)
+        allowance = variables.allowance
+        self.center = (allowance.center.floats / self.top if allowance else np.full(self.size, 0.5)).astype(np.float32)
+
+    def shifts(self, position: Array) -> Array:
+        """The features less their values at position 0. Between two values of a variable a rung is a ramp."""
+        values = position * self.top
+        if len(self._rung_floor):
+            values = np.hstack([values, np.clip(values[:, self.variables.rung_of] - self._rung_floor, 0, 1)])
+        return self._terms.apply(values)
+
+    def gradient(self, position: Array, by_feature: Array) -> Array:
+        """A gradient by the features, as one by the position."""
+        by_term = self._transposed(by_feature)
+        gradient, owners = by_term[:, : self.size], self.variables.rung_of
+        if len(owners):
+            on_ramp = np.abs((position * self.top)[:, owners] - self._rung_floor - 0.5) <= 0.5
+            np.add.at(gradient, (slice(None), owners), by_term[:, self.size :] * on_ramp)
+        return gradient * self.top
+
+    @cached_property
+    def _pixel_of(self) -> Array:
+        assert self.variables.allowance
+        return np.unique(self.variables.allowance.pixel_of, return_inverse=True)[1]
+
+    def best_pixels(self, merit: Array) -> Array:
+        """Per variable, whether its pixel is among those with the most merit that the allowance has room for."""
+        assert self.variables.allowance
+        totals = np.array([np.bincount(self._pixel_of, row) for row in merit])
+        order = np.argpartition(-totals, self.variables.allowance.pixels, axis=1)
+        chosen = np.zeros(totals.shape, dtype=bool)
+        np.put_along_axis(chosen, order[:, : self.variables.allowance.pixels], True, axis=1)
+        return chosen[:, self._pixel_of]
+
+    def rounded(self, position: Array) -> Array:
+        """Positions of points of the region. Within an allowance, the pixels that moved most go all the way."""
+        if not self.variables.allowance:
+            return np.rint(position * self.steps) / self.steps
+        up = position > self.center
+        progress = np.abs(position - self.center) / np.maximum(np.where(up, 1 - self.center, self.center), 1e-9)
+        return np.where(self.best_pixels(progress), up, self.center)
+
+    def confirmed(self, position: Array) -> Rationals | None:
+        """The point at one rounded position, if it meets the goal exactly."""
+        variables = self.variables
+        values = Rationals(np.rint(position * self.steps).astype(np.int64), REAL_STEPS if variables.real else 1)
+        if variables.allowance:
+            unmoved = position == self.center
+            values = values.replaced(unmoved, variables.allowance.center[unmoved])
+        return confirmed(self.problem, values)

@@ -1,0 +1,74 @@
+"""What the choice of engines goes by. Nothing here builds the residual circuit, except `is_clausal`."""
+
+import numpy as np
+
+from bnnverify.encoders.circuit import Circuit
+from bnnverify.encoders.problem import Problem
+from bnnverify.model.inputs import Quantizer
+from bnnverify.model.linear import Sparse
+
+WEIGHT_BYTES = 64  # The peak, per weight left, while the residual circuit is built.
+WEIGHT_SECONDS = 3e-8  # The time for that.
+
+_THIN = 40  # Weights per gate.
+_QUICK = 1 << 16  # Weights left.
+_FEW_BITS = 21
+_FEW_REALS = 6
+
+
+def weights_left(problem: Problem) -> int:
+    """About how many weights the neurons have that the bounds leave open."""
+    total = 0
+    for step, signs in zip(problem.steps, problem.signs, strict=True):
+        filters = step.weights.linear.filters
+        total += (len(signs) - np.count_nonzero(signs)) * len(filters.columns) // filters.height
+    return int(total)
+
+
+def is_quick(problem: Problem) -> bool:
+    """Whether the residual circuit costs less to build than a few steps of the falsifier on the whole network."""
+    sparse = all(isinstance(layer.linear, Sparse) for layer in problem.network.layers)
+    return sparse or weights_left(problem) <= _QUICK
+
+
+def is_thin(circuit: Circuit) -> bool:
+    """Whether gates read few nodes. Their reasons are then short, which is when learnt clauses are of use."""
+    return len(circuit.rows.columns) <= _THIN * circuit.gates
+
+
+def has_few_points(problem: Problem) -> bool:
+    """Whether a complete engine will be through before a falsifier could pay for its set-up."""
+    variables = problem.variables
+    if variables.real:
+        return len(variables.top) <= _FEW_REALS
+    bits, allowance = np.log2(variables.top + 1.0), variables.allowance
+    if allowance:
+        return (
+            allowance.pixels * np.log2(np.expm1(np.bincount(allowance.pixel_of, bits) * np.log(2)).sum()) <= _FEW_BITS
+        )
+    return bits.sum() <= _FEW_BITS
+
+
+def has_levels(problem: Problem) -> bool:
+    """Whether the variables are grids over a real first layer, so that linear programs describe them well."""
+    variables = problem.variables
+    return not isinstance(problem.network.front, Quantizer) and variables.top.max(initial=1) > 1
+
+
+def point_seconds(circuit: Circuit) -> float:
+    """About what enumeration spends on one point. Its tables are dense."""
+    return 4e-8 + 3e-13 * circuit.gates**2
+
+
+def is_clausal(problem: Problem) -> bool:
+    """Whether the network is in effect a formula: most of it is open, and all of that is ORs and ANDs of bits.
+
+    The little that bounds leave of a trained network may be so too, but that is not worth a child process.
+    """
+    circuit = problem.residual.circuit
+    if circuit.allowance or circuit.top.max(initial=1) > 1 or 2 * circuit.gates < sum(map(len, problem.signs)):
+        return False
+    rows = circuit.rows
+    totals = rows.fold(np.add, np.abs(rows.weights))
+    needs = circuit.thresholds + (totals - rows.fold(np.add, rows.weights)) // 2
+    return bool(((needs <= 1) | (needs >= totals)).all())

@@ -1,0 +1,31 @@
+"""A tiny circuit's whole truth table, in NumPy. That takes less time than importing numba, or than any set-up."""
+
+import math
+
+import numpy as np
+
+from bnnverify.encoders.problem import Problem
+from bnnverify.solvers.limits import Answer
+
+NAME = "enumeration"
+
+_MOST = 1 << 16  # Rows times weights.
+
+
+def tabulate(problem: Problem) -> Answer:
+    """Decide a problem over a discrete region if it is tiny, and else leave it undecided."""
+    circuit = problem.residual.circuit
+    columns = circuit.rows.columns
+    size = len(columns) + circuit.inputs + circuit.gates
+    used = np.flatnonzero(np.bincount(columns, minlength=circuit.inputs)[: circuit.inputs])
+    if len(used) > _MOST.bit_length() or (count := math.prod((circuit.top[used] + 1).tolist())) * size > _MOST:
+        return Answer(NAME)
+    allowance = circuit.allowance
+    values = np.tile(allowance.center.numerators if allowance else np.zeros_like(circuit.top), (count, 1))
+    values[:, used] = np.indices(circuit.top[used] + 1).reshape(len(used), count).T
+    accepted = values[circuit.evaluate(values)[:, -1] > 0]
+    if allowance:
+        pixel_of = allowance.pixel_of[used]
+        moved = (accepted != allowance.center.numerators)[:, used] @ (pixel_of[:, None] == np.unique(pixel_of))
+        accepted = accepted[moved.sum(axis=1) <= allowance.pixels]
+    return Answer(NAME, problem.point(accepted[0])) if len(accepted) else Answer(NAME, refuted=True)

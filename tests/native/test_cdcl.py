@@ -1,0 +1,81 @@
+"""Clause learning against brute force, on networks and on bare circuits that are large enough to learn from."""
+
+import numpy as np
+import pytest
+
+from bnnverify.encoders.circuit import Builder
+from bnnverify.encoders.problem import Problem
+from bnnverify.encoders.reduction import network_from_cnf
+from bnnverify.model.cnf import Cnf
+from bnnverify.model.goals import ClassGoal
+from bnnverify.model.rationals import Rationals
+from bnnverify.model.region import Region
+from bnnverify.model.rows import Rows
+from bnnverify.solvers.cdcl import cdcl, solve_cdcl
+from bnnverify.solvers.cdcl.clauses import LITERALS
+from bnnverify.solvers.cdcl.loop import PAUSED, SATISFIED, run
+from bnnverify.solvers.cdcl.state import CONFLICTS, USED, WORK, new_state
+from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.search import finish
+from tests import generate, reference
+
+
+@generate.seeds(1000)
+def test_agrees_with_brute_force(seed):
+    problem = generate.open_problem(seed)
+    reference.check_answer(problem, solve_cdcl(problem, Limits.start()))
+
+
+def random_circuit(rng):
+    """Balanced gates over 12 bits, of which the output asks so many that about half the circuits accept nothing."""
+    builder, nodes, largest = Builder(np.ones(12, dtype=np.int64)), 12, generate.pick(rng, [1, 1, 3, 1000])
+    for count in (rng.integers(5, 25), rng.integers(5, 25), rng.integers(6, 14)):
+        weights = rng.integers(-largest, largest + 1, (count, nodes)) * (
+            rng.random((count, nodes)) < rng.uniform(0.2, 1)
+        )
+        added = builder.add(Rows.from_dense(weights), weights.sum(axis=1) // 2 + rng.integers(0, 2, count))
+        nodes += count
+    builder.add_one(added, np.ones(len(added), dtype=np.int64), len(added) - int(rng.integers(2)))
+    return builder.finish()
+
+
+@generate.seeds(400)
+def test_circuits_in_short_slices_and_with_the_smallest_arena(seed):
+    rng = np.random.default_rng(seed)
+    circuit = random_circuit(rng)
+    state = new_state(circuit, seed)
+    if seed % 2:
+        state = state._replace(arena=state.arena[: 8 * (LITERALS + len(state.phase) + 1)])
+    while (status := run(state, state.count[WORK] + 2000, False)) == PAUSED:
+        assert state.count[USED] <= len(state.arena)
+    table = circuit.evaluate(np.arange(1 << 12)[:, None] >> np.arange(12) & 1)
+    assert (status == SATISFIED) == table[:, -1].any()
+    if status == SATISFIED:
+        values = (state.truth[::2] > 0).astype(np.int64)
+        assert values[-1]
+        assert (circuit.evaluate(values[:12]) == values).all()
+
+
+def pigeons(holes):
+    seats = np.arange(1, (holes + 1) * holes + 1).reshape(holes + 1, holes)
+    apart = [[-a, -b] for hole in seats.T.tolist() for a in hole for b in hole if a < b]
+    network = network_from_cnf(Cnf.of(seats.tolist() + apart))
+    ones = Rationals(np.ones(network.inputs, dtype=np.int64))
+    return Problem(network, Region.box(-ones, ones, ones + ones), ClassGoal(1, True))
+
+
+@pytest.mark.parametrize("memory", [1 << 17, 1 << 30])
+def test_a_long_search_ends_whether_or_not_the_arena_may_grow(memory):
+    assert finish(cdcl(pigeons(7), 0, memory), Limits.start(), "cdcl").refuted
+
+
+def test_old_clauses_are_dropped():
+    state = new_state(pigeons(11).residual.circuit, 0)
+    state = state._replace(arena=np.empty(1 << 22, dtype=np.int32))
+    while state.count[CONFLICTS] < 30_000:
+        assert run(state, state.count[WORK] + (1 << 20), True) == PAUSED
+    assert state.count[USED] < state.count[CONFLICTS] * LITERALS
+
+
+def test_gives_up_on_a_circuit_that_does_not_fit():
+    assert not finish(cdcl(pigeons(7), 0, 1000), Limits.start(), "cdcl").decided

@@ -1,0 +1,117 @@
+"""The falsifier: its gradients, its three searches, and that every point it gives is a witness."""
+
+import numpy as np
+
+from bnnverify.encoders.comparisons import truth
+from bnnverify.encoders.problem import Problem
+from bnnverify.model.linear import Conv
+from bnnverify.model.rationals import Rationals
+from bnnverify.model.region import Region
+from bnnverify.solvers.falsify import falsifier
+from bnnverify.solvers.falsify.adjoint import transposed
+from bnnverify.solvers.falsify.anneal import Landscape, Walker, anneal
+from bnnverify.solvers.falsify.climb import climb
+from bnnverify.solvers.falsify.descent import Descent
+from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.search import bounded, finish
+from tests import generate, reference
+
+
+def run(search, seconds):
+    return finish(bounded(search, seconds), Limits.start(), "none")
+
+
+def is_witness(problem, point):
+    return problem.region.contains(point) and reference.meets(problem.network, problem.goal, point.fractions())
+
+
+@generate.seeds(100)
+def test_transposed_maps_are_adjoint(seed):
+    rng = np.random.default_rng(seed)
+    for layer in generate.network(rng, kind="integer").layers:
+        linear = layer.linear
+        inputs, outputs = rng.integers(-3, 4, (2, linear.inputs)), rng.integers(-3, 4, (2, linear.outputs))
+        padding = linear.apply(0.0 * inputs) if isinstance(linear, Conv) else 0
+        assert ((linear.apply(1.0 * inputs) - padding) * outputs).sum() == (transposed(linear)(outputs) * inputs).sum()
+
+
+@generate.seeds(100)
+def test_the_gradient_predicts_a_small_step(seed):
+    problem = generate.open_problem(seed, kind="real")
+    rng = np.random.default_rng(seed)
+    descent = Descent(problem, rng)
+    space, smooth = descent.space, descent.smooth
+    position = rng.uniform(0.1, 0.9, (1, space.size))  # As float64, in which differences are accurate.
+    step = 1e-7 * rng.normal(size=position.shape)
+    after = smooth.forward(space.shifts(position + step), 4)
+    before = smooth.forward(space.shifts(position), 4)
+    weights = rng.normal(size=before.shape) * (problem.signs[-1] == 0)
+    predicted = (space.gradient(position, smooth.backward(weights)) * step).sum()
+    if not any(layer.pool for layer in smooth.layers):  # Neurons that tie in a pool all get its gradient.
+        assert np.isclose(((after - before) * weights).sum(), predicted, rtol=1e-2, atol=1e-11)
+
+
+@generate.seeds(150)
+def test_the_hard_pass_follows_the_network(seed):
+    problem = generate.open_problem(seed, kind="ternary")
+    rng = np.random.default_rng(seed)
+    descent = Descent(problem, rng)
+    space = descent.space
+    for position in space.rounded(rng.random((4, space.size), dtype=np.float32)):
+        point = problem.point(np.rint(position * space.top).astype(np.int64))
+        assert problem.region.contains(point)
+        if problem.variables.denominator < 1000:
+            margins = descent.smooth.hard(space.shifts(position[None]))[0]
+            assert (truth(problem.comparisons.tree, np.sign(margins)) > 0) == is_witness(problem, point)
+
+
+def test_finds_the_witnesses_of_small_discrete_problems_and_nothing_else():
+    for seed in range(200):
+        problem = generate.open_problem(seed)
+        satisfiable = reference.satisfiable(problem.network, problem.region, problem.goal)
+        answer = run(falsifier(problem, seed, 1 << 30), 1 if satisfiable else 0.003)
+        assert not answer.refuted
+        assert answer.decided == satisfiable
+        assert not satisfiable or is_witness(problem, answer.point)
+
+
+def test_points_of_real_regions_are_witnesses():
+    problems = [generate.open_problem(seed, real=True) for seed in range(150)]
+    found = [(p, answer.point) for p in problems if (answer := run(falsifier(p, 0, 1 << 30), 0.005)).decided]
+    assert len(found) > 75
+    assert all(is_witness(problem, point) for problem, point in found)
+
+
+def test_a_real_box_gives_float32_points():
+    found = 0
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        network = generate.network(rng, shape=(1, 3, 4), front=False, kind="real")
+        middle, reach = Rationals(rng.integers(0, 255, network.inputs), 255), Rationals(np.ones(1, dtype=np.int64), 3)
+        region = Region.box(middle - reach, middle + reach)
+        problem = Problem(network, region, generate.goal(rng, network, region))
+        if not problem.settled and (point := run(falsifier(problem, 0, 1 << 30), 0.005).point) is not None:
+            found += 1
+            assert Rationals.from_floats(point.floats.astype(np.float32)).fractions() == point.fractions()
+    assert found > 5
+
+
+@generate.seeds(200)
+def test_climbing_reports_what_the_circuit_does(seed):
+    circuit = generate.open_problem(seed).residual.circuit
+    values, found = climb(circuit, 1, seed)
+    assert ((values >= 0) & (values <= circuit.top)).all()
+    assert found == circuit.evaluate(values)[-1]
+
+
+@generate.seeds(300)
+def test_annealing_keeps_its_gates_right_and_stays_within_the_allowance(seed):
+    problem = generate.open_problem(seed)
+    circuit = problem.residual.circuit
+    land = Landscape.of(circuit)
+    walker = Walker.at(circuit, land, land.center)
+    found = anneal(land, walker, 1.0, 20_000, seed)
+    values = walker.values[: circuit.inputs]
+    assert (walker.values == circuit.evaluate(values)).all()
+    assert problem.region.contains(problem.point(values))
+    assert found == is_witness(problem, problem.point(values))

@@ -1,0 +1,179 @@
+"""The portfolio: right on all kinds of problem, reproducible, and within its limits."""
+
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+from threading import Event
+
+import numpy as np
+import pytest
+
+from bnnverify.encoders.problem import Problem
+from bnnverify.encoders.reduction import network_from_cnf
+from bnnverify.model.cnf import Cnf
+from bnnverify.model.errors import EngineError, UnsupportedError
+from bnnverify.model.evaluate import evaluate
+from bnnverify.model.goals import ClassGoal, meets
+from bnnverify.model.linear import Dense
+from bnnverify.model.network import Layer, Network
+from bnnverify.model.queries import Options
+from bnnverify.model.rationals import Rationals
+from bnnverify.model.region import Budget, Region
+from bnnverify.solvers import portfolio, table
+from bnnverify.solvers.cdcl import solve_cdcl
+from bnnverify.solvers.cnf import solve_cnf
+from bnnverify.solvers.cpsat import solve_cpsat
+from bnnverify.solvers.limits import Answer, Limits
+from bnnverify.solvers.portfolio import decide
+from bnnverify.solvers.race import race
+from bnnverify.solvers.search import bounded, finish, interleaved
+from tests import generate, real_reference, reference
+
+
+def limits(**options):
+    return Limits.start(Options(**options))
+
+
+def mid_size(seed, inputs=30, width=14, density=0.3):
+    """Bits, a few levels or an L0 budget, on a ternary network whose label has a head start."""
+    rng = np.random.default_rng(seed)
+    sizes = [inputs, width, width, 3]
+    layers = []
+    for given, count in zip(sizes, sizes[1:], strict=False):
+        weights = rng.choice([-1.0, 1.0], (count, given)) * (rng.random((count, given)) < density)
+        layers.append(Layer(Dense(weights), np.ones(1), rng.integers(-2, 3, count) + 0.5))
+    layers[-1].shift[0] += rng.integers(width * density, 2.5 * width * density)
+    high = Rationals(np.ones(inputs, dtype=np.int64))
+    region = Region.box(-high, high, Rationals(np.full(inputs, 2), generate.pick(rng, [1, 1, 3])))
+    if rng.random() < 0.3:
+        region = replace(region, budget=Budget(3, np.arange(inputs)))
+    return Problem(Network((inputs,), tuple(layers)), region, ClassGoal(0, False))
+
+
+@generate.seeds(400)
+def test_agrees_with_brute_force(seed):
+    problem = generate.problem(seed) if seed % 4 == 0 else generate.open_problem(seed)
+    reference.check_answer(problem, decide(problem, limits(engine="native")))
+
+
+@generate.seeds(300)
+def test_agrees_with_brute_force_without_the_truth_table(seed):
+    problem = generate.open_problem(seed)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(table, "_MOST", 0)
+        reference.check_answer(problem, decide(problem, limits(threads=1 + seed % 3)))
+
+
+@generate.seeds(60)
+def test_agrees_with_exact_elimination_over_the_reals(seed):
+    problem = generate.open_problem(seed, real=True)
+    real_reference.check_answer(problem, decide(problem, limits(threads=1 + seed % 2)))
+
+
+def test_engines_agree_on_mid_size_problems():
+    verdicts = []
+    for problem in map(mid_size, range(40)):
+        if not problem.settled:
+            answers = [solve(problem, limits()) for solve in (solve_cdcl, solve_cnf, solve_cpsat, decide)]
+            assert all(answer.decided for answer in answers)
+            assert len({answer.refuted for answer in answers}) == 1
+            for point in (answer.point for answer in answers if not answer.refuted):
+                assert problem.region.contains(point)
+                assert meets(problem.goal, evaluate(problem.network, point))
+            verdicts.append(answers[0].refuted)
+    assert 5 < sum(verdicts) < len(verdicts) - 5
+
+
+@pytest.mark.parametrize("threads", [2, 5])
+def test_threads_and_child_processes_give_the_same_verdicts(threads, monkeypatch):
+    problems = [mid_size(seed, inputs=60) for seed in range(8)]
+    expected = [decide(problem, limits()).refuted for problem in problems]
+    for name in ("_THIN_FIRST", "_ONE_THREAD", "_NO_CHILD", "_ENUMERABLE"):
+        monkeypatch.setattr(portfolio, name, 0)
+    answers = [decide(problem, limits(threads=threads)) for problem in problems]
+    assert all(answer.decided for answer in answers)
+    assert [answer.refuted for answer in answers] == expected
+
+
+@generate.seeds(30)
+def test_one_thread_and_one_seed_give_one_answer(seed):
+    first, second = (decide(mid_size(seed), limits(seed=7)) for _ in range(2))
+    assert (first.engine, first.refuted) == (second.engine, second.refuted)
+    assert first.refuted or first.point.fractions() == second.point.fractions()
+
+
+def hard():
+    """Far too wide to refute, and with too large a head start to break."""
+    rng = np.random.default_rng(0)
+    hidden = Layer(Dense(rng.choice([-1.0, 1.0], (300, 100))), np.ones(1), np.zeros(1))
+    score = Layer(Dense(np.ones((1, 300))), np.ones(1), np.array([-280.0]))
+    ones = Rationals(np.ones(100, dtype=np.int64))
+    return Problem(Network((100,), (hidden, score)), Region.box(-ones, ones, ones + ones), ClassGoal(1, True))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("memory", [1 << 10, 1 << 30])
+def test_a_time_out_leaves_it_undecided(threads, memory):
+    problem = hard()
+    assert decide(problem, replace(limits(timeout=0.15, threads=threads), memory=memory)) == Answer("auto")
+    assert ("residual" in vars(problem)) == (memory > 1 << 10)
+
+
+def formula(engine):
+    rng = np.random.default_rng(1)
+    network = network_from_cnf(Cnf.of((rng.integers(1, 41, (120, 3)) * rng.choice([-1, 1], (120, 3))).tolist()))
+    ones = Rationals(np.ones(network.inputs, dtype=np.int64))
+    return decide(Problem(network, Region.box(-ones, ones, ones + ones), ClassGoal(1, True)), limits(engine=engine))
+
+
+def test_only_auto_sends_a_formula_to_the_cnf_engine():
+    assert formula("auto").engine == "cnf"
+    assert formula("native").engine in ("cdcl", "falsifier")
+
+
+def test_formulas_and_tiny_problems_need_no_numba():
+    script = (
+        f"import runpy, sys; names = runpy.run_path({__file__!r}); assert names['formula']('auto').decided;"
+        "assert names['decide'](names['mid_size'](3, 4, 4, 1), names['limits']()).engine == 'enumeration';"
+        "assert 'numba' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])
+
+
+@pytest.mark.parametrize("engine", ["cnf", "cpsat"])
+def test_formula_engines_refuse_real_inputs(engine):
+    with pytest.raises(UnsupportedError, match="give levels"):
+        decide(generate.open_problem(0, real=True), limits(engine=engine))
+
+
+def ticking(log, name, count, answer):
+    for _ in range(count):
+        log.append(name)
+        yield 1.0
+    return answer
+
+
+def test_searches_take_turns_by_their_shares_and_can_be_resumed():
+    log = []
+    both = interleaved([(ticking(log, "a", 9, Answer("a", refuted=True)), 3), (ticking(log, "b", 2, Answer("b")), 1)])
+    assert not finish(bounded(both, 4), limits(), "none").decided
+    assert "".join(log) == "abaa"
+    assert finish(both, limits(), "none") == Answer("a", refuted=True)
+
+
+def test_a_failing_engine_stops_the_race():
+    stopped = Event()
+
+    def patient(share):
+        while not share.expired():
+            stopped.wait(0.001)
+        stopped.set()
+        return Answer("patient")
+
+    def failing(share):
+        raise EngineError("broken")
+
+    with pytest.raises(EngineError):
+        race([patient, failing], limits())
+    assert stopped.is_set()
