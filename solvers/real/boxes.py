@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnverify.model.rationals import Array
-from bnnverify.solvers.jit import helper
+from bnnverify.solvers.kernel.simd import lean
 from bnnverify.solvers.real.system import Planes
 
 FEW = 6  # Variables.
@@ -35,7 +35,7 @@ class Boxes(NamedTuple):
         return cls(np.zeros_like(high), high, ends, int(grid), np.zeros(width), np.zeros(width), np.zeros(width))
 
 
-@helper
+@lean
 def halve(boxes: Boxes, level: int, choice: int) -> None:
     """Make a level's box from the one before: the upper half along variable `choice // 2`, or if odd the lower."""
     for variable in range(len(boxes.top)):
@@ -50,7 +50,7 @@ def halve(boxes: Boxes, level: int, choice: int) -> None:
         boxes.low[level, variable] = cut + boxes.gap
 
 
-@helper
+@lean
 def focus(boxes: Boxes, level: int) -> None:
     """Prepare `excluded` for a level's box."""
     for variable in range(len(boxes.top)):
@@ -59,7 +59,7 @@ def focus(boxes: Boxes, level: int) -> None:
         boxes.spread[variable] = 0.0
 
 
-@helper
+@lean
 def excluded(boxes: Boxes, planes: Planes, halfspace: int) -> int:
     """A literal of the halfspace that holds nowhere in the box, or -1. An open halfspace adds to `spread`."""
     center, reach = 0.0, _ERROR
@@ -75,7 +75,7 @@ def excluded(boxes: Boxes, planes: Planes, halfspace: int) -> int:
     return -1
 
 
-@helper
+@lean
 def widest(boxes: Boxes, level: int) -> int:
     """The variable that moves the open halfspaces most, or -1 if the box cannot be cut again."""
     best, most = -1, 0.0

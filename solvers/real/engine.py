@@ -1,6 +1,4 @@
-"""The entry points: the tree search in kernels, and its leaves in exact arithmetic."""
-
-from collections.abc import Generator
+"""The entry points: the tree search in kernels, its leaves in exact arithmetic, and truth tables beside it."""
 
 from bnnverify.encoders.circuit import Circuit
 from bnnverify.encoders.problem import Problem
@@ -8,20 +6,20 @@ from bnnverify.model.errors import EngineError
 from bnnverify.model.rationals import Rationals
 from bnnverify.solvers import child
 from bnnverify.solvers.limits import Answer, Limits
+from bnnverify.solvers.real.boxes import FEW
 from bnnverify.solvers.real.gates import Gates
-from bnnverify.solvers.real.leaves import Leaf, grid_point, realize
+from bnnverify.solvers.real.leaves import Leaf, Outcome, grid_point, realize
+from bnnverify.solvers.real.refine import refine
 from bnnverify.solvers.real.search import EXHAUSTED, LEAF, Tree, advance
 from bnnverify.solvers.real.simplex import Program
 from bnnverify.solvers.real.supports import Supports, advance_supports, restricted
 from bnnverify.solvers.real.system import System, split
-from bnnverify.solvers.search import Search, finish
+from bnnverify.solvers.search import Search, finish, interleaved
 from bnnverify.solvers.witness import confirmed
 
 ENGINE = "halfspaces"
 _MOST_GAPS = 32  # Leaves of a grid that may wait for CP-SAT while the search looks for an easier one.
-
-# Values of the variables that meet the goal, True if there are none, or False if the limits ran out.
-_Outcome = Generator[float, None, Rationals | bool]
+_TABLES_SHARE = 4.0  # Tables give up at once on most circuits, and win by far on the rest.
 
 
 def solve_real(problem: Problem, limits: Limits) -> Answer:
@@ -35,22 +33,29 @@ def search_real(problem: Problem, limits: Limits) -> Search:
     if not variables.real and (variables.allowance or len(variables.rung_of)):
         return Answer(ENGINE)
     system, circuit = split(problem)
+    if variables.allowance:
+        return (yield from _answer(problem, ENGINE, _search_supports(problem, system, circuit, limits)))
+    searches = [(_answer(problem, ENGINE, _search_box(system, circuit, limits)), 1.0)]
+    if len(system.top) > FEW:
+        searches.append((_answer(problem, "tables", refine(system, circuit, limits)), _TABLES_SHARE))
+    answer = yield from interleaved(searches)
+    return answer if answer.decided else Answer(ENGINE)
+
+
+def _answer(problem: Problem, engine: str, search: Outcome) -> Search:
     try:
-        if variables.allowance:
-            outcome = yield from _search_supports(problem, system, circuit, limits)
-        else:
-            outcome = yield from _search_box(system, circuit, limits)
+        outcome = yield from search
     except child.Stopped:
-        return Answer(ENGINE)
+        return Answer(engine)
     if isinstance(outcome, bool):
-        return Answer(ENGINE, refuted=outcome)
+        return Answer(engine, refuted=outcome)
     if (point := confirmed(problem, outcome)) is None:
         raise EngineError("a point that meets an accepted set of halfspaces fails the replay")
-    return Answer(ENGINE, point)
+    return Answer(engine, point)
 
 
-def _search_box(system: System, circuit: Circuit, limits: Limits) -> _Outcome:
-    if not Tree.fits(system.rows.height, len(system.top), limits.memory):
+def _search_box(system: System, circuit: Circuit, limits: Limits) -> Outcome:
+    if not Program.fits(system.rows.height, len(system.top), limits.memory):
         return False
     tree = Tree.of(system.planes, system.top, system.grid, Gates.of(circuit), probing=True)
     gaps: list[Leaf] = []
@@ -78,11 +83,11 @@ def _search_box(system: System, circuit: Circuit, limits: Limits) -> _Outcome:
     return True
 
 
-def _search_supports(problem: Problem, system: System, circuit: Circuit, limits: Limits) -> _Outcome:
+def _search_supports(problem: Problem, system: System, circuit: Circuit, limits: Limits) -> Outcome:
     allowance = problem.variables.allowance
     assert allowance
     supports = Supports.of(system, allowance)
-    if not Tree.fits(system.rows.height, 3 * supports.width, limits.memory):
+    if not Program.fits(system.rows.height, 3 * supports.width, limits.memory):
         return False
     tree = supports.tree(Gates.of(circuit))
     while (status := advance_supports(tree, supports)) != EXHAUSTED:

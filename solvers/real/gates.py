@@ -11,7 +11,8 @@ import numpy as np
 from bnnverify.encoders.circuit import Circuit
 from bnnverify.model.rationals import Array
 from bnnverify.model.rows import Rows
-from bnnverify.solvers.jit import helper, kernel
+from bnnverify.solvers.jit import kernel
+from bnnverify.solvers.kernel.simd import lean
 
 OPEN = -1
 
@@ -82,7 +83,7 @@ def _wire(gates: Gates, rows: Rows, thresholds: Array) -> None:
             assign(gates, literal)
 
 
-@helper
+@lean
 def assign(gates: Gates, literal: int) -> int:
     """Set an open node and all that follows from it. Returns the number of edges visited."""
     slack, targets, sizes, trail = gates.slack, gates.targets, gates.sizes, gates.trail
@@ -104,7 +105,7 @@ def assign(gates: Gates, literal: int) -> int:
     return work
 
 
-@helper
+@lean
 def retract(gates: Gates, length: int) -> None:
     """Take back all but the first `length` literals."""
     slack, targets, sizes = gates.slack, gates.targets, gates.sizes

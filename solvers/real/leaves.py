@@ -19,6 +19,9 @@ _MARGINS = (2.0**-5, 2.0**-8, 2.0**-12, 2.0**-20, 0.0)  # As parts of each sum's
 _GUESS_STEPS = 1 << 40
 _LEAF_SECONDS = 1e-3
 
+# A search that returns values of the variables that meet the goal, True if there are none, or False if it gives up.
+Outcome = Generator[float, None, Rationals | bool]
+
 
 class Leaf(NamedTuple):
     """Values of the variables are wanted at which all `literals` hold."""
@@ -43,7 +46,7 @@ def realize(leaf: Leaf, program: Program, limits: Limits) -> Generator[float, No
             break
     yield _LEAF_SECONDS
     if status == REFUTED:
-        return Decision(core=literals[program.multipliers[: len(literals)] > 0])
+        return Decision(core=program.core())
     position = np.clip(np.nan_to_num(program.values[: len(system.top)]) / 2 + 0.5, 0, 1)
     rows, bounds = system.inequalities(literals)
     if system.grid:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnverify.model.rationals import Array
-from bnnverify.solvers.jit import helper, kernel
+from bnnverify.solvers.jit import kernel
+from bnnverify.solvers.kernel.simd import lean
 from bnnverify.solvers.real.boxes import Boxes, excluded, focus, halve, widest
 from bnnverify.solvers.real.gates import OPEN, Gates, assign, retract
 from bnnverify.solvers.real.simplex import REFUTED, Program, effort, load, solve
@@ -48,11 +49,6 @@ class Tree(NamedTuple):
     program: Program
     path: Path
     work: Array
-
-    @staticmethod
-    def fits(count: int, width: int, memory: int) -> bool:
-        """Whether the simplex table of so many halfspaces and variables takes at most half the memory."""
-        return 16 * count * width <= memory
 
     @classmethod
     def of(cls, planes: Planes, top: Array, grid: bool, gates: Gates, probing: bool) -> "Tree":
@@ -107,14 +103,14 @@ def advance(tree: Tree) -> int:
     return PAUSED
 
 
-@helper
+@lean
 def restart(tree: Tree) -> None:
     """Go back to before the root."""
     retract(tree.gates, tree.path.marks[0])
     tree.path.counters[_DEPTH], tree.path.counters[_DEAD], tree.path.counters[_CUTS] = 0, _ALIVE, 0
 
 
-@helper
+@lean
 def _backtrack(path: Path, gates: Gates) -> bool:
     """Move to the next untried choice at or above the dead level. False if there is none."""
     level = path.counters[_DEAD]
@@ -130,7 +126,7 @@ def _backtrack(path: Path, gates: Gates) -> bool:
     return True
 
 
-@helper
+@lean
 def _enter(tree: Tree) -> int:
     """Apply the current level's choice, and set the halfspaces that follow from it. Returns the work done."""
     planes, gates, boxes, surrogate, _, path, _ = tree
@@ -171,7 +167,7 @@ def _enter(tree: Tree) -> int:
     return work
 
 
-@helper
+@lean
 def _check(tree: Tree) -> int:
     """Try to refute the node's literals by a linear program. Returns the work done.
 
@@ -199,7 +195,7 @@ def _check(tree: Tree) -> int:
     return effort(program)
 
 
-@helper
+@lean
 def _branch(tree: Tree) -> None:
     """Open the next level: halve the box while that decides halfspaces, and after that choose a literal."""
     boxes, path = tree.boxes, tree.path
@@ -215,7 +211,7 @@ def _branch(tree: Tree) -> None:
     path.counters[_CUTS] += variable >= 0
 
 
-@helper
+@lean
 def _hardest(tree: Tree) -> int:
     """An open halfspace that matters and is hard to flip, since flipping it then settles many others."""
     gates, strain, level = tree.gates, tree.surrogate.strain, tree.path.counters[_DEPTH]

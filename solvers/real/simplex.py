@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnverify.model.rationals import Array
-from bnnverify.solvers.jit import helper, kernel
+from bnnverify.solvers.jit import kernel
+from bnnverify.solvers.kernel.simd import lean
 from bnnverify.solvers.real.system import Planes
 
 RUNNING, FEASIBLE, REFUTED, UNSURE = range(4)
 _TOLERANCE = 1e-11  # A smaller violation is left to exact arithmetic.
 _SMALLEST_PIVOT = 1e-12
-_ROWS, _PIVOTS = range(2)
+_ROWS, _PIVOTS, _STUCK = range(3)
 
 
 class Program(NamedTuple):
@@ -38,6 +39,11 @@ class Program(NamedTuple):
     ratios: Array
     combined: Array
 
+    @staticmethod
+    def fits(rows: int, width: int, memory: int) -> bool:
+        """Whether a table of this size takes at most half the memory."""
+        return 16 * rows * width <= memory
+
     @classmethod
     def allocate(cls, rows: int, width: int) -> "Program":
         def indices(size: int) -> Array:
@@ -45,7 +51,7 @@ class Program(NamedTuple):
 
         return cls(
             indices(rows),
-            indices(2),
+            indices(3),
             np.empty((rows, width)),
             indices(rows),
             indices(width),
@@ -57,6 +63,17 @@ class Program(NamedTuple):
             np.zeros(width),
             np.zeros(width),
         )
+
+    def core(self) -> Array:
+        """After `REFUTED`: the literals of the certificate, in the order in which they were posed."""
+        count = self.counts[_ROWS]
+        return self.literals[:count][self.multipliers[:count] > 0]
+
+    def skip(self) -> None:
+        """After `REFUTED`: drop the bound that could not be met, so that `solve` goes on to other conflicts."""
+        row = self.counts[_STUCK]
+        self.table[row] = 0
+        self.values[self.basic[row]] = self.lower[self.basic[row]]
 
 
 @kernel
@@ -98,6 +115,7 @@ def solve(program: Program, planes: Planes, work: int) -> int:
             return FEASIBLE
         column = _long_step(program, row, gap)
         if column < 0:
+            program.counts[_STUCK] = row
             return REFUTED if _refutes(program, planes, row, gap) else UNSURE
         program.counts[_PIVOTS] += 1
         if program.counts[_PIVOTS] > 50 + 20 * count:
@@ -107,13 +125,13 @@ def solve(program: Program, planes: Planes, work: int) -> int:
     return RUNNING
 
 
-@helper
+@lean
 def effort(program: Program) -> int:
     """How many entries of the table have been visited since `load`."""
     return (program.counts[_PIVOTS] + 2) * (program.counts[_ROWS] + 8) * len(program.costs)
 
 
-@helper
+@lean
 def _most_violated(program: Program) -> tuple[int, float]:
     """The row whose variable is furthest out of bounds, or -1, and what must be added to that variable."""
     worst, gap = -1, _TOLERANCE
@@ -127,7 +145,7 @@ def _most_violated(program: Program) -> tuple[int, float]:
     return worst, gap
 
 
-@helper
+@lean
 def _long_step(program: Program, row: int, gap: float) -> int:
     """The column to enter, or -1 if all together cannot close the gap. Cheaper columns go to their other bound.
 
@@ -167,19 +185,19 @@ def _long_step(program: Program, row: int, gap: float) -> int:
     return entering
 
 
-@helper
+@lean
 def _capacity(program: Program, row: int, column: int) -> float:
     return 2 * abs(program.table[row, column]) if program.nonbasic[column] < len(program.costs) else np.inf
 
 
-@helper
+@lean
 def _move(program: Program, column: int, step: float) -> None:
     program.values[program.nonbasic[column]] += step
     for row in range(program.counts[_ROWS]):
         program.values[program.basic[row]] += step * program.table[row, column]
 
 
-@helper
+@lean
 def _pivot(program: Program, row: int, column: int, to_lower: bool) -> None:
     table, leaving = program.table, program.basic[row]
     bound, factor = program.lower[leaving] if to_lower else 1.0, 1 / table[row, column]
@@ -199,7 +217,7 @@ def _pivot(program: Program, row: int, column: int, to_lower: bool) -> None:
                 target[index] += weight * solved[index]
 
 
-@helper
+@lean
 def _refutes(program: Program, planes: Planes, row: int, gap: float) -> bool:
     """Farkas: for any λ ≥ 0, the literals imply `(Σ λ·a)·u ≥ Σ λ·demand`, whose left is at most `‖Σ λ·a‖₁`.
 

@@ -7,7 +7,8 @@ import numpy as np
 from bnnverify.encoders.variables import Allowance
 from bnnverify.model.rationals import Array, Rationals
 from bnnverify.model.rows import Rows, offsets, spans
-from bnnverify.solvers.jit import helper, kernel
+from bnnverify.solvers.jit import kernel
+from bnnverify.solvers.kernel.simd import lean
 from bnnverify.solvers.real.gates import Gates
 from bnnverify.solvers.real.search import EXHAUSTED, Tree, advance, restart
 from bnnverify.solvers.real.system import IMPOSSIBLE, Planes, System
@@ -104,7 +105,7 @@ def advance_supports(tree: Tree, supports: Supports) -> int:
         _pose(tree, supports)
 
 
-@helper
+@lean
 def _choose_next(chosen: Array, count: int) -> bool:
     """Step to the next ascending choice from `0..count - 1`, if there is one."""
     index = len(chosen) - 1

@@ -12,11 +12,11 @@ import numpy as np
 
 from bnnverify.model.rationals import Array
 from bnnverify.model.rows import Rows
-from bnnverify.solvers.jit import helper
+from bnnverify.solvers.kernel.simd import lean
 from bnnverify.solvers.real.system import Planes
 
 # The error bounds below hold for any order of summation, so LLVM may choose one that vectorises.
-_reordered = numba.njit(fastmath={"reassoc", "contract"}, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_reordered = numba.njit(fastmath={"reassoc", "contract"}, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
 _ROUNDOFF = 2.0**-24
 _MAX_ENTRIES = 1 << 22  # Also keeps every 1-norm below 1.01, which the error bounds assume.
 _MAX_ROWS = 1 << 11
@@ -69,13 +69,13 @@ def _reach(first: Array, p: np.float32, second: Array, q: np.float32) -> float:
     return float(total)
 
 
-@helper
+@lean
 def square(surrogate: Surrogate, level: int) -> float:
     """The squared length of a level's vector, which `probe` needs."""
     return _dot(surrogate.vectors[level], surrogate.vectors[level])
 
 
-@helper
+@lean
 def _share(bound: float, length: float, demand: float, row_length: float, overlap: float) -> float:
     """The weight of a literal in the mean, from the multipliers of the shortest u that meets both."""
     old, new = bound * row_length - demand * overlap, demand * length - bound * overlap
@@ -86,7 +86,7 @@ def _share(bound: float, length: float, demand: float, row_length: float, overla
     return new / (new + max(old, 0.0))
 
 
-@helper
+@lean
 def absorb(surrogate: Surrogate, planes: Planes, level: int, literal: int) -> bool:
     """Make a level's inequality from the one before and a literal. False if that adds nothing.
 
@@ -104,7 +104,7 @@ def absorb(surrogate: Surrogate, planes: Planes, level: int, literal: int) -> bo
     return share > 0
 
 
-@helper
+@lean
 def probe(surrogate: Surrogate, planes: Planes, level: int, length: float, halfspace: int) -> int:
     """A literal of the halfspace that cannot hold at this level, or -1. Also sets its strain.
 

@@ -1,0 +1,89 @@
+"""Bounds from truth tables, refined by the conflicts among halfspaces.
+
+The tables first take the halfspaces to be independent. Where that leaves the goal within reach, the best choice
+of signs is put to a linear program, and each conflict in it becomes one more table, which forbids that pattern.
+"""
+
+from collections.abc import Generator
+
+import numpy as np
+
+from bnnverify.encoders.circuit import Circuit
+from bnnverify.model.rationals import Array, Rationals
+from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.real.leaves import Leaf, Outcome, realize
+from bnnverify.solvers.real.search import SLICE, SLICE_SECONDS
+from bnnverify.solvers.real.simplex import REFUTED, RUNNING, Program, load, solve
+from bnnverify.solvers.real.system import Planes, System
+from bnnverify.solvers.tighten.buckets import maximize
+from bnnverify.solvers.tighten.tables import WIDEST, Factor, margins
+
+_FORBIDDEN = -(1 << 36)  # Outweighs any margin, and 2²⁶ of them still fit in int64.
+_COLUMN_SECONDS = 2e-8
+
+
+def refine(system: System, circuit: Circuit, limits: Limits) -> Outcome:
+    """Gives up where tables do not apply, or once they are too coarse to learn from."""
+    found = yield from margins(circuit)
+    if found is None:
+        return False
+    factors, constants = found
+    bounds = constants + (yield from maximize(factors, len(constants))).bounds
+    if bounds.max() < 0:
+        return True
+    if not Program.fits(2 * circuit.inputs, len(system.top), limits.memory):
+        return False
+    planes, program = system.planes, Program.allocate(circuit.inputs, len(system.top))
+    at_center = (planes.demands[::2] <= 0).astype(np.int64)
+    conflicts: dict[tuple[int, ...], Factor] = {}
+    for column in sorted(np.flatnonzero(bounds >= 0).tolist(), key=lambda column: -bounds[column]):
+        own = [Factor(scope, table[..., column, None]) for scope, table in factors]
+        while (best := (yield from maximize([*own, *conflicts.values()], 1))).bounds[0] + constants[column] >= 0:
+            signs = best.assignment(0, at_center)
+            literals = 2 * np.arange(circuit.inputs) + 1 - signs
+            cores = yield from _cores(planes, program, literals)
+            if not cores and circuit.evaluate(signs)[-1]:
+                values, core = yield from realize(Leaf(system, literals), program, limits)
+                if isinstance(values, Rationals):
+                    return values
+                cores = [] if core is None else [np.sort(core)]
+            if not sum(_forbid(conflicts, core) for core in cores if len(core) <= WIDEST):
+                return False
+    return True
+
+
+def _forbid(conflicts: dict[tuple[int, ...], Factor], core: Array) -> bool:
+    """Enter literals that cannot hold together into the table over their halfspaces. False if that is no news."""
+    scope, pattern = tuple((core >> 1).tolist()), tuple((1 - core % 2).tolist())
+    table = conflicts.setdefault(scope, Factor(scope, np.zeros((*(2,) * len(scope), 1), dtype=np.int64))).table
+    new = not table[pattern].any()
+    table[pattern] = _FORBIDDEN
+    return new
+
+
+def _cores(planes: Planes, program: Program, literals: Array) -> Generator[float, None, list[Array]]:
+    """Many small sets of the literals, none of which can hold together."""
+    cores = []
+    program.literals[:] = literals
+    load(program, planes, len(literals), 0.0)
+    while (status := solve(program, planes, SLICE)) in (RUNNING, REFUTED):
+        yield SLICE_SECONDS / 8
+        if status == REFUTED:
+            cores.append(program.core())
+            program.skip()
+    for index, core in enumerate(cores):
+        cores[index] = _shrunk(planes, program, core) if len(core) <= 4 * WIDEST else core
+        yield _COLUMN_SECONDS * len(program.costs) * len(core) ** 2
+    return cores
+
+
+def _shrunk(planes: Planes, program: Program, core: Array) -> Array:
+    """The conflict without the literals that it can spare, of which the least demanding are tried first."""
+    for literal in core[np.argsort(planes.demands[core])]:
+        rest = core[core != literal]
+        if 0 < len(rest) < len(core):
+            program.literals[: len(rest)] = rest
+            load(program, planes, len(rest), 0.0)
+            if solve(program, planes, SLICE) == REFUTED:
+                core = program.core()
+    return core
