@@ -1,5 +1,6 @@
 """How kernels are compiled: once, cached on disk, without the GIL, and with a word to the user."""
 
+import fcntl
 import hashlib
 import logging
 import re
@@ -45,6 +46,12 @@ class _Cache(caching.FunctionCache):
 
     def _index_key(self, sig: Any, codegen: Any) -> tuple:
         return (*super()._index_key(sig, codegen), _sources(self._py_func.__module__))
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        """Two processes that save at once could pick one file name, and leave a key naming the other's code."""
+        with Path(__file__).open("rb") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            super().save_overload(sig, data)
 
 
 class _StopClock(event.Listener):

@@ -49,10 +49,14 @@ def _root(
 
 def _application(first_word: str | None) -> typer.Typer:
     """Only the command that is called gets imported and built."""
-    application = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+    application = typer.Typer(
+        add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
     application.callback(invoke_without_command=True)(_root)
     for name in [first_word] if first_word in COMMANDS else [] if first_word in ("--name", "--version") else COMMANDS:
-        application.command(name)(getattr(import_module(f"bnnverify.app.cli.{COMMANDS[name]}"), name))
+        command = getattr(import_module(f"bnnverify.app.cli.{COMMANDS[name]}"), name)
+        # The argument of `supports` looks like an option.
+        application.command(name, context_settings={"ignore_unknown_options": name == "supports"})(command)
     return application
 
 

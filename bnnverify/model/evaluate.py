@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnverify.model.linear import Sparse, per_neuron
-from bnnverify.model.network import Layer, Network, per_network
+from bnnverify.model.network import Layer, Network, Output, per_network
 from bnnverify.model.rationals import FLOAT_EXACT, Array, Rationals, multiply
 
 EPSILON = 2.0**-52  # Twice the unit roundoff, which absorbs all second-order terms.
@@ -122,6 +122,18 @@ class Outcome(NamedTuple):
         scores = self.scores()
         top = max(scores)
         return [index for index, score in enumerate(scores) if score == top]
+
+    def outputs(self, output: Output) -> list[float]:
+        """What the network's file gives, in float64: the scores, or its last operator applied to them."""
+        scores = np.nan_to_num(self.values.floats[self.point])
+        logs = scores - np.logaddexp.reduce(scores)
+        return {
+            "scores": scores,
+            "log_softmax": logs,
+            "softmax": np.exp(logs),
+            "sigmoid": (1 + np.tanh(scores / 2)) / 2,
+            "argmax": np.array([self.label], dtype=float),
+        }[output].tolist()
 
     @property
     def label(self) -> int:
