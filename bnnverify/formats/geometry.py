@@ -6,7 +6,7 @@ from bnnverify.model.errors import LimitError
 from bnnverify.model.network import MAX_WIDTH
 from bnnverify.model.sliding import Sliding
 
-MAX_TAPS = 1 << 28
+MAX_TAPS = 1 << 26
 
 
 def bounded(sliding: Sliding) -> Sliding:

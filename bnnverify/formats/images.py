@@ -1,6 +1,5 @@
 """Images and data sets. The kind of a file is told by its content."""
 
-import base64
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -11,7 +10,7 @@ import numpy as np
 
 from bnnverify.formats.arrays import is_array, parse_array
 from bnnverify.formats.files import MAX_UNPACKED, ZIP, Archive, check_unpacked, decompress, located, read_bytes
-from bnnverify.formats.json_values import looks_like_json, numbers_or_fractions, parse_json
+from bnnverify.formats.json_values import file_from_json, looks_like_json, numbers_or_fractions, parse_json
 from bnnverify.formats.labels import as_labels, parse_labels
 from bnnverify.formats.pictures import is_picture, parse_picture
 from bnnverify.model.errors import InputError, UnsupportedError
@@ -73,13 +72,7 @@ def _list_item(index: int, item: Any) -> Images:
 
 
 def _from_base64(value: dict[str, Any]) -> Images:
-    if list(value) != ["base64"] or not isinstance(value["base64"], str):
-        raise InputError('an image object has one field, "base64", which holds a file as text')
-    try:
-        data = base64.b64decode("".join(value["base64"].split()), validate=True)
-    except ValueError as error:
-        raise InputError(f"base64: {error}") from None
-    data = decompress(data)
+    data = decompress(file_from_json(value))
     return Images(numbers_or_fractions(parse_json(data))) if looks_like_json(data) else _parse_binary(data)
 
 

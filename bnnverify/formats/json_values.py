@@ -1,5 +1,6 @@
 """JSON text, and nested lists of numbers, read strictly."""
 
+import base64
 import json
 import math
 import re
@@ -45,6 +46,16 @@ def parse_json(data: bytes) -> Any:
         raise LimitError("the JSON is nested too deeply") from None
     except ValueError as error:
         raise InputError(f"the JSON is malformed or truncated: {error!s:.200}") from None
+
+
+def file_from_json(value: dict[str, Any]) -> bytes:
+    """The content of `{"base64": …}`. Line breaks in the text are ignored."""
+    if list(value) != ["base64"] or not isinstance(value["base64"], str):
+        raise InputError('a file object has one field, "base64", which holds the file as text')
+    try:
+        return base64.b64decode("".join(value["base64"].split()), validate=True)
+    except ValueError as error:
+        raise InputError(f"base64: {error}") from None
 
 
 def _entry(at: int, shape: list[int]) -> str:

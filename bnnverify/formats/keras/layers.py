@@ -11,7 +11,7 @@ from bnnverify.formats.tracing import windows
 from bnnverify.formats.tracing.layers import matmul
 from bnnverify.formats.tracing.outputs import Head, ranked
 from bnnverify.formats.tracing.signal import Signal
-from bnnverify.model.errors import InputError, UnsupportedError
+from bnnverify.model.errors import InputError
 from bnnverify.model.rationals import Array
 
 

@@ -36,7 +36,7 @@ def _ternary(value: Value, config: Config) -> Value:
     threshold = ops.constant(config.get("threshold_value", 0.05))
     if config.get("ternary_weight_networks"):
         threshold = ops.constant(0.7 * np.abs(_weights(value)).mean(dtype=np.float64))
-    above, below = (ops.sign(ops.combine(np.add, value, shift)) for shift in (threshold, -threshold))
+    above, below = (ops.sign(ops.combine(np.add, value, shift)) for shift in (threshold, ops.constant(-threshold)))
     return ops.sign(ops.combine(np.add, above, below))
 
 

@@ -2,7 +2,8 @@
 
 import io
 import re
-from collections import Counter
+from collections import defaultdict
+from functools import cached_property
 from typing import Any
 
 import h5py
@@ -16,6 +17,7 @@ from bnnverify.model.rationals import Array
 
 _FILTERS = {h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_FLETCHER32}  # Others load plug-ins.
 _CONTAINERS = ("layers", "_layer_checkpoint_dependencies")
+_LAYER_PATH = re.compile(rf"(?:{'|'.join(_CONTAINERS)})[/\\](\w+?)(?:_([0-9]{{1,9}}))?")
 
 
 class Store:
@@ -23,7 +25,6 @@ class Store:
 
     def __init__(self, data: bytes) -> None:
         self._zipped = data.startswith(ZIP)
-        self._seen: Counter[str] = Counter()
         self._unpacked = 0
         if self._zipped:
             archive = Archive(data)
@@ -53,15 +54,23 @@ class Store:
         return [_member(group, _as_bytes(path).decode()) for path in paths]
 
     def _numbered(self, kind: str) -> list[Any]:
-        """A .keras file names a layer by its class in snake case, and counts repeats. Windows joins with a backslash."""
+        """A .keras file names a layer by its class in snake case and a number, which rises but may skip."""
         name = re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", kind).lower()
-        repeats = self._seen[name]
-        self._seen[name] += 1
-        name += f"_{repeats}" if repeats else ""
-        for path in (f"{container}{joint}{name}/vars" for container in _CONTAINERS for joint in "/\\"):
-            if (group := _member(self._file, path)) is not None:
-                return [_member(group, str(index)) for index in range(len(group))]
-        return []
+        if not (paths := self._layer_paths[name]):
+            return []
+        group = _member(self._file, f"{paths.pop()[1]}/vars")
+        return [_member(group, str(index)) for index in range(len(group))]
+
+    @cached_property
+    def _layer_paths(self) -> defaultdict[str, list[tuple[int, str]]]:
+        """The number and the path of each layer of a class, the last one first."""
+        paths = list(self._file)  # Where Windows wrote the file, a backslash joins the container and the layer.
+        for container in _CONTAINERS:
+            paths += [f"{container}/{name}" for name in _member(self._file, container) or ()]
+        found = defaultdict(list)
+        for match in filter(None, map(_LAYER_PATH.fullmatch, paths)):
+            found[match[1]].append((int(match[2] or 0), match[0]))
+        return defaultdict(list, {name: sorted(entries, reverse=True) for name, entries in found.items()})
 
     def _values(self, dataset: Any) -> Array:
         if not isinstance(dataset, h5py.Dataset):

@@ -64,9 +64,8 @@ def add(node: Node) -> Result:
 
 def subtract(node: Node) -> Result:
     left, right = node.value(0), node.value(1)
-    if isinstance(left, Signal) and isinstance(right, Signal) and ops.is_ramp(right) and not ops.is_ramp(left):
-        if left.source is right.source and np.array_equal(left.index, right.index):
-            return Surplus(left, right)
+    if isinstance(left, Signal) and isinstance(right, Signal) and left.mirrors(right):
+        return Surplus(left, right) if ops.is_ramp(right) and not ops.is_ramp(left) else ops.subtract(left, right)
     return ops.subtract(left, right)
 
 
@@ -136,7 +135,7 @@ def cast_like(node: Node) -> Result:
 
 
 def batch_norm(node: Node) -> Result:
-    if node.get("training_mode") or not node.get("spatial", 1):
+    if node.get("training_mode") or node.outputs > 1 or not node.get("spatial", 1):
         raise UnsupportedError("it is in training mode or not spatial; export the network in evaluation mode")
     value = node.value()
     gamma, beta, average, variance = (ops.along(node.floats(position), 1, value.ndim) for position in range(1, 5))

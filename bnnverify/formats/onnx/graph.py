@@ -77,12 +77,13 @@ def _run(graph: Any, opset: int, values: dict[str, Result]) -> dict[str, Result]
         with tracing(place):
             operator = DOMAINS.get(message.domain, {}).get(message.op_type)
             if operator is None:
-                raise UnsupportedError("this operator is not supported: it is no part of a binarized network")
+                domain = f" of the domain {message.domain!r:.60}" if message.domain else ""
+                raise UnsupportedError(f"this operator{domain} is not supported, and nothing is approximated")
             if missing := [name for name in message.input if name and name not in values]:
                 raise InputError(f"its input {missing[0]!r:.100} is no supported result of an earlier node")
             inputs = [values[name] if name else None for name in message.input]
             attributes = {entry.name: attribute(entry) for entry in message.attribute}
-            result = operator(Node(place, opset, inputs, attributes))
+            result = operator(Node(place, opset, inputs, attributes, sum(map(bool, message.output))))
             budget.charge(result, inputs)
         values |= dict.fromkeys(message.output[1:] if message.op_type == "TopK" else message.output[:1], result)
     return values

@@ -36,6 +36,7 @@ class Node:
     opset: int
     inputs: list[Result | None]
     attributes: dict[str, Any]
+    outputs: int = 1
 
     def given(self, position: int) -> bool:
         return position < len(self.inputs) and self.inputs[position] is not None

@@ -41,7 +41,7 @@ def _gemm(node: Node) -> Result:
     result = ops.combine(np.multiply, _product(node, left, right), ops.constant(node.get("alpha", 1)))
     if not node.given(2):
         return result
-    return ops.combine(np.add, result, node.floats(2) * ops.constant(node.get("beta", 1)))
+    return ops.combine(np.add, result, ops.constant(node.floats(2) * ops.constant(node.get("beta", 1))))
 
 
 def _window(node: Node, size: list[int]) -> windows.Window:

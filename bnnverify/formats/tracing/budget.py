@@ -6,7 +6,6 @@ from contextlib import contextmanager
 import numpy as np
 
 from bnnverify.formats.files import located
-from bnnverify.formats.tracing.curves import Steps
 from bnnverify.formats.tracing.signal import Signal
 from bnnverify.model.errors import InputError, LimitError
 
@@ -37,9 +36,7 @@ class Budget:
             self._spent += result.size
         elif isinstance(result, Signal):
             # Following an element takes several arrays and sorts, so it counts for more than a constant.
-            self._spent += 4 * result.index.size + (
-                result.curves.values.size if isinstance(result.curves, Steps) else 0
-            )
+            self._spent += 8 * (result.index.size + result.curves.size)
             if result.source.sums and all(getattr(given, "source", None) is not result.source for given in inputs):
                 self._spent += result.source.sums.linear.weights.size
         if self._spent > MAX_TRACED:

@@ -64,6 +64,10 @@ class Steps:
     def __len__(self) -> int:
         return len(self.values)
 
+    @property
+    def size(self) -> int:
+        return self.values.size
+
     def take(self, rows: Array) -> "Steps":
         check_cuts(len(rows) * self.cuts.shape[1])
         fold = None if self.fold is None else self.fold[rows]
@@ -161,6 +165,10 @@ class Ramp:
     def __len__(self) -> int:
         return len(self.line.scale)
 
+    @property
+    def size(self) -> int:
+        return len(self) * len(self.chain)
+
     def take(self, rows: Array) -> "Ramp":
         chain = tuple((operation, column[rows] if column.size > 1 else column) for operation, column in self.chain)
         return replace(self, chain=chain, line=Line(*(column[rows] for column in self.line)))
@@ -194,7 +202,7 @@ class Ramp:
 
         Rounding keeps order, so float32 operators with constants are monotone and bisection is exact.
         """
-        check_cuts(len(self) * count)
+        check_cuts(len(self) * count * (1 + len(self.chain) // 8))
         last = self.keys.last
         same = np.full((len(self), count), -last)
         first = test(self.at(same))
@@ -247,10 +255,9 @@ class Ramp:
         low, high = float(ends.min()), float(ends.max())
         if self.keys.kind == "whole" and high - low > 2:
             raise self.not_binary()
-        if not (high - low) * len(self) <= min(MAX_CUTS, 1 << 16) or max(-low, high) > 1 << 22:
-            reach = max(1, min(ROUNDING_REACH, MAX_CUTS // (4 * len(self))))
-            if low < -reach or high > reach:
-                return self._within(reach, rounding)
+        reach = max(1, min(ROUNDING_REACH, MAX_CUTS // (4 * len(self))))
+        if self.keys.kind == "input" and not (high - low) * len(self) <= 1 << 16 and max(-low, high) > reach:
+            return self._within(reach, rounding)
         levels = np.arange(low + 1, max(high, low + 1) + 1)
         return self._steps(self._flips(lambda x: rounding(x) >= levels, len(levels)), rounding)
 

@@ -7,6 +7,7 @@ import numpy as np
 from bnnverify.formats.tracing.curves import Function, Ramp, Steps, check_cuts
 from bnnverify.formats.tracing.signal import Signal, Value, check_size
 from bnnverify.model.errors import InputError, UnsupportedError
+from bnnverify.model.inputs import Quantizer
 from bnnverify.model.rationals import Array
 
 
@@ -34,7 +35,7 @@ def pointwise(function: Function, *operands: Value) -> Value:
         check_size(np.broadcast_shapes(*(operand.shape for operand in operands)))
         return np.asarray(function(*operands))
     first = signals[0]
-    if any(other.source is not first.source or not np.array_equal(other.index, first.index) for other in signals):
+    if not all(map(first.mirrors, signals)):
         raise UnsupportedError("it joins two branches, but only a chain of layers is supported")
     if any(map(is_ramp, signals)):
         raise UnsupportedError("on these values it is neither affine nor part of a sign")
@@ -125,18 +126,20 @@ def round_with(rounding: Function, value: Value) -> Value:
 
 def count_reached(value: Value, thresholds: Array, channels: Array) -> Value:
     """How many thresholds are at most the value. `channels` gives each element's row of `thresholds`."""
+    check_cuts(thresholds.size)
     ordered = np.sort(thresholds)
     if not np.isfinite(ordered).all():
         raise UnsupportedError("a threshold is not finite")
+    tables = Quantizer(ordered, np.zeros((len(ordered), ordered.shape[1] + 1)), channels.ravel())
 
     def count(values: Array, rows: Array) -> Array:
-        check_cuts(np.broadcast(values, rows).size * ordered.shape[1] // 256)
-        return constant(sum(values >= column[rows] for column in ordered.T))
+        return constant(tables.count(*np.broadcast_arrays(rows, values)))
 
     if not (isinstance(value, Signal) and is_ramp(value)):
         return pointwise(count, value, channels)
     signal, (rows,) = value.refined(channels)
     assert isinstance(signal.curves, Ramp)
+    check_cuts(len(rows) * ordered.shape[1])
     fill = None if signal.fill is None else count(signal.fill, channels)
     return replace(signal, curves=signal.curves.split(ordered[rows[:, 0]], lambda x: count(x, rows)), fill=fill)
 
@@ -150,10 +153,10 @@ def batch_norm(value: Value, gamma: Array, beta: Array, mean: Array, variance: A
     factor = gamma * (1 / np.sqrt(variance + constant(epsilon)))
     if not np.isfinite(factor).all():
         raise InputError("its variance plus epsilon must be positive, and its scale finite")
-    result = combine(np.add, combine(np.multiply, value, factor), beta - mean * factor)
+    result = combine(np.add, combine(np.multiply, value, constant(factor)), constant(beta - mean * factor))
     if not (isinstance(value, Signal) and isinstance(result, Signal) and is_ramp(value)):
         return result
-    exact_factor = gamma / np.sqrt(variance.astype(np.float64) + float(constant(epsilon)))
+    exact_factor = np.asarray(gamma / np.sqrt(variance.astype(np.float64) + float(constant(epsilon))))
     result, (rows, mean, exact_factor, beta) = result.refined(value.kinds, mean, exact_factor, beta)
     assert isinstance(value.curves, Ramp) and isinstance(result.curves, Ramp)
     line = value.curves.take(rows[:, 0]).line.plus(-mean).scaled(np.multiply, exact_factor).plus(beta)

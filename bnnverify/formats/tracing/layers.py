@@ -8,7 +8,7 @@ import numpy as np
 from bnnverify.formats.geometry import bounded
 from bnnverify.formats.tracing.closing import Features, close, is_whole
 from bnnverify.formats.tracing.curves import REAL_KEYS, Keys
-from bnnverify.formats.tracing.signal import PADDING, Signal, Sums, check_size, mixes_samples
+from bnnverify.formats.tracing.signal import MAX_SIGNAL, MAX_UNROLLED, PADDING, Signal, Sums, check_size, mixes_samples
 from bnnverify.model.errors import InputError, LimitError, UnsupportedError
 from bnnverify.model.linear import Conv, Dense, Linear, Sparse, per_neuron
 from bnnverify.model.network import MAX_LAYERS
@@ -33,7 +33,7 @@ def matmul(signal: Signal, weights: Array, place: str) -> Signal:
     if copies == 1:
         sums = _dense_sums(dense, features)
     else:
-        check_size((copies, *weights.shape))
+        check_size((copies, *weights.shape), MAX_UNROLLED)
         rows = dense.rows(np.tile(np.arange(dense.outputs), copies))
         sums = _sparse_sums(rows._replace(columns=rows.columns + rows.owners // dense.outputs * dense.inputs), features)
     return _opened(signal, features, sums, keys, (*signal.index.shape[:-1], dense.outputs), place)
@@ -42,7 +42,8 @@ def matmul(signal: Signal, weights: Array, place: str) -> Signal:
 def convolve(signal: Signal, weights: Array, sliding: Sliding, place: str, fill: float = 0) -> Signal:
     """Convolve a signal [1, channels, height, width], padded with `fill`, with [filters, depth, rows, columns]."""
     top, left, bottom, right = bounded(sliding).padding
-    check_size((len(weights), sliding.places))
+    check_size((len(weights), sliding.places), MAX_SIGNAL)
+    check_size((sliding.shape[0], *sliding.padded), MAX_SIGNAL)
     features = close(signal)
     index, gain, offset = (
         np.pad(part[0], ((0, 0), (top, bottom), (left, right)), constant_values=value)
@@ -54,7 +55,7 @@ def convolve(signal: Signal, weights: Array, sliding: Sliding, place: str, fill:
     conv = Conv(weights.astype(np.float64), replace(sliding, shape=index.shape, padding=(0, 0, 0, 0)))
     sums = _conv_sums(conv, features)
     if sums is None:
-        check_size((conv.outputs, weights[0].size))
+        check_size((conv.outputs, weights[0].size), MAX_UNROLLED)
         sums = _sparse_sums(conv.rows(np.arange(conv.outputs)), features)
     return _opened(signal, features, sums, keys, (1, *conv.output_shape), place)
 

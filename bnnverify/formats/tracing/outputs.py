@@ -7,7 +7,7 @@ import numpy as np
 
 from bnnverify.formats.tracing.closing import affine_layer, check_straight, close
 from bnnverify.formats.tracing.curves import Ramp
-from bnnverify.formats.tracing.signal import Signal, Source, Sums, check_size
+from bnnverify.formats.tracing.signal import MAX_UNROLLED, Signal, Source, Sums, check_size
 from bnnverify.model.errors import UnsupportedError
 from bnnverify.model.linear import Conv, Sparse
 from bnnverify.model.network import Layer, Network, Output
@@ -54,7 +54,7 @@ def _score_layer(signal: Signal, sums: Sums, ramp: Ramp) -> Layer:
         raise UnsupportedError("the scores are pooled or padded, but only signs can be")
     index, linear = signal.index.ravel(), sums.linear
     if not np.array_equal(index, np.arange(linear.outputs)):
-        check_size((len(index), int(linear.filters.lengths.max())))
+        check_size((len(index), int(linear.filters.lengths.max())), MAX_UNROLLED)
         rows = linear.rows(index)
         offset = sums.offset[index] + sums.unit[index] * rows.dot(np.r_[np.zeros(linear.inputs), linear.constants])
         sums = Sums(Sparse(rows.keep(rows.columns < linear.inputs), linear.inputs), sums.unit[index], offset)

@@ -11,11 +11,13 @@ from bnnverify.formats.tracing.curves import INPUT_KEYS, Curves, Keys, Ramp
 from bnnverify.model.errors import InputError, LimitError, UnsupportedError
 from bnnverify.model.inputs import Normalizer, Quantizer
 from bnnverify.model.linear import Linear
-from bnnverify.model.network import MAX_WIDTH, Layer
+from bnnverify.model.network import Layer
 from bnnverify.model.pool import Pool
 from bnnverify.model.rationals import Array
 
-MAX_TENSOR = 1 << 26
+MAX_TENSOR = 1 << 26  # Values in a constant.
+MAX_SIGNAL = 1 << 22  # Values in a signal.
+MAX_UNROLLED = 1 << 24  # Weights in a layer that has to be written out as a sparse one.
 PADDING = -1
 
 
@@ -61,6 +63,7 @@ class Signal:
     @classmethod
     def of(cls, source: Source, keys: Keys, shape: tuple[int, ...], batch: int) -> "Signal":
         """The source itself, in row-major order."""
+        check_size(shape, MAX_SIGNAL)
         index = np.arange(source.size).reshape(shape)
         return cls(source, index, np.zeros(shape, dtype=np.int64), Ramp.identity(keys), batch=batch)
 
@@ -69,8 +72,6 @@ class Signal:
         """The network's input."""
         if min(shape) < 1:
             raise InputError(f"the input has no values: its shape is {list(shape)}")
-        if math.prod(shape) > MAX_WIDTH:
-            raise LimitError(f"the input has more values than the limit of {MAX_WIDTH}")
         return cls.of(Source(math.prod(shape)), INPUT_KEYS, shape, batch)
 
     @property
@@ -82,18 +83,24 @@ class Signal:
     def ndim(self) -> int:
         return self.index.ndim
 
+    def mirrors(self, other: "Signal") -> bool:
+        """Whether both are functions of the same values, element by element."""
+        return self.source is other.source and np.array_equal(self.index, other.index)
+
     def rearranged(self, move: Callable[[Array], Array]) -> "Signal":
         """The result of an operator that only moves, drops or repeats elements."""
         if self.batch > 1:
             move = self._per_sample(move)
+        index = np.asarray(move(self.index))
+        check_size(index.shape, MAX_SIGNAL)
         fill = None if self.fill is None else move(self.fill)
-        return replace(self, index=np.asarray(move(self.index)), kinds=np.asarray(move(self.kinds)), fill=fill)
+        return replace(self, index=index, kinds=np.asarray(move(self.kinds)), fill=fill)
 
     def _per_sample(self, move: Callable[[Array], Array]) -> Callable[[Array], Array]:
-        check_size(self.shape)
+        check_size(self.shape, MAX_UNROLLED)
         size = self.index.size
         moved = move(np.arange(self.batch * size).reshape(self.shape))
-        if moved.shape[:1] != (self.batch,) or not (moved.T == moved[:1].T + np.arange(self.batch) * size).all():
+        if moved.shape[:1] != (self.batch,) or not (moved[:1].T + np.arange(self.batch) * size == moved.T).all():
             raise mixes_samples()
         return lambda values: values.ravel()[moved[:1]]
 
@@ -103,7 +110,7 @@ class Signal:
             return self
         if self.batch > 1 and any(widths[0]):
             raise mixes_samples()
-        check_size([size + sum(pair) for size, pair in zip(self.index.shape, widths, strict=True)])
+        check_size([size + sum(pair) for size, pair in zip(self.index.shape, widths, strict=True)], MAX_SIGNAL)
         fill = np.zeros(self.index.shape, value.dtype) if self.fill is None else self.fill
         return replace(
             self,
@@ -118,6 +125,9 @@ class Signal:
         if math.prod(shape) != self.index.size or not self.index.size:
             raise UnsupportedError(f"it spreads a tensor of shape {list(self.shape)} over {list(shape)}")
         signal = self if shape == self.index.shape else self.rearranged(lambda values: values.reshape(shape))
+        if all(mark.size == 1 or mark is self.kinds for mark in marks):
+            rows = np.arange(len(self.curves))[:, None]
+            return signal, [rows if mark is self.kinds else np.full(rows.shape, mark.flat[0]) for mark in marks]
         # The marks are usually per channel, so their combinations are numbered before they are spread.
         joint = np.zeros((), dtype=np.int64)
         for mark in (*marks, signal.kinds):
@@ -143,10 +153,10 @@ class Signal:
 Value = Signal | Array
 
 
-def check_size(shape: tuple[int, ...] | list[int]) -> None:
+def check_size(shape: tuple[int, ...] | list[int], limit: int = MAX_TENSOR) -> None:
     """Refuse a tensor that is too large before it is made."""
-    if math.prod(max(1, int(size)) for size in shape) > MAX_TENSOR:
-        raise LimitError(f"a tensor of shape {[int(size) for size in shape]} is past the limit of {MAX_TENSOR} values")
+    if math.prod(max(1, int(size)) for size in shape) > limit:
+        raise LimitError(f"a tensor of shape {[int(size) for size in shape]} is past the limit of {limit} values")
 
 
 def mixes_samples() -> UnsupportedError:

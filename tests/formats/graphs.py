@@ -1,0 +1,247 @@
+"""ONNX graphs built a node at a time, seeded random ones, and their comparison with onnxruntime."""
+
+import math
+
+import numpy as np
+import onnxruntime
+from onnx import TensorProto, helper, numpy_helper
+
+from bnnverify.formats.networks import parse_network
+from bnnverify.model.evaluate import evaluate_batch
+from bnnverify.model.rationals import Rationals
+from tests.generate import pick
+
+QONNX = "qonnx.custom_op.general"
+
+
+class Graph:
+    """`graph.Add(x, 1.0)` adds a node and gives its output's name. Floats become float32 initializers."""
+
+    def __init__(self, shape, batch="N", opset=17, element=TensorProto.FLOAT):
+        self.shape, self.opset = tuple(shape), opset
+        self.input = helper.make_tensor_value_info("x", element, [batch, *shape] if batch else shape)
+        self.nodes, self.constants = [], []
+
+    def constant(self, value):
+        if isinstance(value, str):
+            return value
+        array = np.asarray(value)
+        array = array.astype(np.float32) if array.dtype == np.float64 else array
+        self.constants.append(numpy_helper.from_array(array, f"c{len(self.constants)}"))
+        return self.constants[-1].name
+
+    def __getattr__(self, operator):
+        def add(*inputs, outputs=1, **attributes):
+            name = f"{operator.lower()}{len(self.nodes)}"
+            names = [name + "'" * index for index in range(outputs)]
+            self.nodes.append(helper.make_node(operator, list(map(self.constant, inputs)), names, name, **attributes))
+            return names[-1]
+
+        return add
+
+    def bipolar(self, x):
+        return self.Where(self.GreaterOrEqual(x, 0.0), 1.0, -1.0)
+
+    def model(self, *outputs):
+        infos = [helper.make_empty_tensor_value_info(name) for name in outputs]
+        graph = helper.make_graph(self.nodes, "graph", [self.input], infos, self.constants)
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=10)
+
+    def data(self, *outputs):
+        return self.model(*outputs).SerializeToString()
+
+    def network(self, *outputs):
+        return parse_network(self.data(*outputs))
+
+
+def run(data, inputs, optimized=False):
+    """The first output in onnxruntime. Its optimiser would fold batch norms into weights, and round them."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    if not optimized:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(data, options)
+    return session.run(None, {session.get_inputs()[0].name: inputs})[0]
+
+
+def outcomes(network, inputs, batch=50):
+    points = inputs.reshape(len(inputs), -1)
+    for start in range(0, len(points), batch):
+        yield from evaluate_batch(network, Rationals.from_floats(points[start : start + batch]))
+
+
+def scores(network, inputs):
+    return np.array([outcome.scores() for outcome in outcomes(network, inputs)], dtype=float)
+
+
+def assert_agrees(graph, output, inputs):
+    """Every score matches onnxruntime's, far more closely than one flipped sign would allow."""
+    inputs = np.asarray(inputs, dtype=np.float32).reshape(-1, *graph.shape)
+    network = graph.network(output)
+    expected = run(graph.data(output), inputs).reshape(len(inputs), -1)
+    np.testing.assert_allclose(scores(network, inputs), expected, rtol=1e-5, atol=1e-4)
+    return network
+
+
+class RandomGraph:
+    """A random binarized network in the idioms of several exporters, with many sums right on a threshold.
+
+    Sums over real pixels meet only numbers that float32 handles exactly, since those are folded in float64.
+    Whole sums meet awkward numbers too.
+    """
+
+    def __init__(self, rng):
+        self.rng = rng
+        rank = pick(rng, [1, 2, 3, 3, 3])
+        self.shape = [pick(rng, [1, 2, 3]), *rng.integers(3, 8, 2).tolist()][:rank] if rank > 1 else [6]
+        self.graph = Graph(self.shape, opset=22)
+        self.x, self.whole = "x", False
+        self._front()
+        if rank > 1:
+            for _ in range(rng.integers(0, 3)):
+                self._conv()
+            self._flatten()
+        for _ in range(rng.integers(0, 3)):
+            self._dense(int(rng.integers(2, 7)))
+            self._scaling()
+            self._activation()
+        self._dense(3, last=True)
+        self.inputs = rng.integers(-4, 5, (40, *self.graph.shape)) / 2
+
+    def chance(self, probability):
+        return self.rng.random() < probability
+
+    def _per_channel(self, options):
+        return self.rng.choice(options, (self.shape[0], *[1] * (len(self.shape) - 1))) * 1.0
+
+    def _transpose(self):
+        order = self.rng.permutation(len(self.shape)).tolist()
+        self.x = self.graph.Transpose(self.x, perm=[0, *(axis + 1 for axis in order)])
+        self.shape = [self.shape[axis] for axis in order]
+
+    def _front(self):
+        g, kind = self.graph, pick(self.rng, ["none", "none", "normal", "round", "sign"])
+        if self.chance(0.4):
+            self._transpose()
+        if kind == "normal":
+            self.x = g.Div(g.Sub(self.x, self._per_channel([0, 0.5, -1])), self._per_channel([2, 0.5, -4]))
+        elif kind == "round":
+            self.x = g.Div(self.x, self._per_channel([1, 0.3, -0.7]))
+            self.x = g.Clip(self.x, -2.0, 3.0) if self.chance(0.7) else self.x
+            self.x, self.whole = pick(self.rng, [g.Round, g.Floor, g.Ceil])(self.x), True
+        elif kind == "sign":
+            self.whole = True
+            self._scaling()
+            self._activation()
+
+    def _weights(self, *shape):
+        weights = self.rng.choice(pick(self.rng, [[-1, 1], [-1, 0, 1], [-2, 1, 3]]), shape) * 1.0
+        if self.chance(0.15):
+            self.whole = False
+            return weights / 4
+        return weights
+
+    def _window(self, size, kind):
+        """Attributes for a window, and the sides of its output."""
+        sides, rng = np.array(self.shape[1:]), self.rng
+        stride = rng.integers(1, 3, len(sides))
+        if self.chance(0.2) and (stride <= size).all():
+            attributes = {"auto_pad": pick(rng, ["SAME_UPPER", "SAME_LOWER"])}
+            return attributes | {"strides": stride.tolist()}, -(-sides // stride)
+        dilation = np.where(2 * size - 1 <= sides, rng.choice([1, 1, 2], len(sides)), 1)
+        pads = rng.integers(0, np.tile(size, 2)) * self.chance(0.5)
+        room = sides + pads.reshape(2, -1).sum(axis=0) - (size - 1) * dilation - 1
+        attributes = {"strides": stride.tolist(), "pads": pads.tolist(), "dilations": dilation.tolist()}
+        if kind == "pool" and self.chance(0.3) and (dilation == 1).all():
+            places = -(-room // stride) + 1
+            return attributes | {"ceil_mode": 1}, places - ((places - 1) * stride >= sides + pads[: len(sides)])
+        return attributes, room // stride + 1
+
+    def _size(self):
+        return self.rng.integers(1, np.minimum(self.shape[1:], 3) + 1)
+
+    def _conv(self):
+        g = self.graph
+        if self.chance(0.2):
+            pads = self.rng.integers(0, 2, (2, len(self.shape) + 1)) * (np.arange(len(self.shape) + 1) > 1)
+            fill = pick(self.rng, [0.0, 1.0, -1.0, 2.0])
+            self.x, self.shape = g.Pad(self.x, pads.ravel(), fill), (self.shape + pads.sum(axis=0)[1:]).tolist()
+        groups, size = pick(self.rng, [1, 1, self.shape[0]]), self._size()
+        filters = groups * int(self.rng.integers(1, 4))
+        attributes, sides = self._window(size, "conv")
+        bias = [self.rng.integers(-2, 3, filters) / 2] if self.chance(0.4) else []
+        self.x = g.Conv(
+            self.x, self._weights(filters, self.shape[0] // groups, *size), *bias, group=groups, **attributes
+        )
+        self.shape = [filters, *sides.tolist()]
+        stages = [self._scaling, self._activation]
+        if self.chance(0.6):
+            stages.insert(self.rng.integers(3), self._pool)
+        for stage in stages:
+            stage()
+        if self.chance(0.15):
+            self._transpose()
+
+    def _pool(self):
+        size = self._size()
+        attributes, sides = self._window(size, "pool")
+        self.x = self.graph.MaxPool(self.x, kernel_shape=size.tolist(), **attributes)
+        self.shape = [self.shape[0], *sides.tolist()]
+
+    def _flatten(self):
+        g = self.graph
+        if self.chance(0.5):
+            self._transpose()
+        sizes = pick(self.rng, [None, [0, -1], [-1, math.prod(self.shape)], "computed"])
+        if sizes == "computed":
+            sizes = g.Concat(g.Unsqueeze(g.Gather(g.Shape(self.x), 0), [0]), [-1], axis=0)
+        self.x, self.shape = g.Reshape(self.x, sizes) if sizes else g.Flatten(self.x), [math.prod(self.shape)]
+
+    def _dense(self, width, last=False):
+        g, weights = self.graph, self._weights(self.shape[0], width)
+        weights += self.rng.integers(-8, 9, weights.shape) / 16 * last
+        bias = self.rng.integers(-2, 3, width) / 2
+        match self.rng.integers(5):
+            case 0:
+                self.x = g.MatMul(self.x, weights)
+            case 1:
+                self.x = g.Add(bias, g.MatMul(self.x, g.Transpose(weights.T)))
+            case 2:
+                self.x = g.Gemm(self.x, weights.T, bias, transB=1)
+            case 3:
+                self.x = g.Gemm(self.x, weights, bias, alpha=-2.0, beta=0.5)
+            case 4:
+                self.x = g.Transpose(g.Gemm(weights, self.x, transA=1, transB=1))
+        self.shape = [width]
+
+    def _scaling(self):
+        g, x = self.graph, self.x
+        factors = [1, -1, 2, -0.5] + [0.1, -0.7, 1 / 3] * self.whole
+        shifts = [0, 0, 1, -2] + [0.3, -0.1, 0.7, 2 / 3] * self.whole
+        match self.rng.integers(5):
+            case 0 | 1:
+                parts = ([*factors, 0], shifts, [0, 1, -1, 2, 3], [1, 4] + [0.3, 9] * self.whole)
+                epsilon = pick(self.rng, [0.0, 1e-5 * self.whole])
+                self.x = g.BatchNormalization(x, *(self._per_channel(part).ravel() for part in parts), epsilon=epsilon)
+            case 2:
+                self.x = g.Add(g.Mul(self._per_channel(factors), x), self._per_channel(shifts))
+            case 3:
+                self.x = g.Div(g.Sub(self._per_channel(shifts), x), self._per_channel(factors))
+
+    def _activation(self):
+        g, x = self.graph, self.x
+        x = g.Clip(x, -1.0, 1.0) if self.chance(0.2) else x
+        idioms = [
+            lambda: g.bipolar(x),
+            lambda: g.Sign(x),
+            lambda: g.Sign(g.Add(g.Sign(x), 0.1)),
+            lambda: g.Where(g.Less(0.0, x), 1.0, -1.0),
+            lambda: g.Sub(g.Mul(g.Cast(g.Not(g.Less(x, 0.0)), to=TensorProto.FLOAT), 2.0), 1.0),
+            lambda: g.Where(g.Equal(x, 0.0), 1.0, g.Sign(x)),
+            lambda: g.Cast(g.Greater(x, 0.0), to=TensorProto.FLOAT),
+            lambda: g.Sign(g.Relu(x)),
+            lambda: g.Round(g.Clip(x, 0.0, 1.0)),
+            lambda: g.Mul(g.bipolar(x), self._per_channel([1, -1, 2])),
+            lambda: g.Add(x, g.Sub(g.bipolar(x), x)),
+        ]
+        self.x, self.whole = pick(self.rng, idioms)(), True
