@@ -24,6 +24,7 @@ class Node(NamedTuple):
     jobs: Jobs
     bell: Bell
     janitor: Janitor
+    worker: Worker | None
 
 
 @contextmanager
@@ -32,10 +33,10 @@ def running(settings: Settings) -> Iterator[Node]:
     database = Database(settings)
     database.set_up()
     jobs, bell = Jobs(database), Bell(database)
-    janitor = Janitor(settings, database, jobs, bell)
+    worker = Worker(settings, jobs, bell) if settings.worker else None
+    janitor = Janitor(settings, database, jobs, bell, worker)
     with ExitStack() as stack:
         stack.callback(_resign, janitor)
-        worker = Worker(settings, jobs, bell) if settings.worker else None
         if worker:
             stack.callback(worker.close)
         stack.callback(DBOS.destroy, destroy_registry=True)
@@ -45,7 +46,7 @@ def running(settings: Settings) -> Iterator[Node]:
         janitor.start()
         if worker:
             worker.start()
-        yield Node(settings, database, jobs, bell, janitor)
+        yield Node(settings, database, jobs, bell, janitor, worker)
 
 
 def _resign(janitor: Janitor) -> None:

@@ -32,6 +32,7 @@ def serve(settings: Settings) -> None:
             application(desk, token),
             log_config=None,
             access_log=False,
+            proxy_headers=False,
             server_header=False,
             lifespan="off",
             ws="none",

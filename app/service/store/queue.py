@@ -2,9 +2,11 @@
 
 There are two lanes. A job with one result starts in `NEW`, where it may run for a moment. If that is not enough
 it moves to `LONG`, as the parts of a data set do from the start. So long work never holds up a short job.
-"""
 
-import uuid
+Taking a ticket from DBOS costs more than most short jobs do. So a process that accepts a job and has a worker
+gets a *head start*: the ticket is queued with a delay, the worker begins at once, and the ticket is withdrawn
+if that works out. If the process dies, the ticket comes due like any other.
+"""
 
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
 
@@ -13,6 +15,8 @@ from bnnverify.app.service.store.database import Database
 from bnnverify.app.service.store.tables import FORMAT
 
 NEW, LONG = LANES = "new", "long"  # Each names both a queue and its workflow.
+
+HEAD_START = 3  # Seconds.
 
 _NAME = "bnnverify"
 _VERSION = f"format-{FORMAT}"  # DBOS runs only its own version's work, so this must outlive a release.
@@ -52,15 +56,18 @@ def client(database: Database) -> DBOSClient:
     )
 
 
-def ticket(lane: str, job: str, turn: int = 1) -> EnqueueOptions:
-    """How to queue a part of a job. Lower turns go first, so data sets take turns with each other."""
-    return {
+def ticket(lane: str, job: str, start: int = 0, turn: int = 1, delay: float = 0) -> EnqueueOptions:
+    """How to queue a part of a job, once per lane. Lower turns go first, so data sets take turns with each other."""
+    options: EnqueueOptions = {
         "queue_name": lane,
         "workflow_name": lane,
-        "workflow_id": f"{job}:{uuid.uuid4().hex}",
+        "workflow_id": f"{job}:{lane}:{start}",
         "app_version": _VERSION,
         "priority": turn,
     }
+    if delay:
+        options["delay_seconds"] = delay
+    return options
 
 
 def job_of(workflow_id: str) -> str:

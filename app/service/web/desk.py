@@ -14,6 +14,7 @@ from bnnverify.app.service.errors import Busy, Closing
 from bnnverify.app.service.node import Node
 from bnnverify.app.service.pool import Pool
 from bnnverify.app.service.store.jobs import ACTIVE_STATES, Row
+from bnnverify.app.service.store.queue import HEAD_START, NEW
 from bnnverify.app.service.web import reader
 from bnnverify.model.errors import EngineError, InputError, LimitError
 from bnnverify.solvers.child import OutOfMemory
@@ -55,13 +56,14 @@ class Desk:
             return await loop.run_in_executor(self._reading, self._read, body, function.__name__, arguments)
 
     async def submit(self, request: Request, kind: str, key: str | None, wait: float) -> Row:
-        job = uuid.uuid4().hex
+        job, worker = uuid.uuid4().hex, self.node.worker
+        delay = HEAD_START if worker and worker.has_room() else 0
         with self._listening(job) as ended:
-            lane, accepted = await self.read(request, reader.submit, kind, job, key)
-            if self.node.database.shared:
-                await self.call(self.node.bell.ring, lane)
+            lane, accepted = await self.read(request, reader.submit, kind, job, key, delay)
+            if worker and delay and (lane, accepted) == (NEW, job):
+                worker.head_start(job)
             else:
-                self.node.bell.ring(lane)
+                await self.call(self.node.bell.ring, lane)
             if accepted == job and wait:  # There is no need to look at a new job before its bell rings.
                 start = time.monotonic()
                 await _wait(ended, min(wait, _POLL))

@@ -59,7 +59,7 @@ def upload(last: bytes) -> str:
     return replies.network(subject.digest, summary)
 
 
-def submit(last: bytes, kind: str, job: str, key: str | None) -> tuple[str, str]:
+def submit(last: bytes, kind: str, job: str, key: str | None, delay: float) -> tuple[str, str]:
     """Check and queue a job. Return its lane, and its id, which is an earlier job's if this request is a retry."""
     body = _body(last)
     identity = Identity(job, key, key and hashlib.sha256(kind.encode() + body).hexdigest())
@@ -71,7 +71,8 @@ def submit(last: bytes, kind: str, job: str, key: str | None) -> tuple[str, str]
         with _database.begin() as connection:
             inputs.write(connection, identity, whole, pieces, _settings.max_queue)
             for turn, start in enumerate(pieces or [0], 1):
-                _queue.enqueue_in_transaction(connection, queue.ticket(lane, job, turn), job, start)
+                ticket = queue.ticket(lane, job, start, turn, delay if lane == queue.NEW else 0)
+                _queue.enqueue_in_transaction(connection, ticket, job, start)
     except IntegrityError:
         if (earlier := _twin(identity)) is None:
             raise

@@ -15,7 +15,8 @@ from bnnverify.model.errors import BnnVerifyError, LimitError
 from bnnverify.solvers.child import Child
 
 _LOADING = 600  # Seconds in which a solver must have loaded a part that a reader could.
-_ABANDON = 0.15  # Seconds for engines to stop by themselves, which keeps their process warm.
+_CANCELLING = 0.25  # Seconds for a cancelled job's engines to stop by themselves, which keeps their process warm.
+_DEFERRING = 1.5  # The same for a job that will start again later.
 
 
 class Overdue(Exception):
@@ -38,7 +39,8 @@ class Attempt:
 
     def run(self, start: int) -> Iterator[float]:
         """Yield the current image's seconds after each report. However it ends, the solver is idle or dead."""
-        report, shown = self._call("begin", self._job, start), ""
+        shown: str | None = ""
+        report = self._call("begin", self._job, start)
         try:
             while True:
                 if report.answers:
@@ -46,13 +48,13 @@ class Attempt:
                 if report.finished or self._unwanted():
                     return
                 if report.progress != shown:
-                    shown = report.progress  # type: ignore[assignment]
+                    shown = report.progress
                     self._jobs.update(self._job, state="running", progress=shown)
                 yield report.spent
                 report = self._call("poll")
         finally:
             if not report.finished and self._child.alive:
-                deadline = min(self._unwanted_since, time.monotonic()) + _ABANDON
+                deadline = min(self._unwanted_since + _CANCELLING, time.monotonic() + _DEFERRING)
                 with suppress(BnnVerifyError):
                     self._child.call(f"{solver.__name__}:abandon", stop=lambda: time.monotonic() > deadline)
 
@@ -75,7 +77,7 @@ class Attempt:
             raise LimitError(f"loading the job took more than the limit of {_LOADING} s")
         if self._report and self._report.spent + max(silence - TICK, 0) > self._report.timeout + self._grace:
             raise Overdue(self._report.spent + silence)
-        return self._unwanted() and time.monotonic() > self._unwanted_since + _ABANDON
+        return self._unwanted() and time.monotonic() > self._unwanted_since + _CANCELLING
 
     def _unwanted(self) -> bool:
         """Whether the job was cancelled, deleted or ended elsewhere. Any process may have done that."""

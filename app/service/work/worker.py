@@ -3,7 +3,8 @@
 import threading
 import time
 from collections.abc import Callable, Generator
-from contextlib import closing, suppress
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 
 from dbos import DBOS
 from dbos import error as dbos_error
@@ -25,6 +26,7 @@ from bnnverify.solvers.child import Child
 CRASHES = 4  # Of solvers on one image, before the job fails.
 RECOVERIES = 10  # Of one part from dead workers, before the job fails.
 
+_BACKLOG = 64  # Head starts that may wait for a solver. Further jobs are left to any worker.
 _SHORT = 0.2  # Seconds of solving after which a job is a long one.
 _HANDOVER = 0.1  # Seconds for this worker's own long lane to take over a job, before it is left to any worker.
 
@@ -42,8 +44,11 @@ class Worker:
         self._settings, self._jobs, self._bell = settings, jobs, bell
         self._pool = Pool(solver.__name__, settings, settings.long_slots + 1)
         self._offers: dict[str, tuple[Run, threading.Event]] = {}
+        self._long_runs: set[Run] = set()
+        self._starter = ThreadPoolExecutor(settings.long_slots + 1)
+        self._started: dict[str, Future[None]] = {}
         self._freed = {lane: threading.Event() for lane in LANES}
-        for lane, workflow in ((NEW, self._new), (LONG, self._long)):
+        for lane, workflow in ((NEW, self._due), (LONG, self._long)):
             self._register(lane, workflow)
 
     def start(self) -> None:
@@ -57,6 +62,19 @@ class Worker:
     def close(self) -> None:
         self._pool.close()
 
+    def has_room(self) -> bool:
+        return sum(not future.done() for future in list(self._started.values())) < _BACKLOG
+
+    def head_start(self, job: str) -> None:
+        """Begin a job whose ticket is not due yet."""
+        self._started[job] = self._starter.submit(self._new, job, 0)
+
+    def withdraw_tickets(self) -> None:
+        """Delete the tickets that head starts have made needless."""
+        ended = [job for job, future in list(self._started.items()) if future.done()]
+        if needless := [job for job in ended if (future := self._started.pop(job, None)) and not future.exception()]:
+            DBOS.delete_workflows([queue.ticket(NEW, job)["workflow_id"] for job in needless])
+
     def _register(self, lane: str, work: Callable[[str, int], None]) -> None:
         @DBOS.workflow(name=lane, max_recovery_attempts=RECOVERIES)
         def workflow(job: str, start: int) -> None:
@@ -67,6 +85,11 @@ class Worker:
             finally:
                 self._freed[lane].set()
 
+    def _due(self, job: str, start: int) -> None:
+        future = self._started.pop(job, None)
+        if future is None or future.exception():
+            self._new(job, start)
+
     def _new(self, job: str, start: int) -> None:
         """Run a job for a moment. If it goes on, the long lane takes it over, or starts it again later."""
         run = self._solve(job, start)
@@ -75,9 +98,9 @@ class Worker:
         taken = threading.Event()
         self._offers[job] = run, taken
         try:
-            DBOS.enqueue_workflow_with_options(queue.ticket(LONG, job), job, start)
+            DBOS.enqueue_workflow_with_options(queue.ticket(LONG, job, start), job, start)
             self._wake(LONG)
-            taken.wait(_HANDOVER)
+            taken.wait(_HANDOVER if len(self._long_runs) < self._settings.long_slots else 0)
         finally:
             if self._offers.pop(job, None):
                 run.close()
@@ -88,9 +111,12 @@ class Worker:
     def _long(self, job: str, start: int) -> None:
         run, taken = self._offers.pop(job, None) or (self._solve(job, start), threading.Event())
         taken.set()
-        with closing(run):
+        self._long_runs.add(run)
+        try:
             for _ in run:
                 pass
+        finally:
+            self._long_runs.remove(run)
 
     def _solve(self, job: str, start: int) -> Run:
         """Solve a part until it is done, or its job has ended. Another thread may carry on at any yield."""
