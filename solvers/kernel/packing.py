@@ -1,7 +1,8 @@
 """Lay out steps and a goal's formula as the tables of a `Tail`. Pools and junctions become threshold layers too."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -20,7 +21,8 @@ _ROUNDED_BITS = 24  # What is kept of weights that are too wide for int64.
 _FEW_SIZES = 4  # A difference of two scaled ternary rows has no more sizes of weight than this.
 
 
-class Gates(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Gates:
     """A layer over bits. A bit *agrees* with a positive weight if it is set, and with a negative one if it is clear.
 
     Neuron j fires if the sizes of its agreeing weights add up to `sure[j]`, and does not if they stay below
@@ -48,51 +50,85 @@ class Gates(NamedTuple):
         weights[rows.owners, rows.columns] = np.where(rows.weights < 0, -kept, kept)
         return cls(weights, sure, possible)
 
-    @property
-    def summable(self) -> bool:
-        """Whether int8 holds the weights, and int16 every sum's distance from its threshold."""
-        small = self.weights.dtype == np.int8 and np.abs(self.weights).sum(axis=1).max() < np.iinfo(np.int16).max
-        return bool(small and (self.sure == self.possible).all())
+    def spread(self, columns: Array, inputs: int) -> "Gates":
+        """The same layer over `inputs` bits, of which it reads those at `columns`."""
+        weights = np.zeros((len(self.weights), inputs), dtype=self.weights.dtype)
+        weights[:, columns] = self.weights
+        return replace(self, weights=weights)
 
-    @property
-    def floor(self) -> Array:
-        """How far each sum is above its threshold when all bits are clear."""
-        return -np.minimum(self.weights, 0).sum(axis=1) - self.sure
+    @cached_property
+    def as_sums(self) -> tuple[Array, Array] | None:
+        """A tail's columns and floor, if int8 holds the weights and int16 each sum's distance from its threshold."""
+        if self.weights.dtype != np.int8 or (self.sure != self.possible).any():
+            return None
+        if np.abs(self.weights).sum(axis=1).max() >= np.iinfo(np.int16).max:
+            return None
+        floor = -np.minimum(self.weights, 0).sum(axis=1) - self.sure
+        return aligned(padded(self.weights.T)), aligned(padded(floor, fill=-1), np.int16)
+
+    @cached_property
+    def as_masks(self) -> tuple[int, Array, Array]:
+        """A popcount layer's number of planes, its masks and its numbers, as `tail.py` reads them."""
+        sizes = np.abs(self.weights)
+        full = len(sizes) > 2 * NARROW and bool((sizes == 1).all())
+        lanes = WORD if full else NARROW
+
+        def blocks(values: Array, fill: int = 0) -> Array:
+            """[..., neurons] → [blocks, ..., lanes]."""
+            return np.moveaxis(padded(values, lanes, fill).reshape(*values.shape[:-1], -1, lanes), -2, 0)
+
+        limits = blocks(np.stack([self.sure, self.possible]), fill=INT64_ROOM)
+        negative = pack(self.weights < 0).T
+        if full:
+            return 0, blocks(negative), limits
+        factors, members = zip(*_planes(sizes), strict=True)
+        masks = np.stack([negative, *(pack(member).T for member in members)])
+        return len(factors), blocks(masks), np.concatenate([limits, blocks(np.array(factors, dtype=np.int64))], axis=1)
 
 
 def tail_for(network: Network, goal: Goal) -> Tail | None:
-    """All that follows the signs of the first of `Problem.steps`, starting with that step's pool."""
+    """All that follows the signs of the first of `Problem.steps`, starting with that step's pool.
+
+    Returns None if a layer has more than `MAX_WEIGHTS`.
+    """
     return _class_tail(network, goal) if isinstance(goal, ClassGoal) else _tail(network, goal)
 
 
 def _tail(network: Network, goal: Goal) -> Tail | None:
     last, tree = comparisons(network, goal)
-    first, *rest = [*lower(network).steps, last]
-    return pack_tail(rest, tree, len(first.which), first.pool)
+    hidden, compared = _hidden_gates(network), stage_gates([last] if lower(network).steps else [])
+    if hidden is None or compared is None:
+        return None
+    return pack_gates([*hidden, *compared, *tree_gates([tree], len(last.which))])
 
 
 _class_tail = per_network(_tail)
 
 
-def pack_tail(steps: list[Step], tree: Tree, inputs: int, pool: Pool | None = None) -> Tail | None:
-    """`inputs` signs pass through the pool and the steps, and `tree` judges what comes out.
+@per_network
+def _hidden_gates(network: Network) -> list[Gates] | None:
+    return stage_gates(stages_of(lower(network).steps)[1:])
 
-    Returns None if a layer has more than `MAX_WEIGHTS`.
-    """
-    stages: list[Step | Pool] = [stage for stage in (pool, *(p for s in steps for p in (s, s.pool))) if stage]
+
+def stages_of(steps: list[Step]) -> list[Step | Pool]:
+    """Each step, followed by its pool if it has one."""
+    return [stage for step in steps for stage in (step, step.pool) if stage]
+
+
+def stage_gates(stages: list[Step | Pool]) -> list[Gates] | None:
+    """A layer for each stage, or None if one would have more than `MAX_WEIGHTS`."""
     layers = []
     for stage in stages:
-        outputs = stage.outputs if isinstance(stage, Pool) else len(stage.which)
-        if inputs * outputs > MAX_WEIGHTS:
+        shape = stage if isinstance(stage, Pool) else stage.weights.linear
+        if shape.inputs * shape.outputs > MAX_WEIGHTS:
             return None
         if isinstance(stage, Pool):
-            rows = stage.rows(np.arange(outputs))
+            rows = stage.rows(np.arange(shape.outputs))
             cuts = _junction_cuts(np.repeat(stage.minimum, stage.sliding.places), rows.lengths)
         else:
-            rows, cuts = stage.weights.rows(np.arange(outputs)), stage.cuts()
-        layers.append(Gates.of(rows, inputs, cuts))
-        inputs = outputs
-    return pack_gates([*layers, *tree_gates([tree], inputs)])
+            rows, cuts = stage.weights.rows(np.arange(shape.outputs)), stage.cuts()
+        layers.append(Gates.of(rows, shape.inputs, cuts))
+    return layers
 
 
 def _junction_cuts(every: Array, lengths: Array) -> Array:
@@ -113,46 +149,25 @@ def tree_gates(nodes: list[Tree | Signal], inputs: int) -> Iterator[Gates]:
     yield Gates.of(rows.merged() if parts else rows, inputs, cuts)
 
 
-def pack_gates(layers: list[Gates]) -> Tail:
-    """The tail whose verdict is the one neuron of the last layer."""
-    first = layers[0]
-    inputs = first.weights.shape[1]
-    columns, floor = np.zeros((inputs, 0)), np.zeros(0)
-    if len(layers) > 1 and first.summable:
-        columns, floor, layers = padded(first.weights.T), padded(first.floor, fill=-1), layers[1:]
+def pack_gates(layers: list[Gates], summed: bool = True) -> Tail:
+    """The tail whose verdict is the one neuron of the last layer. If not `summed`, all are popcount layers."""
+    sums = layers[0].as_sums if summed and len(layers) > 1 else None
+    columns, floor = sums or (np.zeros((layers[0].weights.shape[1], 0), dtype=np.int8), np.zeros(0, dtype=np.int16))
+    layers = layers[1:] if sums else layers
     words = [whole_words(gates.weights.shape[1]) for gates in layers]
-    planes, masks, numbers = zip(*map(_tables, layers), strict=True)
+    planes, masks, numbers = zip(*(gates.as_masks for gates in layers), strict=True)
     table = np.zeros(len(layers), dtype=LAYER)
     table["words"], table["planes"], table["outputs"] = words, planes, [len(gates.sure) for gates in layers]
     for name, sizes in (("bits", words), ("masks", [m.size for m in masks]), ("numbers", [n.size for n in numbers])):
         table[name] = offsets(np.array(sizes))[:-1]
     return Tail(
-        aligned(columns, np.int8),
-        aligned(floor, np.int16),
+        columns,
+        floor,
         table,
         aligned(np.concatenate(masks, axis=None)),
         aligned(np.concatenate(numbers, axis=None)),
         all((gates.sure == gates.possible).all() for gates in layers),
     )
-
-
-def _tables(gates: Gates) -> tuple[int, Array, Array]:
-    """A layer's number of planes, its masks and its numbers, as `tail.py` reads them."""
-    sizes = np.abs(gates.weights)
-    full = len(sizes) > 2 * NARROW and bool((sizes == 1).all())
-    lanes = WORD if full else NARROW
-
-    def blocks(values: Array, fill: int = 0) -> Array:
-        """[..., neurons] → [blocks, ..., lanes]."""
-        return np.moveaxis(padded(values, lanes, fill).reshape(*values.shape[:-1], -1, lanes), -2, 0)
-
-    limits = blocks(np.stack([gates.sure, gates.possible]), fill=INT64_ROOM)
-    negative = pack(gates.weights < 0).T
-    if full:
-        return 0, blocks(negative), limits
-    factors, members = zip(*_planes(sizes), strict=True)
-    masks = np.stack([negative, *(pack(member).T for member in members)])
-    return len(factors), blocks(masks), np.concatenate([limits, blocks(np.array(factors, dtype=np.int64))], axis=1)
 
 
 def _planes(sizes: Array) -> list[tuple[Array, Array]]:

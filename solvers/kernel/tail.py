@@ -129,9 +129,15 @@ def propagate(tail: Tail, state: State, changed: np.uint64) -> int:
         unknown = 0
         for word in range(layer.bits, layer.bits + layer.words):
             unknown += popcount(state.low[word] ^ state.high[word])
-        changed = _planed(tail, state, layer, unknown) if layer.planes else _full(tail, state, layer, unknown)
+        changed = run_layer(tail, state, layer, unknown)
     last = len(state.low) - 1
     return np.int64(state.low[last] + state.high[last]) - 1
+
+
+@lean
+def run_layer(tail: Tail, state: State, layer: np.record, unknown: int) -> np.uint64:
+    """Compute a layer that has this many unknown inputs. The result is 0 if its output did not change."""
+    return _planed(tail, state, layer, unknown) if layer.planes else _full(tail, state, layer, unknown)
 
 
 @lean

@@ -1,6 +1,7 @@
 """The packed tail against the steps that it was made from."""
 
 from fractions import Fraction
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from bnnverify.encoders.steps import Step, lower
 from bnnverify.model.linear import Dense
 from bnnverify.solvers.kernel import packing
 from bnnverify.solvers.kernel.bits import pack, unpack
-from bnnverify.solvers.kernel.packing import pack_tail, tail_for
+from bnnverify.solvers.kernel.packing import pack_gates, stage_gates, tail_for, tree_gates
 from bnnverify.solvers.kernel.tail import new_state, verdicts
 from tests import generate
 
@@ -32,6 +33,10 @@ def computed(tail, signs):
     results = np.empty(len(signs), dtype=np.int64)
     verdicts(tail, new_state(tail), pack(signs > 0), results)
     return results
+
+
+def pack_tail(steps, tree, summed=True):
+    return pack_gates([*stage_gates(steps), *tree_gates([tree], len(steps[-1].which))], summed)
 
 
 def random_step(rng, inputs, outputs, values):
@@ -57,10 +62,10 @@ def test_widths_around_words_and_blocks(seed):
     rng = np.random.default_rng(seed)
     widths = rng.choice([1, 15, 16, 17, 33, 63, 64, 65, 128, 200, 300], rng.integers(2, 6)).tolist()
     kinds = [[-1, 1], [-1, 1], [-1, 0, 1], [-127, 127, 1], [-128, 128, 1], np.arange(-9, 10), [-(2**40), 2**40, 3]]
-    steps = [random_step(rng, a, b, generate.pick(rng, kinds)) for a, b in zip(widths, widths[1:], strict=False)]
+    steps = [random_step(rng, a, b, generate.pick(rng, kinds)) for a, b in pairwise(widths)]
     tree = Tree(True, (Signal(int(rng.integers(widths[-1])), True),))
     signs = walk(rng, widths[0])
-    tail = pack_tail(steps, tree, widths[0])
+    tail = pack_tail(steps, tree, summed=rng.random() < 0.7)
     assert tail.exact
     assert (computed(tail, signs) == expected(steps, tree, signs)).all()
 
@@ -70,13 +75,13 @@ def test_sums_at_the_edge_of_int16():
         for threshold in (-width - 1, -width, width, width + 1):
             step = Step(IntegerMap(Dense(np.ones((1, width), dtype=np.int64))), [Fraction(threshold)], np.arange(1))
             tree, signs = Tree(True, (Signal(0, True),)), np.repeat([[1], [-1]], width, axis=1)
-            assert (computed(pack_tail([step], tree, width), signs) == expected([step], tree, signs)).all()
+            assert (computed(pack_tail([step], tree), signs) == expected([step], tree, signs)).all()
 
 
 def test_a_layer_past_the_limit_is_not_packed(monkeypatch):
     monkeypatch.setattr(packing, "MAX_WEIGHTS", 11)
     step = random_step(np.random.default_rng(0), 4, 3, [-1, 1])
-    assert pack_tail([step], Tree(True, ()), 4) is None
+    assert stage_gates([step]) is None
 
 
 def test_bits_round_trip():
