@@ -50,6 +50,10 @@ class Gates:
         weights[rows.owners, rows.columns] = np.where(rows.weights < 0, -kept, kept)
         return cls(weights, sure, possible)
 
+    @property
+    def exact(self) -> bool:
+        return bool((self.sure == self.possible).all())
+
     def spread(self, columns: Array, inputs: int) -> "Gates":
         """The same layer over `inputs` bits, of which it reads those at `columns`."""
         weights = np.zeros((len(self.weights), inputs), dtype=self.weights.dtype)
@@ -59,7 +63,7 @@ class Gates:
     @cached_property
     def as_sums(self) -> tuple[Array, Array] | None:
         """A tail's columns and floor, if int8 holds the weights and int16 each sum's distance from its threshold."""
-        if self.weights.dtype != np.int8 or (self.sure != self.possible).any():
+        if self.weights.dtype != np.int8 or not self.exact:
             return None
         if np.abs(self.weights).sum(axis=1).max() >= np.iinfo(np.int16).max:
             return None
@@ -166,7 +170,7 @@ def pack_gates(layers: list[Gates], summed: bool = True) -> Tail:
         table,
         aligned(np.concatenate(masks, axis=None)),
         aligned(np.concatenate(numbers, axis=None)),
-        all((gates.sure == gates.possible).all() for gates in layers),
+        all(gates.exact for gates in layers),
     )
 
 

@@ -1,0 +1,187 @@
+"""The shades at which first-layer neurons flip, in their exact order.
+
+A rising neuron flips on reaching its breakpoint and a falling one on leaving it, so events are ordered by
+(breakpoint, falling), and equal ones open one cell together. On a grid, an event's key is the number of the
+first grid value at which the neuron has flipped.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bnnverify.model.rationals import Array
+from bnnverify.solvers.kernel.simd import lean, load, popcount, splat
+from bnnverify.solvers.sweep.window import OFFSET, SLOPE, SMALL, First, Paint, Window, error, fires, residue_of
+
+# The breakpoint lies within `radius` of `key`.
+EVENT = np.dtype(
+    [("key", np.float64), ("radius", np.float64), ("neuron", np.int32), ("bit", np.int32), ("falling", np.int64)]
+)
+
+_ROUNDING = 2.0**-50  # Eight roundoffs.
+_UNDERFLOW = 2.0**-1000
+_BLOCK = 32
+_MOST_RANKED = 2048  # Ranking takes n² / 32 steps.
+_GAPS = (1035711, 406123, 159251, 62447, 24487, 9601, 3767, 1477, 579, 227, 89, 35, 13, 4)
+
+
+class Shades(NamedTuple):
+    """The colour axis. It runs from `low`, which is 0 or -∞, to `high`; a grid has the values 0 .. `top` × `step`."""
+
+    low: float
+    high: float
+    step: float
+    step_residue: np.uint64  # `high` is a whole number of steps, also where there is no grid.
+    top: int
+    grid: bool
+    shrink: float  # Brings the usual shade near 1.
+
+
+class Events(NamedTuple):
+    """One thread's events. Cell c is opened by `found[order[k]]` for k from `ends[c - 1]` to `ends[c]`."""
+
+    found: Array
+    order: Array
+    ends: Array
+    digests: Array  # int32 keys for a first, rough sort.
+
+
+def new_events(first: First) -> Events:
+    room = len(first.sizes) + _BLOCK
+    return Events(np.empty(room, dtype=EVENT), *(np.empty(room, dtype=np.int32) for _ in range(3)))
+
+
+@lean
+def locate(first: First, paint: Paint, window: Window, shades: Shades, event: np.record) -> None:
+    """Fill in the key and the radius of a neuron whose sign differs at the two ends of the axis."""
+    neuron = np.uint64(event.neuron)
+    threshold, slope = paint.thresholds[np.uint64(first.kinds[neuron])].near, window.near[SLOPE, neuron]
+    slack = first.sizes[neuron] * error(window, paint.drift) + _ROUNDING * abs(threshold) + _UNDERFLOW
+    slope_slack = first.sizes[neuron] * error(window, paint.slope_drift)
+    inverse = 1 / slope
+    key = (threshold - window.near[OFFSET, neuron]) * inverse
+    # The true slope is at least half the float's size, or else nothing is known.
+    radius = 2 * (slack + abs(key) * slope_slack) * abs(inverse) + _ROUNDING * abs(key) + _UNDERFLOW
+    if not (abs(slope) > 2 * slope_slack and radius < np.inf):
+        key, radius = 0.0, np.inf
+    if shades.grid:
+        key, radius = np.float64(_first_flipped(first, paint, window, shades, event, key / shades.step)), 0.0
+        event.falling = 0
+    event.key, event.radius = key, radius
+
+
+@lean
+def _first_flipped(first: First, paint: Paint, window: Window, shades: Shades, event: np.record, near: float) -> int:
+    before, after = 0, shades.top
+    guess = np.int64(min(max(near, 0.0), np.float64(after))) + 1
+    while after - before > 1:
+        probe = min(max(guess, before + 1), after - 1)
+        shade, residue = probe * shades.step, np.uint64(probe) * shades.step_residue
+        if fires(first, paint, window, np.int64(event.neuron), shade, residue) == bool(event.falling):
+            before = probe
+        else:
+            after = probe
+    return after
+
+
+@lean
+def _line(
+    paint: Paint, window: Window, threshold: np.record, event: np.record
+) -> tuple[np.uint64, np.uint64, float, int]:
+    """The breakpoint is `(whole + rest) / slope` with a positive slope. Returns whole, slope, rest and its tag."""
+    sign = 1 - 2 * event.falling
+    whole = threshold.whole - residue_of(paint, window, OFFSET, event.neuron)
+    slope = residue_of(paint, window, SLOPE, event.neuron)
+    return whole * np.uint64(sign), slope * np.uint64(sign), threshold.rest * sign, threshold.tag * sign
+
+
+@lean
+def _exact_difference(first: First, paint: Paint, window: Window, a: np.record, b: np.record) -> float:
+    """A number with the sign of breakpoint a less breakpoint b, for two whose floats overlap."""
+    whole_a, slope_a, rest_a, tag_a = _line(paint, window, paint.thresholds[first.kinds[a.neuron]], a)
+    whole_b, slope_b, rest_b, tag_b = _line(paint, window, paint.thresholds[first.kinds[b.neuron]], b)
+    near_a, near_b = abs(window.near[SLOPE, a.neuron]), abs(window.near[SLOPE, b.neuron])
+    slack = (first.sizes[a.neuron] + first.sizes[b.neuron]) * error(window, paint.slope_drift)
+    most_a, most_b, apart = near_a + slack, near_b + slack, 2 * (a.radius + b.radius)
+    same_slope = slope_a == slope_b and abs(near_a - near_b) + slack < SMALL
+    if same_slope and tag_a == tag_b and apart * most_a < SMALL:
+        return np.float64(np.int64(whole_a - whole_b))
+    # Cross-multiplied, the difference is `whole + rest_a × slope_b - rest_b × slope_a`.
+    whole = np.float64(np.int64(whole_a * slope_b - whole_b * slope_a))
+    rests = most_a + most_b if tag_a or tag_b else 0.0
+    difference = whole + rest_a * near_b - rest_b * near_a
+    settled = not rests or abs(difference) > _ROUNDING * (abs(whole) + rests) + 2 * slack
+    window.status[0].unsure |= not (settled and apart * most_a * most_b + rests < SMALL)
+    return difference
+
+
+@lean
+def _compare(first: First, paint: Paint, window: Window, a: np.record, b: np.record) -> float:
+    """Negative, zero or positive as event a comes before b, with it, or after it."""
+    difference, reach = a.key - b.key, a.radius + b.radius
+    if reach and not abs(difference) > reach:
+        difference = _exact_difference(first, paint, window, a, b)
+    return difference if difference else np.float64(a.falling - b.falling)
+
+
+@lean
+def _rank(events: Events, count: int, shrink: float) -> None:
+    """Sort by float32 keys, by counting for each how many are smaller. Nothing here branches on the data."""
+    digests, taken = events.digests, events.ends
+    for index in range(count):
+        bits = np.float32(events.found[index].key * shrink).view(np.int32)
+        digests[index] = (bits ^ (bits >> 31 & 0x7FFFFFFF)) & ~1 | events.found[index].falling
+        taken[index] = 0
+    for index in range(_BLOCK):
+        digests[count + index] = 0x7FFFFFFF
+    for index in range(count):
+        mine, rank = splat(digests[index], _BLOCK), 0
+        for at in range(0, count, _BLOCK):
+            rank += popcount(mine > load(digests, at, _BLOCK))
+        events.order[np.uint64(rank + taken[np.uint64(rank)])] = index
+        taken[np.uint64(rank)] += 1
+
+
+@lean
+def _shell_sort(events: Events, count: int) -> None:
+    """Sort roughly, in place of `_rank`, where there are too many events for that."""
+    found, order = events.found, events.order
+    for index in range(count):
+        order[index] = index
+    for gap in _GAPS:
+        for index in range(gap, count):
+            moved, at = order[index], index
+            key = (found[moved].key, found[moved].falling)
+            while at >= gap and (found[order[at - gap]].key, found[order[at - gap]].falling) > key:
+                order[at] = order[at - gap]
+                at -= gap
+            order[at] = moved
+
+
+@lean
+def arrange(first: First, paint: Paint, window: Window, shades: Shades, events: Events, count: int) -> int:
+    """Order the events and group them. Returns the number of cells, the first of which has no event.
+
+    The rough sort is only for speed: an insertion sort by exact comparisons follows, and nearly always makes
+    one comparison per event. It notes for each event whether it differs from the one before.
+    """
+    if count <= _MOST_RANKED:
+        _rank(events, count, shades.shrink)
+    else:
+        _shell_sort(events, count)
+    found, order, opens = events.found, events.order, events.digests
+    for index in range(count):
+        moved, at, sign = order[index], index, -1.0
+        while at:
+            sign = _compare(first, paint, window, found[np.uint64(order[at - 1])], found[np.uint64(moved)])
+            if sign <= 0:
+                break
+            order[at], opens[at] = order[at - 1], opens[at - 1]
+            at -= 1
+        order[at], opens[at] = moved, sign != 0
+    cells = 0
+    for index in range(count):
+        events.ends[np.uint64(cells)] = index
+        cells += opens[index]
+    events.ends[cells] = count
+    return cells + 1

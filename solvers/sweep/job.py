@@ -1,0 +1,35 @@
+"""What one sweep is asked, and what it says of a failing position."""
+
+from fractions import Fraction
+from typing import NamedTuple
+
+from bnnverify.model.goals import ClassGoal
+from bnnverify.model.network import Network
+from bnnverify.model.patch import Axis, Patch, Position
+from bnnverify.model.rationals import Rationals
+from bnnverify.model.results import Interval
+
+
+class Job(NamedTuple):
+    """The patch has one axis, or else a fixed value on each."""
+
+    network: Network
+    image: Rationals
+    patch: Patch
+    goal: ClassGoal
+
+    @property
+    def axis(self) -> Axis:
+        return self.patch.axes[0]
+
+    def painted(self, position: Position, color: Fraction) -> Rationals:
+        """The image with the window at this value of the first axis."""
+        others = [axis.low for axis in self.patch.axes[1:] if axis.low is not None]
+        return self.patch.painted(self.network, self.image, position, Rationals.from_fractions([color, *others]))
+
+
+class Failure(NamedTuple):
+    """A colour from inside the widest failing cell, and all failing colours if they were asked for."""
+
+    color: Fraction
+    intervals: list[Interval]

@@ -1,0 +1,53 @@
+"""The cells of the colour axis behind an input quantiser: a new one begins wherever an input changes its level."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bnnverify.model.rationals import Array
+from bnnverify.solvers.kernel.simd import lean
+from bnnverify.solvers.sweep.window import OFFSET, First, Paint, Window, show
+
+END = 1 << 60
+
+
+class Levels(NamedTuple):
+    """The quantiser's steps along the axis, which are numbered in ascending order. Without a quantiser, all is empty.
+
+    Where all inputs share a table, the window is at shade `shades[c]` in cell c, and nothing else is needed.
+    Otherwise input i takes `values[k]` at step `steps[k]`, for k from `starts[i]` on, until a step is END.
+    """
+
+    shades: Array
+    starts: Array
+    steps: Array
+    values: Array
+
+
+@lean
+def rewind(first: First, paint: Paint, window: Window, levels: Levels, cursors: Array, size: tuple[int, int]) -> int:
+    """Put the window's inputs at their lowest levels, and list them as (input, k). Returns the first step."""
+    status, count, step = window.status[0], 0, END
+    for y in range(status.row, status.row + size[0]):
+        for x in range(status.column, status.column + size[1]):
+            for channel in range(first.grid.shape[2]):
+                at = first.grid[y, x, channel]
+                show(first, paint, window, OFFSET, at, paint.cover[at].near, paint.cover[at].residue)
+                cursors[count, 0], cursors[count, 1] = at, levels.starts[at]
+                step = min(step, levels.steps[levels.starts[at]])
+                count += 1
+    return step
+
+
+@lean
+def climb(first: First, paint: Paint, window: Window, levels: Levels, cursors: Array, step: int) -> int:
+    """Take one step with every input that has it. Returns the next step that any input has."""
+    following = END
+    for index in range(len(cursors)):
+        k = np.uint64(cursors[index, 1])
+        while levels.steps[k] == step:
+            show(first, paint, window, OFFSET, cursors[index, 0], levels.values[k].near, levels.values[k].residue)
+            k += np.uint64(1)
+            cursors[index, 1] = k
+        following = min(following, levels.steps[k])
+    return following

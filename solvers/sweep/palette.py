@@ -1,0 +1,206 @@
+"""The colour axis, the image and the first layer's thresholds, all scaled to integers by one denominator."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from functools import cached_property, lru_cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bnnverify.encoders.steps import lower
+from bnnverify.model.evaluate import EPSILON
+from bnnverify.model.inputs import Normalizer, Quantizer
+from bnnverify.model.network import Network, per_network
+from bnnverify.model.patch import Axis
+from bnnverify.model.rationals import Array, Rationals, compact, magnitude, to_float
+from bnnverify.model.rows import Rows, offsets, spans
+from bnnverify.solvers.kernel.bits import aligned
+from bnnverify.solvers.sweep.breakpoints import Shades
+from bnnverify.solvers.sweep.cells import Cut
+from bnnverify.solvers.sweep.layout import layout_of
+from bnnverify.solvers.sweep.levels import END, Levels
+from bnnverify.solvers.sweep.numbers import LARGEST, MODULUS, numbers
+from bnnverify.solvers.sweep.window import THRESHOLD, First, Paint
+
+_EXACT = 1 << 51  # Sums below this are exact as floats, and so are their changes and their distances from a half.
+_WHOLE_THRESHOLDS = 1 << 72  # A denominator up to this may also clear those of the thresholds.
+_KEPT = 16
+_NOTHING = np.zeros(0, dtype=np.int64)
+
+
+class Scaled(NamedTuple):
+    """What depends on the denominator but not on the image. `peak` bounds the features under the window."""
+
+    denominator: int
+    cover: Array
+    tilt: Array
+    thresholds: Array
+    edges: Array
+    shades: Shades
+    levels: Levels
+    peak: int
+    lean: int  # Bounds tilt × shade.
+
+
+@dataclass(frozen=True, eq=False)
+class Palette:
+    """Under the window, feature i is `cover[i] + tilt[i] × rate × (colour - origin)`, with coprime whole tilts.
+
+    A *shade* is `rate × (colour - origin)` times the denominator. Behind a quantiser, `cuts` are its steps, and
+    `climbs` holds for each table the (step, feature's numerator) that follow `cover`.
+    """
+
+    network: Network
+    first: First
+    axis: Axis
+    origin: Fraction
+    cover: Rationals
+    tilt: Array
+    rate: Fraction = Fraction(0)
+    cuts: list[Cut] = field(default_factory=list)
+    climbs: Rows | None = None
+
+    @cached_property
+    def _step(self) -> Fraction:
+        """The features' way from one grid value to the next, or else over the whole of a bounded axis."""
+        low, high, step = self.axis.low, self.axis.high, self.axis.step
+        return self.rate * (0 if low is None or high is None else step or high - low)
+
+    @cached_property
+    def _steepest(self) -> int:
+        return magnitude(self.tilt)
+
+    @cached_property
+    def _denominator(self) -> Callable[[int], int]:
+        """The denominator for an image's features that have the given one."""
+        own = math.lcm(self.cover.denominator, self._step.denominator)
+        clearing = 1
+        for threshold in lower(self.network).steps[0].thresholds if self.rate else ():
+            if (clearing := math.lcm(clearing, threshold.denominator)) > _WHOLE_THRESHOLDS:
+                break
+
+        def choose(given: int) -> int:
+            cleared = math.lcm(own, given, clearing)
+            return cleared if cleared <= _WHOLE_THRESHOLDS else math.lcm(own, given)
+
+        return choose
+
+    def paint(self, image: Rationals) -> tuple[Paint, Scaled] | None:
+        """None if the numbers are too wide for floats."""
+        features = self.network.features(image)
+        denominator = self._denominator(features.denominator)
+        scaled, numerators = self._scaled(denominator), features.over(denominator)
+        if scaled is None:
+            return None
+        size = max(lower(self.network).steps[0].weights.size, 1)
+        peak, steepest = max(magnitude(numerators), scaled.peak) + scaled.lean, self._steepest
+        if size * peak >= LARGEST:
+            return None
+        # An update rounds the change, its product with a weight, and the sum: 5 roundoffs of size × peak in all.
+        drifts = (3 * EPSILON * bound if size * bound >= _EXACT else 0.0 for bound in (peak, steepest))
+        return Paint(numbers(numerators), scaled.cover, scaled.tilt, scaled.thresholds, scaled.edges, *drifts), scaled
+
+    def color(self, shade: float, denominator: int) -> Fraction:
+        return self.origin + Fraction(shade) / (self.rate * denominator)
+
+    @cached_property
+    def _scaled(self) -> Callable[[int], Scaled | None]:
+        return lru_cache(_KEPT)(self._scale)
+
+    def _scale(self, denominator: int) -> Scaled | None:
+        axis, cover, step = self.axis, self.cover.over(denominator), int(self._step * denominator)
+        top = (
+            int((axis.high - axis.low) / axis.step)
+            if axis.step and axis.low is not None and axis.high is not None
+            else 1
+        )
+        climbed = self.climbs.weights if self.climbs else _NOTHING
+        peak = max(magnitude(cover), magnitude(climbed))
+        lean = self._steepest * max(step * top, 2 * peak if self.climbs else 1)
+        if max(peak, lean, step * top, denominator) >= LARGEST:
+            return None
+        low = -math.inf if self.rate and axis.low is None else 0.0
+        high = math.inf if self.rate and axis.high is None else float(step * top)
+        shrink = 1 / (step * top or denominator) if axis.step is None else 1.0
+        shades = Shades(low, high, float(step), np.uint64(step % MODULUS), top, axis.step is not None, shrink)
+        thresholds, edges = _thresholds(lower(self.network).steps[0].thresholds, denominator)
+        records = numbers(cover), numbers(self.tilt), thresholds, aligned(edges[self.first.kinds])
+        return Scaled(denominator, *records, shades, self._levels(), peak, lean)
+
+    def _levels(self) -> Levels:
+        if self.climbs is None:
+            return Levels(numbers(_NOTHING), _NOTHING, _NOTHING, numbers(_NOTHING))
+        starts, steps, values = self.climbs
+        if self.tilt.any():
+            last = np.flatnonzero(np.diff(steps))  # Of several levels that one step passes, the last counts.
+            shades = np.append(0, values[last] - self.cover.numerators[0])
+            return Levels(numbers(shades), _NOTHING, _NOTHING, numbers(_NOTHING))
+        assert isinstance(self.network.front, Quantizer)
+        return Levels(numbers(np.zeros(1, dtype=np.int64)), starts[self.network.front.table], steps, numbers(values))
+
+
+def _thresholds(thresholds: list[Fraction], denominator: int) -> tuple[Array, Array]:
+    """THRESHOLD records and edges, with one more at the end that no sum reaches, for the padding."""
+    records, edges = [], []
+    tags: dict[tuple[int, int], int] = {}
+    for threshold in thresholds:
+        scaled = threshold * denominator
+        whole, cut = math.trunc(scaled), math.ceil(scaled)
+        rest = scaled - whole
+        tag = tags.setdefault(abs(rest).as_integer_ratio(), len(tags) + 1) * ((rest > 0) - (rest < 0))
+        records.append((to_float(scaled), whole % MODULUS, cut % MODULUS, float(rest), tag))
+        edges.append(to_float(Fraction(2 * cut - 1, 2)))
+    return np.array([*records, (math.inf, 0, 0, 0, 0)], dtype=THRESHOLD), np.array([*edges, math.inf])
+
+
+def palette_of(network: Network, axes: tuple[Axis, ...]) -> Palette:
+    return _palettes(network)(axes)
+
+
+@per_network
+def _palettes(network: Network) -> Callable[[tuple[Axis, ...]], Palette]:
+    return lru_cache(_KEPT)(partial(_palette, network))
+
+
+def _palette(network: Network, axes: tuple[Axis, ...]) -> Palette:
+    layout = layout_of(network)
+    assert layout
+    axis, front = axes[0], network.front
+    origins = [next(end for end in (axis.low, axis.high, Fraction(0)) if end is not None) for axis in axes]
+    colors = Rationals.from_fractions(origins)[network.channel_of % len(axes)]
+    flat = Palette(
+        network, layout.first, axis, origins[0], network.features(colors), np.zeros(network.inputs, np.int64)
+    )
+    if axis.low is not None and axis.low == axis.high:
+        return flat
+    if isinstance(front, Quantizer):
+        return _stepped(flat, front)
+    slopes = front.exact_scale if isinstance(front, Normalizer) else Rationals(np.ones(network.inputs, np.int64))
+    divisor = math.gcd(*slopes.numerators.tolist()) or 1
+    return replace(flat, tilt=compact(slopes.numerators // divisor), rate=Fraction(divisor, slopes.denominator))
+
+
+def _stepped(flat: Palette, front: Quantizer) -> Palette:
+    axis, tables = flat.axis, np.arange(len(front.thresholds))
+    lowest, highest = 0 * tables, np.isfinite(front.thresholds).sum(axis=1)
+    if axis.low is not None:
+        lowest = front.levels(tables, Rationals.from_fractions([axis.low])[0 * tables])
+    if axis.high is not None:
+        highest = front.levels(tables, Rationals.from_fractions([axis.high])[0 * tables])
+    owners, levels = np.repeat(tables, highest - lowest), spans(lowest, highest - lowest)
+    edges, which = np.unique(front.thresholds[owners, levels], return_inverse=True)
+    snapped = [Cut(Fraction(edge)).snapped(axis) for edge in edges.tolist()]
+    step_of = {cut: step for step, cut in enumerate(dict.fromkeys(snapped))}
+    steps = np.array([step_of[cut] for cut in snapped], dtype=np.int64)[which]
+    ends = offsets(highest - lowest)
+    values = front.exact_values.numerators[owners, levels + 1]
+    climbs = Rows(ends + np.arange(len(ends)), np.insert(steps, ends[1:], END), np.insert(values, ends[1:], 0))
+    return replace(
+        flat,
+        cover=front.exact_values[front.table, lowest[front.table]],
+        tilt=flat.tilt + (len(tables) == 1),
+        cuts=list(step_of),
+        climbs=climbs,
+    )

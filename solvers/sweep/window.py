@@ -1,0 +1,225 @@
+"""The first layer's sums as the window moves, and their exact signs.
+
+All is scaled to integers. At *shade* v, a neuron's sum is `offset + slope × v`. Each integer is held twice: as a
+float with a proven error, and modulo 2⁶⁴. Where the float cannot tell a sign, it does tell that the integer is
+small, and then the residue is that integer. Small numbers are exact as floats, and need no residues.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bnnverify.model.rationals import Array
+from bnnverify.solvers.kernel.bits import NONE, ONE, aligned
+from bnnverify.solvers.kernel.simd import lean, load, lowest_bit, splat, store
+from bnnverify.solvers.sweep.queues import clear, new_queue, push
+
+LANES = 16
+OFFSET, SLOPE = 0, 1
+SMALL = 2.0**61  # An integer that is known to within this much is known from its residue.
+
+NUMBER = np.dtype([("near", np.float64), ("residue", np.uint64)])
+# A threshold is `near`, or exactly `whole + rest`, with `whole` rounded towards 0 and `cut` up. Two rests are
+# equal where their tags are, and opposite where their tags are. Tag 0 is a rest of 0.
+THRESHOLD = np.dtype(
+    [("near", np.float64), ("whole", np.uint64), ("cut", np.uint64), ("rest", np.float64), ("tag", np.int64)]
+)
+_STATUS = np.dtype([(name, np.int64) for name in ("row", "column", "updates", "unsure")])
+_NOWHERE = -(1 << 40)
+
+
+class First(NamedTuple):
+    """The first layer. Neuron `place × width + channel` is a bit of word `place × words + channel // 64`.
+
+    A dense layer has one place. Input i has the links `reach[i, 0] .. reach[i, 1]`. Link (place, row) means that
+    the neurons of that place weigh it with row `row + reach[i, 2]` of the weights.
+    """
+
+    grid: Array
+    reach: Array
+    links: Array
+    weights: Array  # [rows, width], with a width that is a multiple of LANES.
+    residues: Array
+    sizes: Array  # Per neuron, at least the sum of the sizes of its weights.
+    kinds: Array  # Per neuron, the index of its threshold.
+
+
+class Paint(NamedTuple):
+    """One image and what covers it. Under the window, feature i is `cover[i] + tilt[i] × v`.
+
+    One update of a sum adds at most `drift × size` to the error of `offset + slope × v`, for any v in range, and
+    `slope_drift × size` to that of the slope. A drift of 0 means that floats are exact.
+    """
+
+    image: Array
+    cover: Array
+    tilt: Array
+    thresholds: Array
+    edges: Array  # Per neuron: its cut less ½, which no sum equals.
+    drift: float
+    slope_drift: float
+
+
+class Window(NamedTuple):
+    """One thread's sums. The first axis is OFFSET or SLOPE."""
+
+    shown: Array  # [2, inputs]
+    near: Array  # [2, neurons]
+    residues: Array
+    touched: Array  # The places under the window, or under it before its last move.
+    status: Array  # `unsure` is set when a question was beyond the residues, and the answer given is a guess.
+
+
+def new_window(first: First) -> Window:
+    sums = np.zeros((2, len(first.sizes)))
+    return Window(
+        np.zeros((2, first.grid.size), dtype=NUMBER),
+        aligned(sums),
+        aligned(sums, np.uint64),
+        new_queue(len(first.sizes) // first.weights.shape[1]),
+        np.zeros(1, dtype=_STATUS),
+    )
+
+
+@lean
+def show(first: First, paint: Paint, window: Window, part: int, at: int, near: float, residue: np.uint64) -> None:
+    """Give input `at` another offset or slope."""
+    shown = window.shown[part, at]
+    if shown.near == near and shown.residue == residue:
+        return
+    change, residue_change = splat(near - shown.near, LANES), splat(residue - shown.residue, LANES)
+    shown.near, shown.residue = near, residue
+    window.status[0].updates += 1
+    width = first.weights.shape[1]
+    for link in range(first.reach[at, 0], first.reach[at, 1]):
+        sums = part * len(first.sizes) + first.links[link, 0] * width
+        row = (first.links[link, 1] + first.reach[at, 2]) * width
+        _add_row(window.near, sums, first.weights, row, change)
+        if paint.drift:
+            _add_row(window.residues, sums, first.residues, row, residue_change)
+
+
+@lean
+def _add_row(sums: Array, at: int, weights: Array, row: int, factor: Array) -> None:
+    for k in range(0, weights.shape[1], LANES):
+        store(sums, at + k, load(sums, at + k, LANES) + factor * load(weights, row + k, LANES))
+
+
+@lean
+def start_image(first: First, paint: Paint, window: Window) -> None:
+    """Show the clean image, starting from zero so that no rounding is inherited."""
+    for part in range(2):
+        for neuron in range(len(first.sizes)):
+            window.near[part, neuron], window.residues[part, neuron] = 0.0, NONE
+        for at in range(len(paint.image)):
+            window.shown[part, at].near, window.shown[part, at].residue = 0.0, NONE
+    status = window.status[0]
+    status.row, status.column, status.updates = _NOWHERE, _NOWHERE, 0
+    for at in range(len(paint.image)):
+        show(first, paint, window, OFFSET, at, paint.image[at].near, paint.image[at].residue)
+
+
+@lean
+def move(first: First, paint: Paint, window: Window, row: int, column: int, size: tuple[int, int]) -> None:
+    """Put the window at a position. Only inputs that enter or leave it cost a row of weights."""
+    status = window.status[0]
+    places = len(first.sizes) // first.weights.shape[1]
+    clear(window.touched)
+    if status.row == _NOWHERE or places == 1:
+        for place in range(places):
+            push(window.touched, place)
+    else:
+        _touch(first, window, status.row, status.column, size)
+        _touch(first, window, row, column, size)
+    if status.row != _NOWHERE:
+        _repaint(first, paint, window, (status.row, status.column, row, column), size, False)
+    _repaint(first, paint, window, (row, column, status.row, status.column), size, True)
+    status.row, status.column, status.unsure = row, column, 0
+
+
+@lean
+def _touch(first: First, window: Window, row: int, column: int, size: tuple[int, int]) -> None:
+    for y in range(row, row + size[0]):
+        for x in range(column, column + size[1]):
+            before = -1
+            for channel in range(first.grid.shape[2]):
+                at = first.grid[y, x, channel]
+                if first.reach[at, 0] != before:  # A pixel's channels share their links, as a rule.
+                    for link in range(first.reach[at, 0], first.reach[at, 1]):
+                        push(window.touched, first.links[link, 0])
+                        before = first.reach[at, 0]
+
+
+@lean
+def _repaint(
+    first: First, paint: Paint, window: Window, corners: tuple[int, ...], size: tuple[int, int], covered: bool
+) -> None:
+    """Cover or uncover what lies in the window at the first corner but not in the one at the second."""
+    row, column, other_row, other_column = corners
+    for y in range(row, row + size[0]):
+        left, right = column, column + size[1]
+        if other_row <= y < other_row + size[0]:
+            if other_column < column:
+                left = max(left, other_column + size[1])
+            else:
+                right = min(right, other_column)
+        for x in range(left, right):
+            for channel in range(first.grid.shape[2]):
+                at = first.grid[y, x, channel]
+                offset = paint.cover[at] if covered else paint.image[at]
+                show(first, paint, window, OFFSET, at, offset.near, offset.residue)
+                near, residue = (paint.tilt[at].near, paint.tilt[at].residue) if covered else (0.0, NONE)
+                show(first, paint, window, SLOPE, at, near, residue)
+
+
+@lean
+def error(window: Window, drift: float) -> float:
+    """A bound on a sum's error per unit of its size. The spare updates cover the roundings of one use."""
+    return drift * (window.status[0].updates + 8)
+
+
+@lean
+def residue_of(paint: Paint, window: Window, part: int, neuron: int) -> np.uint64:
+    return window.residues[part, neuron] if paint.drift else np.uint64(np.int64(window.near[part, neuron]))
+
+
+@lean
+def fires(first: First, paint: Paint, window: Window, neuron: int, shade: float, residue: np.uint64) -> bool:
+    """A neuron's sign at a whole shade, or its limit at an infinite one."""
+    if abs(shade) == np.inf:
+        slope, slack = window.near[SLOPE, neuron], first.sizes[neuron] * error(window, paint.slope_drift)
+        if not abs(slope) > slack:
+            window.status[0].unsure |= slack >= SMALL
+            slope = np.float64(np.int64(residue_of(paint, window, SLOPE, neuron)))
+        if slope:
+            return (slope > 0) == (shade > 0)
+        shade, residue = 0.0, NONE
+    margin = window.near[OFFSET, neuron] + window.near[SLOPE, neuron] * shade - paint.edges[neuron]
+    slack = first.sizes[neuron] * error(window, paint.drift)
+    if abs(margin) > slack:
+        return margin > 0
+    window.status[0].unsure |= slack >= SMALL
+    total = window.residues[OFFSET, neuron] + window.residues[SLOPE, neuron] * residue
+    return np.int64(total - paint.thresholds[first.kinds[neuron]].cut) >= 0
+
+
+@lean
+def signs(first: First, paint: Paint, window: Window, start: int, end: int, shade: float, residue: np.uint64) -> int:
+    """`fires` for the neurons from `start` to `end`, as a word."""
+    word, unsettled = NONE, NONE
+    shades, errors = splat(shade, LANES), splat(error(window, paint.drift), LANES)
+    for at in range(start, end, LANES):
+        sums = load(window.near, at, LANES) + load(window.near, len(first.sizes) + at, LANES) * shades
+        margins = sums - load(paint.edges, at, LANES)
+        word |= (margins > splat(0.0, LANES)) << np.uint64(at - start)
+        if paint.drift:
+            slack = load(first.sizes, at, LANES) * errors
+            unsettled |= (slack * slack >= margins * margins) << np.uint64(at - start)
+    if abs(shade) == np.inf:
+        unsettled = ~NONE >> np.uint64(64 - (end - start))
+    while unsettled:
+        lane = lowest_bit(unsettled)
+        unsettled &= unsettled - ONE
+        word &= ~(ONE << np.uint64(lane))
+        word |= np.uint64(fires(first, paint, window, start + lane, shade, residue)) << np.uint64(lane)
+    return word
