@@ -43,7 +43,9 @@ class Process:
             if not line:
                 raise RuntimeError(f"exit status {self.process.wait()}: {self.log.read_text()[-2000:]}")
             self.output += line
-        self.url = f"http://127.0.0.1:{line.rpartition(':')[2].strip()}"
+        if self.command == "serve":
+            self.settings["port"] = int(line.rpartition(":")[2])  # A restart takes the same.
+            self.url = f"http://127.0.0.1:{self.settings['port']}"
 
     def client(self, **options: Any) -> httpx.Client:
         return httpx.Client(base_url=self.url, timeout=300, trust_env=False, **options)

@@ -1,6 +1,5 @@
 """What runs in a reader process: a request's body is parsed, checked and stored, all outside the main process."""
 
-import base64
 import hashlib
 import json
 import re
@@ -23,7 +22,7 @@ from bnnverify.app.service.web import replies
 from bnnverify.app.service.web.requests import NETWORK_ID, REQUESTS, WithImages
 from bnnverify.formats.files import located
 from bnnverify.formats.images import images_from_json
-from bnnverify.formats.json_values import parse_json
+from bnnverify.formats.json_values import file_from_json, parse_json
 from bnnverify.formats.labels import parse_labels
 from bnnverify.model.errors import InputError, LimitError
 from bnnverify.model.images import Images
@@ -160,4 +159,4 @@ def _file(name: str, value: Any) -> bytes:
     if not (isinstance(value, dict) and "base64" in value):
         return json.dumps(value, separators=(",", ":")).encode()
     with located(name):
-        return base64.b64decode(value["base64"])
+        return file_from_json(value)
