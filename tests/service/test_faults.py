@@ -1,0 +1,110 @@
+"""No accepted job is lost, or gets a wrong verdict, while processes are killed at random."""
+
+import random
+import threading
+from contextlib import ExitStack, suppress
+from itertools import product
+
+import httpx
+import numpy as np
+import psutil
+import pytest
+
+import bnnverify
+from benchmarks.servers import Process
+from benchmarks.service import pigeonhole
+from tests.service.cases import EXAMPLES, PAPER, busy, gone, solver_of, started, until
+
+JOBS = 200
+ASSIGNMENTS = np.array(list(product([-1, 1], repeat=8)))
+
+
+def case(dice):
+    """A route, a body, and the verdicts that it must get: short jobs, long ones and data sets."""
+    if (roll := dice.random()) < 0.03:
+        return "sat", {"dimacs": pigeonhole(8), "engine": "cnf", "backend": "minisat22"}, ["unsat"]
+    if roll < 0.15:
+        images = np.random.default_rng(dice.getrandbits(32)).integers(-9, 9, (9, 3, 2)).astype(float)
+        results = bnnverify.occlusion_each(EXAMPLES / "paper.json", images, size=(1, 1), range=(-9, 9))
+        body = {"network": PAPER, "images": images.tolist(), "size": [1, 1], "range": [-9, 9]}
+        return "occlusion", body, [result.verdict for result in results]
+    clauses = np.array([[dice.choice([-v, v]) for v in dice.sample(range(1, 9), 3)] for _ in range(40)])
+    satisfiable = (ASSIGNMENTS[:, abs(clauses) - 1] == np.sign(clauses)).any(axis=2).all(axis=1).any()
+    text = "p cnf 8 40\n" + "".join("{} {} {} 0\n".format(*clause) for clause in clauses)
+    return "sat", {"dimacs": text}, ["sat" if satisfiable else "unsat"]
+
+
+@pytest.mark.parametrize("store", ["sqlite", "postgresql"])
+def test_every_accepted_job_ends_with_the_right_verdict(store, request, tmp_path):
+    dice = random.Random(store)
+    cluster = request.getfixturevalue("cluster") if store == "postgresql" else None
+    settings = {"database_url": cluster and cluster.new_database(), "threads": 1, "lease": 2}
+    faults = ["api", "api", "worker", "frozen worker", *["child"] * 4, *["database"] * bool(cluster)]
+    plan = dict(zip(dice.sample(range(10, JOBS), len(faults)), faults, strict=True))
+    expected, victims = {}, []
+    with ExitStack() as stack:
+        api = stack.enter_context(Process("serve", tmp_path, **settings))
+        workers = [stack.enter_context(Process("worker", tmp_path, **settings))]
+        client = api.client()
+
+        def strike(fault):
+            if fault == "api":  # In the middle of a request.
+                victims.extend(api.family())
+                threading.Timer(dice.random() / 100, api.process.kill).start()
+            elif fault == "child":  # A solver, its own child, or a reader.
+                with suppress(psutil.Error):
+                    dice.choice(api.family()[1:] + workers[-1].family()[1:]).kill()
+            elif fault == "database":
+                cluster.control("restart")
+            else:
+                victims.extend(workers[-1].family())
+                stack.callback(workers[-1].kill)
+                # A process that is frozen while it writes would keep SQLite's one lock.
+                workers[-1].process.suspend() if fault == "frozen worker" and cluster else workers[-1].kill()
+                workers.append(stack.enter_context(Process("worker", tmp_path, **settings)))
+
+        def attempt(method, path, **options):
+            with suppress(httpx.TransportError):
+                if (reply := client.request(method, path, **options)).status_code != 503:
+                    return reply.raise_for_status().json()
+            if api.process.poll() is not None:
+                api.kill()
+                api.start()
+            return None
+
+        def send(method, path, **options):
+            return until(lambda: attempt(method, path, **options))
+
+        for number in range(JOBS):
+            kind, body, verdicts = case(dice)
+            if number in plan:
+                strike(plan[number])
+            job = send(
+                "POST", f"/{kind}?wait={dice.choice([0, 0.03])}", json=body, headers={"Idempotency-Key": str(number)}
+            )
+            expected[job["id"]] = verdicts
+
+        for job, verdicts in expected.items():
+            ended = send("GET", f"/jobs/{job}?wait=200")
+            assert ended["state"] == "done", ended
+            assert [result["verdict"] for result in send("GET", f"/jobs/{job}/results")["items"]] == verdicts
+        assert len(send("GET", "/jobs?limit=1000")["items"]) == JOBS
+    until(lambda: all(map(gone, victims)))
+    assert "not-for-logs" not in api.log.read_text() + workers[0].log.read_text()
+
+
+def test_another_worker_takes_over_from_one_that_never_returns(cluster, tmp_path):
+    settings = {"database_url": cluster.new_database(), "threads": 1, "lease": 2}
+    with Process("serve", tmp_path, worker=False, **settings) as api, Process("worker", tmp_path, **settings) as first:
+        path = started(client := api.client())
+        solver_of(first)
+        first.process.suspend()
+        try:
+            with Process("worker", tmp_path, **settings) as second:
+                solver_of(second)
+                first.process.resume()
+                client.post(f"{path}/cancel")
+                until(lambda: not busy(first) and not busy(second))
+        finally:
+            first.process.resume()
+        assert first.stop() == 0
