@@ -80,8 +80,8 @@ def _searches(problem: Problem) -> Callable[[int, int], Search]:
     gates = []
     for weights, thresholds in later_layers(circuit, rungs):
         needs = thresholds - np.minimum(weights, 0).sum(axis=1)
-        gates.append(Gates(weights.astype(np.int32), needs, needs))
-    tail = pack_gates(gates)
+        gates.append(Gates(weights, needs, needs))
+    tail = pack_gates(gates, summed=False)
     cost = 2e-8 + 2e-11 * (len(tail.masks) + len(moves.root))
 
     def search(part: int, parts: int) -> Search:

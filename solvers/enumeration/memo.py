@@ -9,7 +9,7 @@ import numpy as np
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.kernel.bits import NONE
 from bnnverify.solvers.kernel.simd import lean
-from bnnverify.solvers.kernel.tail import State, Tail, _full, _planed
+from bnnverify.solvers.kernel.tail import State, Tail, run_layer
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _SLOT_BITS = 12
@@ -45,5 +45,5 @@ def meets_goal(tail: Tail, state: State, memo: Array) -> bool:
         layer = tail.layers[index]
         if _seen(memo, state.low, layer.bits, layer.words):
             return False
-        _planed(tail, state, layer, 0) if layer.planes else _full(tail, state, layer, 0)
+        run_layer(tail, state, layer, 0)
     return state.low[len(state.low) - 1] != NONE
