@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from bnnverify.encoders.integer_map import FLOAT32_EXACT, IntegerMap
 from bnnverify.encoders.steps import Step
 from bnnverify.encoders.variables import Variables
+from bnnverify.model.linear import Dense, Linear
 from bnnverify.model.rationals import INT64_ROOM, Array, magnitude
 from bnnverify.model.rows import Rows
 
@@ -19,14 +21,24 @@ def propagate(steps: list[Step], known: list[Array]) -> list[Array]:
     """Extend the signs of the first few steps to all of them."""
     signs = list(known)
     for before, step in zip(steps[len(known) - 1 :], steps[len(known) :], strict=False):
-        given = before.pooled(signs[-1])[None]
-        middle, spread = step.weights.apply(given)[0], step.weights.absolute.apply(1 - given * given)[0]
-        signs.append(_signs(middle - spread, middle + spread, step.cuts()))
+        signs.append(_signs(*_interval(step.weights, before.pooled(signs[-1])[None]), step.cuts()))
     return signs
 
 
+def _interval(weights: IntegerMap, given: Array) -> tuple[Array, Array]:
+    """The least and the greatest sums over signs, of which 0 is an unknown one. Small sums are exact as float32."""
+    maps: tuple[Linear, Linear] | tuple[IntegerMap, IntegerMap] = weights, weights.absolute
+    if weights.size < FLOAT32_EXACT:
+        maps, given = (weights.float32, weights.absolute.float32), given.astype(np.float32)
+    middle = maps[0].apply(given)[0]
+    if given.all():
+        return middle, middle
+    spread = maps[1].apply(1 - given * given)[0]
+    return middle - spread, middle + spread
+
+
 def _signs(low: Array, high: Array, cuts: Array) -> Array:
-    return (low >= cuts).astype(np.int8) - (high < cuts).astype(np.int8)
+    return (low >= cuts).view(np.int8) - (high < cuts).view(np.int8)
 
 
 def _first_signs(step: Step, variables: Variables) -> Array:
@@ -50,21 +62,32 @@ def _reach(step: Step, neurons: Array, variables: Variables) -> tuple[Array, Arr
     allowance = variables.allowance
     assert allowance
     down, up = variables.low - allowance.features, variables.high - allowance.features
+    linear, bound = step.weights.linear, step.weights.size * magnitude(up - down)
+    shared = np.bincount(allowance.pixel_of_input[down != up]).max(initial=0) > 1
+    if isinstance(linear, Dense) and 0 < bound < FLOAT32_EXACT and not shared:
+        matrix = step.weights.float32.weights[neurons]
+        ends = matrix * down.astype(np.float32), matrix * up.astype(np.float32)
+        fall, rise = (_largest(gain, allowance.pixels) for gain in (-np.minimum(*ends), np.maximum(*ends)))
+        return fall.astype(np.int64), rise.astype(np.int64)
     rows = step.weights.rows(neurons)
     rows = rows.keep((down != up)[rows.columns])
-    if step.weights.size * magnitude(up - down) >= INT64_ROOM:
+    if bound >= INT64_ROOM:
         down, up = down.astype(object), up.astype(object)
     ends = rows.weights * down[rows.columns], rows.weights * up[rows.columns]
     by_pixel = rows._replace(columns=allowance.pixel_of_input[rows.columns])
-    shared = len(np.unique(allowance.pixel_of)) < len(variables.top)
     gains = [by_pixel._replace(weights=gain) for gain in (-np.minimum(*ends), np.maximum(*ends))]
-    fall, rise = (_largest(part.merged() if shared else part, allowance.pixels) for part in gains)
+    fall, rise = (_largest(_table(part.merged() if shared else part), allowance.pixels) for part in gains)
     return fall, rise
 
 
-def _largest(gains: Rows, count: int) -> Array:
-    """The sum of the `count` largest weights of each row, none of which is negative."""
+def _table(gains: Rows) -> Array:
+    """The weights of each row, filled up with zeros."""
     lengths = gains.lengths
     table = np.zeros((gains.height, int(lengths.max())), dtype=gains.weights.dtype)
     table[np.arange(table.shape[1]) < lengths[:, None]] = gains.weights
+    return table
+
+
+def _largest(table: Array, count: int) -> Array:
+    """The sum of the `count` largest entries of each row, none of which is negative."""
     return np.sort(table)[:, ::-1][:, :count].sum(axis=1)

@@ -31,8 +31,9 @@ class Cells:
         passed = quantizer.levels(tables, region.high[region.variable_of]) - lowest
         owners = np.repeat(region.variable_of, passed)
         edges = quantizer.thresholds[np.repeat(tables, passed), spans(lowest, passed)]
-        order = np.lexsort((edges, owners))
-        owners, edges = owners[order], edges[order]
+        if (region.variable_of[1:] <= region.variable_of[:-1]).any():  # Else they are in order already.
+            order = np.lexsort((edges, owners))
+            owners, edges = owners[order], edges[order]
         # Of the thresholds that the same value is the first to reach, the last one stands for all.
         keys = edges if region.step is None else _steps_to(region, owners, edges)
         last = np.ones(len(edges), dtype=bool)

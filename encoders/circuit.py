@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bnnverify.encoders.variables import Allowance
-from bnnverify.model.rationals import Array, ceil_div, magnitude, multiply
+from bnnverify.model.rationals import INT64_ROOM, Array, ceil_div, magnitude, multiply
 from bnnverify.model.rows import Rows, offsets
 
 NARROW = 1 << 31
@@ -53,24 +53,25 @@ class Builder:
     def __init__(self, top: Array) -> None:
         self._top = top
         self._node_top = np.append(top, 1)  # Every gate shares the last entry.
+        self._highest = int(self._node_top.max())
         self._blocks: list[tuple[Rows, Array]] = []
         self._nodes = len(top)
 
     def add(self, rows: Rows, thresholds: Array, split: bool = True) -> Array:
         """Add gates with no repeated column, and return their nodes. Wide ones are `split` into narrow ones."""
         sizes = np.abs(rows.weights)
-        if magnitude(sizes) > 1:
+        largest = int(sizes.max(initial=0))
+        if largest > 1:
             divisors = np.maximum(rows.fold(np.gcd, sizes), 1)
             rows = rows._replace(weights=rows.weights // np.repeat(divisors, rows.lengths))
             thresholds = ceil_div(thresholds, divisors)
-        tops = self._node_top.take(rows.columns, mode="clip")
-        if magnitude(rows.weights) * int(tops.sum()) >= 1 << 62:
-            tops = tops.astype(object)
-        reaches = rows.weights * tops
-        least, most = rows.fold(np.add, np.minimum(reaches, 0)), rows.fold(np.add, np.maximum(reaches, 0))
+        bound = largest * self._highest * len(sizes)  # On the span of any row.
+        reaches = rows.weights.astype(object) if bound >= INT64_ROOM else rows.weights
+        if self._highest > 1:
+            reaches = reaches * self._node_top.take(rows.columns, mode="clip")
+        least, most = rows.fold(np.add, np.array([np.minimum(reaches, 0), np.maximum(reaches, 0)]))
         thresholds = np.minimum(np.maximum(thresholds, least), most + 1)
-        wide = most - least >= NARROW
-        if not (split and wide.any()):
+        if not (split and bound >= NARROW and (wide := most - least >= NARROW).any()):
             return self._append(rows, thresholds)
         nodes = np.empty(rows.height, dtype=np.int64)
         narrow = np.flatnonzero(~wide)
@@ -83,7 +84,9 @@ class Builder:
     def add_one(self, columns: Array | list[int], weights: Array | list[int], threshold: int) -> int:
         """Add one narrow gate, whose columns may repeat and whose weights may be zero. Returns its node."""
         row = Rows(np.array([0, len(columns)]), np.asarray(columns, dtype=np.int64), np.asarray(weights, np.int64))
-        return int(self.add(row.merged(), np.array([threshold]), split=False)[0])
+        if not row.weights.all() or (row.columns[1:] <= row.columns[:-1]).any():
+            row = row.merged()
+        return int(self.add(row, np.array([threshold]), split=False)[0])
 
     def finish(self, allowance: Allowance | None = None) -> Circuit:
         """The circuit whose output is the gate added last."""

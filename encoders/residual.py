@@ -9,8 +9,10 @@ import numpy as np
 
 from bnnverify.encoders.circuit import Builder, Circuit
 from bnnverify.encoders.comparisons import Signal, Tree, truth
+from bnnverify.encoders.integer_map import IntegerMap
 from bnnverify.encoders.steps import Step
 from bnnverify.encoders.variables import Variables
+from bnnverify.model.linear import Dense
 from bnnverify.model.pool import Pool
 from bnnverify.model.rationals import INT64_ROOM, Array, Rationals, ceil_div, magnitude
 from bnnverify.model.rows import Rows, offsets
@@ -46,7 +48,7 @@ class _Block(NamedTuple):
 def residual(steps: list[Step], tree: Tree, variables: Variables, signs: list[Array]) -> Residual:
     """`steps` ends with the goal's comparisons, and `signs` must leave the goal open."""
     open_tree = simplified(tree, signs[-1])
-    needed = np.unique(_neurons(open_tree))
+    needed = np.array(sorted(set(_neurons(open_tree))))
     blocks = []
     for index in range(len(steps) - 1, 0, -1):
         before, known = steps[index - 1], signs[index - 1]
@@ -57,8 +59,7 @@ def residual(steps: list[Step], tree: Tree, variables: Variables, signs: list[Ar
             needed = _used(blocks[-1].rows)
 
     first = steps[0]
-    rows = _over_variables(first, needed, variables)
-    at_origin = first.weights.apply(variables.origin[None])[0][needed]
+    rows, at_origin = _over_variables(first, needed, variables)
     nodes = np.full(len(first.which), -1)
     halfspaces = None
     if variables.real:
@@ -68,8 +69,9 @@ def residual(steps: list[Step], tree: Tree, variables: Variables, signs: list[Ar
         nodes[needed] = np.arange(len(needed))
     else:
         builder = Builder(variables.top)
-        ones = np.ones(len(variables.rung_of), dtype=np.int64)
-        builder.add(Rows(offsets(ones), variables.rung_of, ones), variables.rung_at)
+        if len(variables.rung_of):
+            ones = np.ones(len(variables.rung_of), dtype=np.int64)
+            builder.add(Rows(offsets(ones), variables.rung_of, ones), variables.rung_at)
         nodes[needed] = builder.add(rows, first.cuts(variables.denominator)[needed] - at_origin)
     for block in reversed(blocks):
         added = builder.add(block.rows._replace(columns=nodes[block.rows.columns]), block.thresholds)
@@ -83,12 +85,23 @@ def _used(rows: Rows) -> Array:
     return np.flatnonzero(np.bincount(rows.columns))
 
 
+def _restricted(weights: IntegerMap, neurons: Array, moving: Array, values: Array) -> tuple[Rows, Array]:
+    """Some neurons' rows over only the `moving` inputs, and their whole sums at `values`."""
+    linear = weights.linear
+    if isinstance(linear, Dense) and 4 * len(linear.filters.columns) > linear.weights.size:
+        columns = np.flatnonzero(moving)  # Picking these first saves listing all the others.
+        table = linear.weights.take(columns, axis=1)[neurons]
+        rows = Rows.from_table(np.broadcast_to(columns, table.shape), table)
+        return rows, weights.apply(values[None])[0][neurons]
+    rows = weights.rows(neurons)
+    narrow = weights.size * max(magnitude(values), 1) < INT64_ROOM and values.dtype != object
+    return rows.keep(moving[rows.columns]), rows.dot(values) if narrow else weights.apply(values[None])[0][neurons]
+
+
 def _over_signs(step: Step, neurons: Array, given: Array) -> _Block:
     """An open input is 2b - 1 for its bit b, so `Σ w·b ≥ (cut - sum with all open inputs at -1) / 2`."""
-    rows = step.weights.rows(neurons)
-    lowest = rows.dot(np.where(given > 0, 1, -1))
-    thresholds = ceil_div(step.cuts()[neurons] - lowest, 2)
-    return _Block(len(step.which), neurons, rows.keep(given[rows.columns] == 0), thresholds)
+    rows, lowest = _restricted(step.weights, neurons, given == 0, np.where(given > 0, 1, -1))
+    return _Block(len(step.which), neurons, rows, ceil_div(step.cuts()[neurons] - lowest, 2))
 
 
 def _pooling(pool: Pool, outputs: Array, given: Array) -> _Block:
@@ -99,17 +112,16 @@ def _pooling(pool: Pool, outputs: Array, given: Array) -> _Block:
     return _Block(pool.outputs, outputs, rows, np.where(minimum, rows.lengths, 1))
 
 
-def _over_variables(step: Step, neurons: Array, variables: Variables) -> Rows:
-    """The rows of first neurons, with each feature replaced by its terms."""
+def _over_variables(step: Step, neurons: Array, variables: Variables) -> tuple[Rows, Array]:
+    """The rows of first neurons, with each feature replaced by its terms, and their sums at the origin."""
     terms = variables.terms
     moving = terms.lengths > 0
     if step.weights.size * magnitude(terms.weights) >= INT64_ROOM:
         terms = terms._replace(weights=terms.weights.astype(object))
-    rows = step.weights.rows(neurons)
-    rows = rows.keep(moving[rows.columns])
+    rows, at_origin = _restricted(step.weights, neurons, moving, variables.origin)
     rows = rows._replace(columns=(np.cumsum(moving) - 1)[rows.columns])
-    rows = rows.substituted(terms.take(np.flatnonzero(moving)))
-    return rows.merged() if np.bincount(terms.columns).max(initial=0) > 1 else rows
+    rows = rows.substituted(terms._replace(starts=np.append(0, terms.starts[1:][moving])))
+    return rows.merged() if np.bincount(terms.columns).max(initial=0) > 1 else rows, at_origin
 
 
 def simplified(tree: Tree, signs: Array) -> Tree:

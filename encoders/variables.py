@@ -60,7 +60,7 @@ def _allowance(
     network: Network, region: Region, live: Array, denominator: int, center: Callable[[], Rationals]
 ) -> Allowance | None:
     budget = region.budget
-    if budget is None or budget.pixels >= len(np.unique(budget.pixel_of[live])):
+    if budget is None or budget.pixels >= np.count_nonzero(np.bincount(budget.pixel_of[live])):
         return None
     pixel_of_input = np.zeros(network.inputs, dtype=np.int64)
     pixel_of_input[region.inputs] = budget.pixel_of[region.variable_of]
@@ -72,7 +72,7 @@ def _terms(size: int, inputs: Array, columns: Array, weights: Array) -> Rows:
     """Rows for all inputs, from entries in any order."""
     order = np.argsort(inputs, kind="stable")
     rows = Rows(offsets(np.bincount(inputs, minlength=size)), columns[order], weights[order])
-    return rows.keep(rows.weights != 0)
+    return rows if weights.all() else rows.keep(rows.weights != 0)
 
 
 def _affine(network: Network, normalizer: Normalizer | None, region: Region) -> Variables:
@@ -137,23 +137,22 @@ def _quantized(network: Network, quantizer: Quantizer, region: Region) -> Variab
     tables = quantizer.table[entry_inputs]
     features = Rows(offsets(lengths), cuts, values.numerators[tables, quantizer.count(tables, cells.edges[cuts])])
     firsts = features.starts[:-1]
-    before = np.roll(features.weights, 1)
+    before = np.concatenate([features.weights[:1], features.weights[:-1]])
     before[firsts] = origin[inputs]
     jumps = compact(features.weights - before)
-    even = features.fold(np.minimum, jumps) == features.fold(np.maximum, jumps)
-
-    uneven = np.repeat(~even, lengths)
-    rungs, rung_columns = np.unique(cuts[uneven], return_inverse=True)
+    entries = [inputs, number[owners], jumps[firsts]]
+    rungs = _NONE
+    if (jumps != np.repeat(jumps[firsts], lengths)).any():
+        even = features.fold(np.minimum, jumps) == features.fold(np.maximum, jumps)
+        uneven = np.repeat(~even, lengths)
+        rungs, rung_columns = np.unique(cuts[uneven], return_inverse=True)
+        by_rung = entry_inputs[uneven], len(live) + rung_columns, jumps[uneven]
+        entries = [np.concatenate([part[even], more]) for part, more in zip(entries, by_rung, strict=True)]
     rung_owners = np.searchsorted(cells.starts, rungs, side="right") - 1
-    terms = _terms(
-        len(origin),
-        np.concatenate([inputs[even], entry_inputs[uneven]]),
-        np.concatenate([number[owners[even]], len(live) + rung_columns]),
-        np.concatenate([jumps[firsts[even]], jumps[uneven]]),
-    )
+    terms = _terms(len(origin), *entries)
     low, high = origin.copy(), origin.copy()
-    low[inputs] = np.minimum(origin[inputs], features.fold(np.minimum, features.weights))
-    high[inputs] = np.maximum(origin[inputs], features.fold(np.maximum, features.weights))
+    np.minimum.at(low, entry_inputs, features.weights)
+    np.maximum.at(high, entry_inputs, features.weights)
 
     def point(chosen: Rationals) -> Rationals:
         all_chosen = np.zeros(len(cells.top), dtype=np.int64)

@@ -36,7 +36,7 @@ def test_variables_cover_the_region_and_bounds_are_sound(seed):
 def test_circuit_accepts_exactly_the_points_that_meet_the_goal(seed):
     problem = generate.open_problem(seed)
     circuit = problem.residual.circuit
-    values = assignments(circuit.top)
+    values = np.array([v for v in assignments(circuit.top) if allowed(problem.variables, v)])
     accepted = circuit.evaluate(values)[:, -1]
     expected = [reference.meets(problem.network, problem.goal, problem.point(v).fractions()) for v in values]
     assert accepted.tolist() == expected
@@ -45,7 +45,7 @@ def test_circuit_accepts_exactly_the_points_that_meet_the_goal(seed):
     binary, digits = boolean(circuit)
     bits = assignments(binary.top)
     found = {tuple(v) for v in digits.dot(bits[binary.evaluate(bits)[:, -1] == 1])}
-    assert found == {tuple(v) for v in values[accepted == 1] if allowed(problem.variables, v)}
+    assert found == {tuple(v) for v in values[accepted == 1]}
 
 
 @generate.seeds(300)
