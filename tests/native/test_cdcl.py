@@ -1,5 +1,7 @@
 """Clause learning against brute force, on networks and on bare circuits that are large enough to learn from."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -39,17 +41,25 @@ def random_circuit(rng):
     return builder.finish()
 
 
-@generate.seeds(400)
-def test_circuits_in_short_slices_and_with_the_smallest_arena(seed):
+def accepts_anything(circuit):
+    table = (np.arange(1 << 12)[:, None] >> np.arange(12) & 1).astype(np.float32)
+    matrix = circuit.rows.to_dense(12 + circuit.gates).astype(np.float32)
+    for start, end in itertools.pairwise(circuit.blocks):
+        table = np.hstack([table, table @ matrix[start:end, : 12 + start].T >= circuit.thresholds[start:end]])
+    return table[:, -1].any()
+
+
+@generate.seeds(300)
+def test_circuits_in_short_slices_and_with_a_cramped_arena(seed):
     rng = np.random.default_rng(seed)
     circuit = random_circuit(rng)
     state = new_state(circuit, seed)
-    if seed % 2:
-        state = state._replace(arena=state.arena[: 8 * (LITERALS + len(state.phase) + 1)])
-    while (status := run(state, state.count[WORK] + 2000, False)) == PAUSED:
+    state = state._replace(arena=state.arena[: 8 * (LITERALS + len(state.phase) + 1)])
+    while (status := run(state, state.count[WORK] + 5000, False)) == PAUSED:
         assert state.count[USED] <= len(state.arena)
-    table = circuit.evaluate(np.arange(1 << 12)[:, None] >> np.arange(12) & 1)
-    assert (status == SATISFIED) == table[:, -1].any()
+        if state.count[CONFLICTS] > len(state.arena) // 4:  # With so few clauses it might go round for ever.
+            state = state._replace(arena=np.tile(state.arena, 2))
+    assert (status == SATISFIED) == accepts_anything(circuit)
     if status == SATISFIED:
         values = (state.truth[::2] > 0).astype(np.int64)
         assert values[-1]

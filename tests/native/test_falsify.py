@@ -45,10 +45,13 @@ def test_the_gradient_predicts_a_small_step(seed):
     step = 1e-7 * rng.normal(size=position.shape)
     after = smooth.forward(space.shifts(position + step), 4)
     before = smooth.forward(space.shifts(position), 4)
-    weights = rng.normal(size=before.shape) * (problem.signs[-1] == 0)
+    undecided = problem.signs[-1] == 0
+    weights = rng.normal(size=before.shape) * undecided
     predicted = (space.gradient(position, smooth.backward(weights)) * step).sum()
     if not any(layer.pool for layer in smooth.layers):  # Neurons that tie in a pool all get its gradient.
-        assert np.isclose(((after - before) * weights).sum(), predicted, rtol=1e-2, atol=1e-11)
+        assert np.isclose(
+            (after[0, undecided] - before[0, undecided]) @ weights[0, undecided], predicted, rtol=1e-2, atol=1e-11
+        )
 
 
 @generate.seeds(150)

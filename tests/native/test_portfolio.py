@@ -1,5 +1,6 @@
 """The portfolio: right on all kinds of problem, reproducible, and within its limits."""
 
+import itertools
 import subprocess
 import sys
 from dataclasses import replace
@@ -36,14 +37,15 @@ def limits(**options):
 
 
 def mid_size(seed, inputs=30, width=14, density=0.3):
-    """Bits, a few levels or an L0 budget, on a ternary network whose label has a head start."""
+    """Bits, a few levels or an L0 budget, on a ternary network whose label can only just be overtaken."""
     rng = np.random.default_rng(seed)
-    sizes = [inputs, width, width, 3]
+    sizes = [inputs, width, 2 * width, 3]
     layers = []
-    for given, count in zip(sizes, sizes[1:], strict=False):
+    for given, count in itertools.pairwise(sizes):
         weights = rng.choice([-1.0, 1.0], (count, given)) * (rng.random((count, given)) < density)
         layers.append(Layer(Dense(weights), np.ones(1), rng.integers(-2, 3, count) + 0.5))
-    layers[-1].shift[0] += rng.integers(width * density, 2.5 * width * density)
+    scores = layers[-1].linear.weights
+    layers[-1].shift[:] = [np.abs(scores[0] - scores[1:]).sum(axis=1).max() - rng.integers(1, 12), 0, 0]
     high = Rationals(np.ones(inputs, dtype=np.int64))
     region = Region.box(-high, high, Rationals(np.full(inputs, 2), generate.pick(rng, [1, 1, 3])))
     if rng.random() < 0.3:
