@@ -85,9 +85,6 @@ def _searches(problem: Problem) -> Callable[[int, int], Search]:
     cost = 2e-8 + 2e-11 * (len(tail.masks) + len(moves.root))
 
     def search(part: int, parts: int) -> Search:
-        root = decode(np.zeros(0, dtype=np.int64))
-        if circuit.evaluate(root)[-1]:
-            return Answer(NAME, problem.point(root))
         path, work = new_path(moves, tail, part, parts), math.ceil(_SLICE / cost)
         while (status := walk(moves, tail, path, work)) == RUNNING:
             yield _SLICE

@@ -52,14 +52,21 @@ def new_path(moves: Moves, tail: Tail, part: int, parts: int) -> Path:
 
 
 @lean
-def _step(moves: Moves, tail: Tail, path: Path, depth: int, column: int, factor: int) -> bool:
-    """Make the sums at `depth + 1` from those at `depth`, and judge that point."""
-    width, sums = len(moves.root), path.sums
-    zero, times = splat(sums.dtype.type(0), WORD), splat(sums.dtype.type(factor), WORD)
+def _step(moves: Moves, sums: Array, depth: int, column: int, factor: int) -> None:
+    """Make the sums at `depth + 1` from those at `depth`."""
+    width, times = len(moves.root), splat(sums.dtype.type(factor), WORD)
     for at in range(0, width, WORD):
         moved = load(sums, depth * width + at, WORD) + times * load(moves.columns, column * width + at, WORD)
         store(sums, (depth + 1) * width + at, moved)
-        put(path.point, at >> 6, moved >= zero, moved >= zero)
+
+
+@lean
+def _judge(moves: Moves, tail: Tail, path: Path, depth: int) -> bool:
+    """Whether the point with the sums at `depth` meets the goal."""
+    width, zero = len(moves.root), splat(path.sums.dtype.type(0), WORD)
+    for at in range(0, width, WORD):
+        signs = load(path.sums, depth * width + at, WORD) >= zero
+        put(path.point, at >> 6, signs, signs)
     return meets_goal(tail, path.point, path.memo)
 
 
@@ -100,8 +107,10 @@ def _is_mine(path: Path, size: float) -> bool:
 
 @kernel
 def walk(moves: Moves, tail: Tail, path: Path, work: int) -> int:
-    """Visit about `work` points after the root. On FOUND, frames `1..depth` hold the moves to the point."""
+    """Visit about `work` points. On FOUND, frames `1..depth` hold the moves to the point."""
     frames, depth = path.frames, path.depth[0]
+    if not frames[0].next and _judge(moves, tail, path, 0):
+        return FOUND
     piece = moves.sizes[0, frames[0].left] / _PIECES
     while work > 0:
         parent = frames[depth]
@@ -118,7 +127,8 @@ def walk(moves: Moves, tail: Tail, path: Path, work: int) -> int:
         if parent.shared and not shared and not _is_mine(path, size):
             continue
         work -= 1
-        found = _step(moves, tail, path, depth, move.column, move.factor)
+        _step(moves, path.sums, depth, move.column, move.factor)
+        found = _judge(moves, tail, path, depth + 1)
         if not found and size < 1.5:
             continue
         pixels = left + (move.after < move.pixel_end)
