@@ -58,7 +58,7 @@ def network_from_json(value: Any) -> Network:
     channels = shape[-1 if spec.channels_last else 0] if len(shape) == 3 else 1
     if isinstance(spec.range, tuple) and isinstance(spec.range[0], tuple) and len(spec.range) not in (1, channels):
         raise InputError(f"range: {len(spec.range)} pairs for an input with {channels} channel(s)")
-    span = None if spec.range == "required" else spec.range or "paper"
+    span: Any = None if spec.range == "required" else spec.range or "paper"
     return Network(shape, tuple(layers), _front(spec, math.prod(shape)), spec.channels_last, span, spec.output)
 
 

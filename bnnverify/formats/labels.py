@@ -14,6 +14,7 @@ from bnnverify.model.network import MAX_WIDTH
 from bnnverify.model.rationals import Array
 
 _HEADINGS = ("label", "labels", "class", "classid", "class_id", "target", "y")
+_TITLE_ROWS = 10  # How far down the heading may be.
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]+)?")
 _FILE_NAME = re.compile(r".*\.[A-Za-z]{3,4}")
 
@@ -57,8 +58,10 @@ def _rows(text: str) -> list[_Row]:
             map(str.strip if delimiter == " " else str, text.splitlines()), delimiter=delimiter, skipinitialspace=True
         )
         rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    rows = [(line, cells) for line, cells in rows if any(cells) and not cells[0].startswith("#")]
-    if not rows:
+    rows = [(line, cells) for line, cells in rows if any(cells) and cells[0].split()[:1] != ["#"]]
+    heading = next((at for at, (_, cells) in enumerate(rows[:_TITLE_ROWS]) if _headed(cells)), None)
+    rows = rows[heading:]
+    if len(rows) <= (heading is not None):
         raise InputError("the file holds no labels")
     for line, cells in rows:
         if len(cells) != len(rows[0][1]):
@@ -67,11 +70,14 @@ def _rows(text: str) -> list[_Row]:
     return [(line, [cell for cell, keep in zip(cells, used, strict=True) if keep]) for line, cells in rows]
 
 
+def _headed(cells: list[str]) -> list[int]:
+    return [column for column, cell in enumerate(cells) if cell.lower() in _HEADINGS]
+
+
 def _label_column(rows: list[_Row]) -> tuple[int, list[_Row]]:
     """Which column has the labels, and the rows below the heading."""
     first = rows[0][1]
-    headed = [column for column, cell in enumerate(first) if cell.lower() in _HEADINGS]
-    if len(headed) == 1 and len(rows) > 1:
+    if len(headed := _headed(first)) == 1:
         return headed[0], rows[1:]
     if len(first) == 1 or (len(first) == 2 and _FILE_NAME.fullmatch(first[0])):
         return len(first) - 1, rows

@@ -240,6 +240,8 @@ class RandomGraph:
             lambda: g.Where(g.Equal(x, 0.0), 1.0, g.Sign(x)),
             lambda: g.Cast(g.Greater(x, 0.0), to=TensorProto.FLOAT),
             lambda: g.Sign(g.Relu(x)),
+            lambda: g.Sign(g.Tanh(x)),
+            lambda: g.Where(g.Less(x, 0.0), -1.0, g.Where(g.GreaterOrEqual(x, 0.0), 1.0, x)),
             lambda: g.Round(g.Clip(x, 0.0, 1.0)),
             lambda: g.Mul(g.bipolar(x), self._per_channel([1, -1, 2])),
             lambda: g.Add(x, g.Sub(g.bipolar(x), x)),

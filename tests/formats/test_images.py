@@ -192,6 +192,7 @@ def test_a_folder_is_read_in_natural_order_and_labelled_by_name(tmp_path):
         b"[7, -1, 0]",
         b"# from savetxt\n7.000e+00\n-1.000e+00\n0.000e+00\n",
         b'"Label"\n7\n-1\n0\n',
+        b"sep=;\nTest set\nid;label\n0;7\n1;-1\n2;0\n",
         b",label\n0,7\n1,-1\n2,0\n",
         b"id\tclass\t\n5\t7\t\n6\t-1\t\n7\t0\t\n",
         saved(np.save, np.int8([7, -1, 0])),
@@ -207,6 +208,8 @@ def test_labels_are_read_as_people_save_them(data):
     ("data", "message"),
     [
         (b"\n", "no labels"),
+        (b"id,label\n", "no labels"),
+        (b"7\n#N/A\n", "line 2: '#N/A'"),
         (b"7\nseven\n", "line 2: 'seven'"),
         (b"0,7\n1,2\n", 'headed "label"'),
         (b"id,label\n0,7\n1,\n", "line 3: ''"),

@@ -8,7 +8,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, numpy_helper
 
 from bnnverify.formats.json_network import network_to_json
 from bnnverify.formats.networks import parse_network
@@ -234,6 +234,13 @@ def test_a_fixed_batch_is_followed_for_one_sample(batch):
         g, g.MatMul(g.Reshape(g.Transpose("x", perm=[0, 2, 1]), [batch, -1]), signs(6, 2)), signs(batch, 6)
     )
     assert network.input_shape == (2, 3)
+
+
+def test_a_constant_may_be_as_large_as_the_batch():
+    g = Graph([3], batch=4)
+    ones = g.ConstantOfShape(g.Shape("x"), value=numpy_helper.from_array(np.ones(1, np.float32)))
+    network = assert_agrees(g, g.MatMul(g.Where(g.Greater("x", 0.0), ones, g.Neg(ones)), signs(3, 2)), signs(4, 3))
+    assert network.input_shape == (3,)
 
 
 def test_a_first_axis_that_the_graph_mixes_is_no_batch():

@@ -184,7 +184,7 @@ def test_the_property_must_fit_the_network():
 def test_after_a_softmax_only_two_outputs_are_compared(refused):
     (case,), _ = cases_of(read_property(BOUNDED + "(assert (< (- Y_0 Y_1) 0))"), network(output="softmax"))
     assert case.goal.holds([1, 2]) and not case.goal.holds([2, 2])
-    with pytest.raises(UnsupportedError, match="Y_0 is nonlinear.*softmax"):
+    with pytest.raises(UnsupportedError, match=r"Y_0 is nonlinear.*softmax"):
         cases_of(read_property(f"{BOUNDED}(assert {refused})"), network(output="softmax"))
 
 

@@ -50,11 +50,11 @@ def _activate(signal: Any, spec: str | Config | None, place: str) -> Any:
     return quantize(signal, spec)
 
 
-def _weighted(signal: Signal, layer: Saved, summed: Callable[[Signal, Array], Any], axis: int) -> Any:
+def _weighted(signal: Signal, layer: Saved, summed: Callable[[Any, Any], Any], axis: int) -> Any:
     """Quantise the input and the kernel, sum, add the bias along an axis, and activate."""
     config = layer.config
     kernel, bias = layer.variables(True, bool(config.get("use_bias", True)))
-    quantized: Any = quantize(signal, config.get("input_quantizer"))
+    quantized = quantize(signal, config.get("input_quantizer"))
     result = summed(quantized, quantize(kernel, config.get("kernel_quantizer") or config.get("depthwise_quantizer")))
     if bias is not None:
         result = ops.combine(np.add, result, ops.along(bias, axis, result.ndim))
@@ -74,7 +74,8 @@ def _with_channels_first(signal: Signal, layer: Saved, operator: Callable[[Signa
 def _window(layer: Saved, size: list[int]) -> windows.Window:
     dilation = layer.config.get("dilation_rate", [1] * len(size))
     causal = [(size[0] - 1) * dilation[0], 0]
-    padding = {"valid": [0, 0] * len(size), "same": "same", "causal": causal}[layer.config.get("padding", "valid")]
+    paddings: Config = {"valid": [0, 0] * len(size), "same": "same", "causal": causal}
+    padding = paddings[layer.config.get("padding", "valid")]
     return windows.Window(size, layer.config.get("strides") or size, dilation, padding)
 
 

@@ -6,7 +6,7 @@ from functools import partial, reduce
 import numpy as np
 
 from bnnverify.formats.onnx.messages import element_type
-from bnnverify.formats.onnx.node import Node, Result, Surplus, Uncast
+from bnnverify.formats.onnx.node import Holed, Node, Result, Squashed, Surplus, Uncast
 from bnnverify.formats.tracing import elementwise as ops
 from bnnverify.formats.tracing.curves import Function, Steps
 from bnnverify.formats.tracing.outputs import Head, ranked
@@ -40,7 +40,12 @@ def pointwise(function: Function, arity: int = 1) -> Operator:
 
 
 def comparison(function: Function) -> Operator:
-    return lambda node: ops.compare(function, node.value(0), node.value(1))
+    def operator(node: Node) -> Result:
+        right = node.value(1)
+        with_zero = isinstance(right, np.ndarray) and not right.any()
+        return ops.compare(function, node.signed() if with_zero else node.value(), right)
+
+    return operator
 
 
 def rounding(function: Function) -> Operator:
@@ -48,7 +53,29 @@ def rounding(function: Function) -> Operator:
 
 
 def sign(node: Node) -> Result:
-    return ops.sign(node.value())
+    return ops.sign(node.signed())
+
+
+def tanh(node: Node) -> Result:
+    value = node.value()
+    return Squashed(value, node.place) if isinstance(value, Signal) else np.asarray(np.tanh(value))
+
+
+def where(node: Node) -> Result:
+    if not any(isinstance(given, Holed) or ops.is_ramp(given) for given in node.inputs):
+        return ops.pointwise(np.where, *map(node.value, range(3)))
+    branches = [
+        given.steps
+        if isinstance(given, Holed)
+        else ops.constant(np.nan)
+        if ops.is_ramp(given)
+        else node.value(position)
+        for position, given in enumerate(node.inputs[1:], 1)
+    ]
+    result = ops.pointwise(np.where, node.signal(), *branches)
+    assert isinstance(result, Signal) and isinstance(result.curves, Steps)
+    holes = np.isnan(result.curves.values).any() or (result.fill is not None and np.isnan(result.fill).any())
+    return Holed(result, node.place) if holes else result
 
 
 def negate(node: Node) -> Result:
@@ -143,7 +170,7 @@ def batch_norm(node: Node) -> Result:
 
 
 def bipolar_quant(node: Node) -> Result:
-    return ops.combine(np.multiply, ops.bipolar(node.value()), node.floats(1))
+    return ops.combine(np.multiply, ops.bipolar(node.signed()), node.floats(1))
 
 
 def quant(node: Node) -> Result:
@@ -173,16 +200,16 @@ def multi_threshold(node: Node) -> Result:
     return ops.combine(np.add, count, ops.constant(node.get("out_bias", 0)))
 
 
-def _scale_and_zero(node: Node, default: np.dtype) -> tuple[Array, Array]:
-    if node.get("block_size"):
-        raise UnsupportedError("blocked quantisation is not supported")
+def _scale_and_zero(node: Node, default: np.dtype, precision: int | None) -> tuple[Array, Array]:
+    if node.get("block_size") or (precision and element_type(precision) != np.float32):
+        raise UnsupportedError("only quantisation in float32 and without blocks is supported")
     zero = node.constant(2) if node.given(2) else np.zeros((), default)
     along = partial(ops.along, axis=node.get("axis", 1), rank=node.value().ndim)
     return along(node.floats(1)), along(zero)
 
 
 def quantize_linear(node: Node) -> Result:
-    scale, zero = _scale_and_zero(node, element_type(node.get("output_dtype") or 2))
+    scale, zero = _scale_and_zero(node, element_type(node.get("output_dtype") or 2), node.get("precision"))
     limits, shift = np.iinfo(zero.dtype), ops.constant(zero)
     value = ops.combine(np.divide, node.value(), scale)
     value = ops.clip(value, ops.constant(limits.min - shift), ops.constant(limits.max - shift), "")
@@ -190,7 +217,7 @@ def quantize_linear(node: Node) -> Result:
 
 
 def dequantize_linear(node: Node) -> Result:
-    scale, zero = _scale_and_zero(node, np.dtype(np.int8))
+    scale, zero = _scale_and_zero(node, np.dtype(np.int8), node.get("output_dtype"))
     return ops.pointwise(lambda x, y, z: ops.constant(x.astype(np.int64) - y) * z, node.value(), zero, scale)
 
 

@@ -25,7 +25,21 @@ class Surplus(NamedTuple):
     ramp: Signal
 
 
-Result = Value | Head | Uncast | Surplus
+class Squashed(NamedTuple):
+    """The tanh of a signal. It has the signal's sign, and nothing else about it is known exactly."""
+
+    signal: Signal
+    place: str
+
+
+class Holed(NamedTuple):
+    """A ramp that is being overwritten with constants, as by `y[x >= 0] = 1`. The steps are NaN where it is left."""
+
+    steps: Signal
+    place: str
+
+
+Result = Value | Head | Uncast | Surplus | Squashed | Holed
 
 
 @dataclass(frozen=True)
@@ -52,7 +66,13 @@ class Node:
             raise UnsupportedError(f"it takes the input as {value.dtype}; export the network in float32")
         if isinstance(value, Surplus):
             raise UnsupportedError("it takes the difference of a sign and a real value, which is not binarized")
+        if isinstance(value, Squashed | Holed):
+            raise UnsupportedError(f"it takes the result of {value.place} without a sign, so it is not binarized")
         return value
+
+    def signed(self) -> Value:
+        """The first input, where only its sign matters."""
+        return self.inputs[0].signal if isinstance(self.inputs[0], Squashed) else self.value()
 
     def values(self) -> list[Value]:
         return [self.value(position) for position in range(len(self.inputs))]

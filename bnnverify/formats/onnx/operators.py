@@ -12,7 +12,7 @@ from bnnverify.formats.tracing.signal import Signal, Value, rearrange
 from bnnverify.model.errors import InputError, UnsupportedError
 from bnnverify.model.network import Output
 
-OPSETS = (7, 26)  # Before 7, broadcasting had other rules.
+OPSETS = (7, 29)  # Before 7, broadcasting had other rules.
 
 
 def _swapped(value: Value) -> Value:
@@ -160,11 +160,12 @@ OPERATORS: dict[str, Operator] = {
     "Sqrt": pointwise(np.sqrt),
     "Squeeze": shapes.squeeze,
     "Sub": arithmetic.subtract,
+    "Tanh": arithmetic.tanh,
     "Tile": shapes.tile,
     "TopK": _top_k,
     "Transpose": shapes.transpose,
     "Unsqueeze": shapes.unsqueeze,
-    "Where": pointwise(np.where, 3),
+    "Where": arithmetic.where,
     "Xor": pointwise(np.logical_xor, 2),
 }
 QONNX_OPERATORS: dict[str, Operator] = {

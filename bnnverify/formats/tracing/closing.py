@@ -15,14 +15,14 @@ from bnnverify.model.rationals import Array
 
 
 class Features(NamedTuple):
-    """Element e of a signal is `gain[e] × x[index[e]] + offset[e]`, where x is what the next layer sees.
+    """Element e of a signal is `gain[e] × x[columns[e]] + offset[e]`, where x is what the next layer sees.
 
     `before` holds the finished part of the network. Padding has no gain. If all elements are whole numbers,
     `largest` bounds their size.
     """
 
     before: Source
-    index: Array
+    columns: Array
     gain: Array
     offset: Array
     largest: float | None

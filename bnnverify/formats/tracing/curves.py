@@ -101,7 +101,7 @@ class Steps:
     def falling(self) -> Array:
         """Which rows fall. Every row must be monotone."""
         changes = np.diff(self.tidied().values.astype(np.float64))
-        falls = (changes < 0).any(axis=1)
+        falls = changes.min(axis=1) < 0
         if (falls & (changes > 0).any(axis=1)).any():
             raise UnsupportedError("the activation before it both rises and falls, so it is not a sign")
         return falls
@@ -226,7 +226,7 @@ class Ramp:
 
     def _split_real(self, points: Array, function: Function) -> Steps:
         if points.shape[1] > 1:
-            raise self.not_binary()
+            raise self._not_binary()
         scale, centre, shift, low, high = self.line
         shift = shift - points
         direction = np.where(scale < 0, -1.0, 1.0)
@@ -238,28 +238,31 @@ class Ramp:
         values = values.astype(np.float32) if values.dtype == np.float64 else values
         return Steps(REAL_KEYS, np.tile([0, 1], (len(self), 1)), values, (-1, 1), fold)
 
-    def not_binary(self) -> UnsupportedError:
+    def _not_binary(self) -> UnsupportedError:
         after = f"after {self.bend}, " if self.bend else ""
         return UnsupportedError(f"{after}it gives more than two levels, so the network is not binarized")
 
     def rounded(self, rounding: Function) -> Steps:
         """Apply a monotone rounding to whole numbers. Only an input may have more than two levels."""
         if self.keys.kind == "real":
-            low, high = rounding(self.line.low), rounding(self.line.high)
-            if not (high - low <= 1).all():
-                raise self.not_binary()
-            edges = low + np.array([0, 0.5, 1])
-            passed = (rounding(edges + 0.25) > low).argmax(axis=1)
-            return self._split_real(low + passed[:, None] / 2, rounding)
+            return self._rounded_real(rounding)
         ends = rounding(self.at(np.tile([-self.keys.last, self.keys.last], (len(self), 1))))
         low, high = float(ends.min()), float(ends.max())
         if self.keys.kind == "whole" and high - low > 2:
-            raise self.not_binary()
+            raise self._not_binary()
         reach = max(1, min(ROUNDING_REACH, MAX_CUTS // (4 * len(self))))
         if self.keys.kind == "input" and not (high - low) * len(self) <= 1 << 16 and max(-low, high) > reach:
             return self._within(reach, rounding)
         levels = np.arange(low + 1, max(high, low + 1) + 1)
         return self._steps(self._flips(lambda x: rounding(x) >= levels, len(levels)), rounding)
+
+    def _rounded_real(self, rounding: Function) -> Steps:
+        """A rounding leaves a level at that level, half-way to the next one, or at the next one."""
+        low, high = rounding(self.line.low), rounding(self.line.high)
+        if not (high - low <= 1).all():
+            raise self._not_binary()
+        halves = (rounding(low + np.array([0.25, 0.75, 1.25])) > low).argmax(axis=1)
+        return self._split_real(low + halves[:, None] / 2, rounding)
 
     def _within(self, reach: int, rounding: Function) -> Steps:
         """Round, for only those inputs at which every row is within `reach` of 0."""

@@ -47,7 +47,7 @@ def convolve(signal: Signal, weights: Array, sliding: Sliding, place: str, fill:
     features = close(signal)
     index, gain, offset = (
         np.pad(part[0], ((0, 0), (top, bottom), (left, right)), constant_values=value)
-        for part, value in ((features.index, PADDING), (features.gain, 0), (features.offset, fill))
+        for part, value in ((features.columns, PADDING), (features.gain, 0), (features.offset, fill))
     )
     whole = features.largest is not None and fill == round(fill)
     features = Features(features.before, index, gain, offset, max(features.largest or 0, abs(fill)) if whole else None)
@@ -94,7 +94,7 @@ def _sums(linear: Linear, offset: Array) -> Sums:
 
 
 def _dense_sums(dense: Dense, features: Features) -> Sums:
-    index, gain, offset = features.index.ravel(), features.gain.ravel(), features.offset.ravel()
+    index, gain, offset = features.columns.ravel(), features.gain.ravel(), features.offset.ravel()
     size = features.before.size
     constant = (dense.weights * offset).sum(axis=1) if offset.any() else np.zeros(dense.outputs)
     weights = dense.weights if (gain == 1).all() else dense.weights * gain
@@ -109,17 +109,17 @@ def _dense_sums(dense: Dense, features: Features) -> Sums:
 
 def _sparse_sums(rows: Rows, features: Features) -> Sums:
     """The sums of rows whose columns are the signal's elements."""
-    index, gain = features.index.ravel()[rows.columns], features.gain.ravel()[rows.columns]
+    index, gain = features.columns.ravel()[rows.columns], features.gain.ravel()[rows.columns]
     moved = Rows(rows.starts, index, rows.weights * gain).keep(gain != 0)
     return _sums(Sparse(moved, features.before.size), rows.dot(features.offset.ravel()))
 
 
 def _conv_sums(conv: Conv, features: Features) -> Sums | None:
     """Keep an unpadded convolution one, if its input is the layer before in either layout with a border around it."""
-    present = features.index != PADDING
+    present = features.columns != PADDING
     (top, bottom), (left, right) = (np.flatnonzero(present.any(axis=(0, axis)))[[0, -1]] for axis in (2, 1))
     inner = np.s_[:, top : bottom + 1, left : right + 1]
-    index, gain = features.index[inner], features.gain[inner]
+    index, gain = features.columns[inner], features.gain[inner]
     order = np.arange(features.before.size)
     channels_last = not np.array_equal(index.ravel(), order)
     if channels_last and not np.array_equal(index.transpose(1, 2, 0).ravel(), order):

@@ -121,6 +121,7 @@ class Signal:
 
     def refined(self, *marks: Array) -> tuple["Signal", list[Array]]:
         """The same signal with rows split so that each meets one value of each mark; and those values, as columns."""
+        marks = tuple(map(self._for_one_sample, marks))
         shape = np.broadcast_shapes(self.index.shape, *(mark.shape for mark in marks))
         if math.prod(shape) != self.index.size or not self.index.size:
             raise UnsupportedError(f"it spreads a tensor of shape {list(self.shape)} over {list(shape)}")
@@ -137,6 +138,14 @@ class Signal:
             joint = joint.reshape(pairs.shape)
         columns = [np.broadcast_to(mark, shape).flat[members][:, None] for mark in marks]
         return replace(signal, kinds=joint, curves=self.curves.take(signal.kinds.flat[members])), columns
+
+    def _for_one_sample(self, mark: Array) -> Array:
+        """`ones_like` makes a constant as large as the batch."""
+        if self.batch == 1 or mark.ndim != self.ndim or len(mark) == 1:
+            return mark
+        if len(mark) != self.batch or (mark != mark[:1]).any():
+            raise mixes_samples()
+        return mark[:1]
 
     def by_source(self) -> Array:
         """The row of each source value. One that the signal has dropped gets some other value's."""
