@@ -2,19 +2,19 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 _lock = threading.Lock()
-_held = ExitStack()
+_before: list[tuple[LibController, int]] = []
 _users = 0
 
 
 @cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _libraries() -> list[LibController]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @contextmanager
@@ -23,12 +23,14 @@ def one_thread() -> Iterator[None]:
     global _users
     with _lock:
         if not _users:
-            _held.enter_context(_controller().limit(limits=1))
+            _before[:] = [(library, count) for library in _libraries() if (count := library.get_num_threads()) > 1]
+            for library, _ in _before:
+                library.set_num_threads(1)
         _users += 1
     try:
         yield
     finally:
         with _lock:
             _users -= 1
-            if not _users:
-                _held.close()
+            for library, count in () if _users else _before:
+                library.set_num_threads(count)

@@ -1,9 +1,7 @@
 """The only way from an engine's point to a witness: an exact replay on the network as loaded."""
 
+import math
 from collections.abc import Callable
-from fractions import Fraction
-from functools import lru_cache
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -14,6 +12,8 @@ from bnnverify.model.goals import ClassGoal, Goal, meets
 from bnnverify.model.network import Network
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.results import Witness
+
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 def require(condition: bool, failure: str) -> None:
@@ -30,17 +30,15 @@ def replay(
     require(meets(goal, outcome), "fails its replay")
     leaders = outcome.leaders()
     rival = goal.rival(leaders) if isinstance(goal, ClassGoal) else None
-    floats = point.floats if np.isfinite(point.floats).all() else np.nan_to_num(point.floats)
+    floats = np.nan_to_num(point.floats) if point.numerators.dtype == object else point.floats
     exact = _holds(point, floats)
-    with np.errstate(over="ignore"):
-        single = floats.astype(np.float32)
-    survives = exact and bool((single == floats).all())
-    if not survives and np.isfinite(single).all():
-        rounded = Rationals.from_floats(single)
+    survives = bool(np.abs(floats).max() <= _FLOAT32_MAX)
+    if survives and (inside or not outcome.steady_in_float32()):
+        rounded = Rationals.from_floats(floats.astype(np.float32))
         survives = meets(goal, evaluate(network, rounded)) and (inside is None or inside(rounded))
     return Witness(
         input=floats.tolist(),
-        input_exact=None if exact else list(map(_text, point.numerators.tolist(), repeat(point.denominator))),
+        input_exact=None if exact else _texts(point),
         label=leaders[0] if rival is None else rival,
         replays_in_float32=survives,
         **details,
@@ -55,6 +53,12 @@ def _holds(point: Rationals, floats: np.ndarray) -> bool:
     return not (Rationals.from_floats(floats) - point).numerators.any()
 
 
-@lru_cache(maxsize=1 << 12)
-def _text(numerator: int, denominator: int) -> str:
-    return str(Fraction(numerator, denominator))
+def _texts(point: Rationals) -> list[str]:
+    """Each value as a fraction. An image has few distinct ones."""
+    numerators, denominator = point.numerators.tolist(), point.denominator
+    texts = {}
+    for numerator in set(numerators):
+        common = math.gcd(numerator, denominator)
+        whole = common == denominator
+        texts[numerator] = f"{numerator // common}" if whole else f"{numerator // common}/{denominator // common}"
+    return list(map(texts.__getitem__, numerators))

@@ -4,6 +4,7 @@ Each layer runs in float64 with a proven error bound. A value that the bound doe
 again in integers. This module shares nothing with the encoders, so that it checks them.
 """
 
+import math
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
@@ -25,6 +26,7 @@ class _Prepared(NamedTuple):
     shift: Array
     slope: Array
     floor: Array
+    gain: Array  # How far the value can move when each input moves by 1.
     whole: bool  # Float sums over signs are exact.
 
 
@@ -46,7 +48,7 @@ def _prepare(network: Network) -> list[_Prepared]:
         slope = np.abs(scale) * (sizes * ((terms + 4) * EPSILON) + TINY) + TINY
         floor = np.abs(scale) * (TINY * (1 + sizes)) + EPSILON * np.abs(shift) + TINY
         whole = bool(sizes.max() < FLOAT_EXACT and (linear.weights == np.rint(linear.weights)).all())
-        prepared.append(_Prepared(scale, shift, slope, floor, whole))
+        prepared.append(_Prepared(scale, shift, slope, floor, np.abs(scale) * sizes, whole))
     return prepared
 
 
@@ -60,16 +62,17 @@ class _Values:
     sums: Array
     floats: Array
     errors: Array
+    size: float  # Of the largest input.
 
     @classmethod
     def compute(cls, layer: Layer, prepared: _Prepared, given: Rationals | Array) -> "_Values":
         inputs, size = given, 1.0
         if isinstance(inputs, Rationals):
             inputs = inputs.floats
-            size = max(np.abs(inputs).max(), np.abs(layer.linear.constants).max(initial=0))
+            size = max(np.abs(inputs).max(), float(layer.linear.constants.any()))
         sums = layer.linear.apply(inputs)
         floats = sums * prepared.scale + prepared.shift
-        return cls(layer, prepared, given, sums, floats, prepared.slope * size + prepared.floor)
+        return cls(layer, prepared, given, sums, floats, prepared.slope * size + prepared.floor, size)
 
     def exact(self, point: int, neurons: Array) -> Rationals:
         scale, shift = self.prepared.scale[neurons], self.prepared.shift[neurons]
@@ -91,7 +94,7 @@ class _Values:
         signs = np.sign(self.floats)
         sizes = np.abs(self.floats)
         settled = (sizes > self.errors) & (sizes < np.inf)
-        if not settled.all():
+        if np.count_nonzero(settled) < settled.size:
             for point in np.flatnonzero(~settled.all(axis=1)):
                 neurons = np.flatnonzero(~settled[point])
                 exact = self.exact(point, neurons).numerators
@@ -104,6 +107,15 @@ class Outcome(NamedTuple):
 
     values: _Values
     point: int
+    first: _Values | None  # The first hidden layer, where it sees the inputs as they are.
+
+    def steady_in_float32(self) -> bool:
+        """Whether rounding the point to float32 is too little to change a sign. False if that is not evident."""
+        if (first := self.first) is None:
+            return False
+        with np.errstate(all="ignore"):
+            reach = first.errors + first.prepared.gain * (first.size * 2.0**-23 + 2.0**-149)
+        return bool((np.abs(first.floats[self.point]) > reach).all())
 
     def scores(self) -> list[Fraction]:
         """The exact scores."""
@@ -115,10 +127,9 @@ class Outcome(NamedTuple):
         if len(floats) == 1:
             score = self.scores()[0]
             return [label for label in (1, -1) if label * score >= 0]
-        best = max(range(len(floats)), key=floats.__getitem__)
-        lead, slack = floats[best], 4 * max(errors)
-        if all(slack < lead - value < np.inf for index, value in enumerate(floats) if index != best):
-            return [best]
+        lead, slack = max(floats), 4 * max(errors)
+        if math.isfinite(sum(floats) + sum(errors)) and lead - sorted(floats)[-2] > slack:
+            return [floats.index(lead)]
         scores = self.scores()
         top = max(scores)
         return [index for index, score in enumerate(scores) if score == top]
@@ -145,10 +156,11 @@ def evaluate_batch(network: Network, points: Rationals) -> list[Outcome]:
     """Evaluate [N, inputs] points."""
     with np.errstate(all="ignore"):  # Overflow and NaN leave a value unsettled.
         prepared = _prepare(network)
-        values = _Values.compute(network.layers[0], prepared[0], network.features(points))
+        first = values = _Values.compute(network.layers[0], prepared[0], network.features(points))
         for layer, constants in zip(network.layers[1:], prepared[1:], strict=True):
             values = _Values.compute(layer, constants, values.signs())
-    return [Outcome(values, point) for point in range(len(points))]
+    plain = network.front is None and values is not first
+    return [Outcome(values, point, first if plain else None) for point in range(len(points))]
 
 
 def evaluate(network: Network, point: Rationals) -> Outcome:
