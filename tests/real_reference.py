@@ -1,26 +1,38 @@
 """Exact decisions over the reals by Fourier–Motzkin elimination, sharing no code with the product's engines."""
 
 import itertools
+import math
 from fractions import Fraction
 
 from bnnverify.model.goals import ClassGoal
 from tests import reference
 
 
-def _canonical(terms, strict):
-    size = max(map(abs, terms)) or 1
-    return tuple(Fraction(term) / size for term in terms), strict
+def _whole(terms):
+    unit = math.lcm(*(term.denominator for term in terms))
+    return [int(term * unit) for term in terms]
+
+
+def _tightest(rows):
+    """Of parallel constraints only the strongest is kept."""
+    best = {}
+    for terms, strict in rows:
+        size = math.gcd(*terms[:-1]) or 1
+        direction, room = tuple(term // size for term in terms[:-1]), (Fraction(terms[-1], size), not strict)
+        if direction not in best or room < best[direction][0]:
+            best[direction] = room, terms, strict
+    return [row[1:] for row in best.values()]
 
 
 def feasible(constraints):
     """Each constraint is (terms, strict), for `Σ terms[:-1] × x + terms[-1] ≥ 0`, or `> 0` if strict."""
-    rows = {_canonical(*constraint) for constraint in constraints}
-    while rows and len(next(iter(rows))[0]) > 1:
-        kept = {(terms[1:], strict) for terms, strict in rows if not terms[0]}
+    rows = _tightest((_whole(terms), strict) for terms, strict in constraints)
+    while rows and len(rows[0][0]) > 1:
+        kept = [(terms[1:], strict) for terms, strict in rows if not terms[0]]
         lower, upper = [row for row in rows if row[0][0] > 0], [row for row in rows if row[0][0] < 0]
         for (a, first), (b, second) in itertools.product(lower, upper):
-            kept.add(_canonical([p * -b[0] + q * a[0] for p, q in zip(a[1:], b[1:], strict=True)], first or second))
-        rows = kept
+            kept.append(([p * -b[0] + q * a[0] for p, q in zip(a[1:], b[1:], strict=True)], first or second))
+        rows = _tightest(kept)
     return all(terms[0] > 0 if strict else terms[0] >= 0 for terms, strict in rows)
 
 
@@ -34,11 +46,13 @@ def _cells(forms, constraints):
     if not forms:
         yield []
         return
-    form, negated = forms[0], [-term for term in forms[0]]
-    for sign, added in ((1, [(form, True)]), (-1, [(negated, True)]), (0, [(form, False), (negated, False)])):
-        if feasible(constraints + added):
-            needed = [row for row in added if feasible([*constraints, ([-t for t in row[0]], not row[1])])]
-            yield from ([sign, *rest] for rest in _cells(forms[1:], constraints + needed))
+    form = _whole(forms[0])
+    negated = [-term for term in form]
+    sides = {1: [(form, True)], -1: [(negated, True)], 0: [(form, False), (negated, False)]}
+    possible = [sign for sign, added in sides.items() if feasible(constraints + added)]
+    for sign in possible:
+        narrowed = constraints + sides[sign] if len(possible) > 1 else constraints
+        yield from ([sign, *rest] for rest in _cells(forms[1:], narrowed))
 
 
 def _boxes(region):

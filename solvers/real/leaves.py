@@ -47,7 +47,7 @@ def realize(leaf: Leaf, program: Program, limits: Limits) -> Generator[float, No
     yield _LEAF_SECONDS
     if status == REFUTED:
         return Decision(core=program.core())
-    position = np.clip(np.nan_to_num(program.values[: len(system.top)]) / 2 + 0.5, 0, 1)
+    position = program.point() / 2 + 0.5
     rows, bounds = system.inequalities(literals)
     if system.grid:
         values = yield from rounded(system, literals, position)

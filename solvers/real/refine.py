@@ -13,13 +13,13 @@ from bnnverify.model.rationals import Array, Rationals
 from bnnverify.solvers.limits import Limits
 from bnnverify.solvers.real.leaves import Leaf, Outcome, realize
 from bnnverify.solvers.real.search import SLICE, SLICE_SECONDS
-from bnnverify.solvers.real.simplex import REFUTED, RUNNING, Program, load, solve
+from bnnverify.solvers.real.simplex import REFUTED, RUNNING, TOLERANCE, Program, load, solve
 from bnnverify.solvers.real.system import Planes, System
 from bnnverify.solvers.tighten.buckets import maximize
 from bnnverify.solvers.tighten.tables import WIDEST, Factor, margins
 
 _FORBIDDEN = -(1 << 36)  # Outweighs any margin, and 2²⁶ of them still fit in int64.
-_COLUMN_SECONDS = 2e-8
+_COLUMN_SECONDS = 1e-8
 
 
 def refine(system: System, circuit: Circuit, limits: Limits) -> Outcome:
@@ -33,22 +33,41 @@ def refine(system: System, circuit: Circuit, limits: Limits) -> Outcome:
         return True
     if not Program.fits(2 * circuit.inputs, len(system.top), limits.memory):
         return False
-    planes, program = system.planes, Program.allocate(circuit.inputs, len(system.top))
-    at_center = (planes.demands[::2] <= 0).astype(np.int64)
-    conflicts: dict[tuple[int, ...], Factor] = {}
+    program, refuted = Program.allocate(circuit.inputs, len(system.top)), True
     for column in sorted(np.flatnonzero(bounds >= 0).tolist(), key=lambda column: -bounds[column]):
         own = [Factor(scope, table[..., column, None]) for scope, table in factors]
-        while (best := (yield from maximize([*own, *conflicts.values()], 1))).bounds[0] + constants[column] >= 0:
-            signs = best.assignment(0, at_center)
-            literals = 2 * np.arange(circuit.inputs) + 1 - signs
-            cores = yield from _cores(planes, program, literals)
-            if not cores and circuit.evaluate(signs)[-1]:
-                values, core = yield from realize(Leaf(system, literals), program, limits)
-                if isinstance(values, Rationals):
-                    return values
-                cores = [] if core is None else [np.sort(core)]
-            if not sum(_forbid(conflicts, core) for core in cores if len(core) <= WIDEST):
-                return False
+        outcome = yield from _pursue(system, circuit, own, int(constants[column]), program, limits)
+        if isinstance(outcome, Rationals):
+            return outcome
+        refuted &= outcome
+    return refuted
+
+
+def _pursue(
+    system: System, circuit: Circuit, factors: list[Factor], constant: int, program: Program, limits: Limits
+) -> Outcome:
+    """Refine one column. Only the shortest conflicts of a round are kept, since long ones make tables large."""
+    at_center = (system.planes.demands[::2] <= 0).astype(np.int64)
+    conflicts: dict[tuple[int, ...], Factor] = {}
+    while (best := (yield from maximize([*factors, *conflicts.values()], 1))).bounds[0] + constant >= 0:
+        literals = 2 * np.arange(circuit.inputs) + 1 - best.assignment(0, at_center)
+        cores = yield from _conflicts(system.planes, program, literals)
+        # The program has ended at a point that misses few of the literals, which may be good enough.
+        reached = literals ^ (system.planes.shortfalls(literals, program.point()) > TOLERANCE)
+        if circuit.evaluate(1 - reached % 2)[-1]:
+            values, core = yield from realize(Leaf(system, reached), program, limits)
+            if values is not None:
+                return values
+            cores += [] if core is None else [np.sort(core)]
+        for index, core in enumerate(cores):
+            cores[index] = _shrunk(system.planes, program, core) if len(core) <= 4 * WIDEST else core
+            yield _COLUMN_SECONDS * len(system.top) * len(core) ** 2
+        longest = 0
+        for core in sorted(cores, key=len):
+            if len(core) <= (longest or WIDEST) and _forbid(conflicts, core) and not longest:
+                longest = min(len(core) + 1, WIDEST)
+        if not longest:
+            return False
     return True
 
 
@@ -61,19 +80,16 @@ def _forbid(conflicts: dict[tuple[int, ...], Factor], core: Array) -> bool:
     return new
 
 
-def _cores(planes: Planes, program: Program, literals: Array) -> Generator[float, None, list[Array]]:
-    """Many small sets of the literals, none of which can hold together."""
+def _conflicts(planes: Planes, program: Program, literals: Array) -> Generator[float, None, list[Array]]:
+    """Many sets of the literals, none of which can hold together."""
     cores = []
     program.literals[:] = literals
     load(program, planes, len(literals), 0.0)
     while (status := solve(program, planes, SLICE)) in (RUNNING, REFUTED):
-        yield SLICE_SECONDS / 8
+        yield SLICE_SECONDS if status == RUNNING else _COLUMN_SECONDS * len(program.costs)
         if status == REFUTED:
             cores.append(program.core())
             program.skip()
-    for index, core in enumerate(cores):
-        cores[index] = _shrunk(planes, program, core) if len(core) <= 4 * WIDEST else core
-        yield _COLUMN_SECONDS * len(program.costs) * len(core) ** 2
     return cores
 
 

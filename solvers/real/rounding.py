@@ -5,7 +5,6 @@ from collections.abc import Generator
 import numpy as np
 
 from bnnverify.model.rationals import Array
-from bnnverify.model.rows import Rows
 from bnnverify.solvers.real.system import System
 
 _STEPS = 200
@@ -20,14 +19,14 @@ def rounded(system: System, literals: Array, position: Array) -> Generator[float
     Each step takes the move that leaves the least weighted shortfall. Rows that stay short gain weight.
     """
     planes, top = system.planes, system.top
-    rows = Rows(planes.starts, planes.columns, planes.weights).take(literals >> 1)
+    rows = planes.rows.take(literals >> 1)
     owners = rows.owners
     rows = rows._replace(weights=rows.weights * (1 - 2 * (literals & 1))[owners])
     gains = 2 * rows.weights / top[rows.columns]
     values = np.rint(position * top).astype(np.int64)
     urgency, moved_at = np.ones(len(literals)), np.full(len(top), -_TENURE)
     for step in range(min(_STEPS, 4 * len(top))):
-        short = planes.demands[literals] - rows.dot(2 * values / top - 1)
+        short = planes.shortfalls(literals, 2 * values / top - 1)
         if not (short > _TOLERANCE).any():
             break
         urgency += short > _TOLERANCE

@@ -14,7 +14,7 @@ from bnnverify.solvers.kernel.simd import lean
 from bnnverify.solvers.real.system import Planes
 
 RUNNING, FEASIBLE, REFUTED, UNSURE = range(4)
-_TOLERANCE = 1e-11  # A smaller violation is left to exact arithmetic.
+TOLERANCE = 1e-11  # A smaller violation is left to exact arithmetic.
 _SMALLEST_PIVOT = 1e-12
 _ROWS, _PIVOTS, _STUCK = range(3)
 
@@ -63,6 +63,10 @@ class Program(NamedTuple):
             np.zeros(width),
             np.zeros(width),
         )
+
+    def point(self) -> Array:
+        """Where the pivots have got to, in the cube [-1, 1]."""
+        return np.clip(np.nan_to_num(self.values[: len(self.costs)]), -1, 1)
 
     def core(self) -> Array:
         """After `REFUTED`: the literals of the certificate, in the order in which they were posed."""
@@ -134,7 +138,7 @@ def effort(program: Program) -> int:
 @lean
 def _most_violated(program: Program) -> tuple[int, float]:
     """The row whose variable is furthest out of bounds, or -1, and what must be added to that variable."""
-    worst, gap = -1, _TOLERANCE
+    worst, gap = -1, TOLERANCE
     for row in range(program.counts[_ROWS]):
         variable = program.basic[row]
         short = program.lower[variable] - program.values[variable]
@@ -176,7 +180,7 @@ def _long_step(program: Program, row: int, gap: float) -> int:
         candidates[end - 1], candidates[cheaper] = candidates[cheaper], chosen
         if capacity >= left:
             end, entering = cheaper, chosen
-        elif capacity + _capacity(program, row, chosen) >= left - _TOLERANCE / 2:
+        elif capacity + _capacity(program, row, chosen) >= left - TOLERANCE / 2:
             start, end, entering = cheaper, cheaper, chosen
         else:
             start, left = cheaper + 1, left - capacity - _capacity(program, row, chosen)

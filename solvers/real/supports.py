@@ -31,7 +31,7 @@ class Supports(NamedTuple):
     @classmethod
     def of(cls, system: System, allowance: Allowance) -> "Supports":
         planes, width = system.planes, len(system.top)
-        rows = Rows(planes.starts, planes.columns, planes.weights)
+        rows = planes.rows
         order = np.argsort(rows.columns, kind="stable")
         columns = Rows(offsets(np.bincount(rows.columns, minlength=width)), rows.owners[order], rows.weights[order])
         center = 2 * allowance.center.floats - 1

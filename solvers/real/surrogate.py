@@ -11,7 +11,6 @@ import numba
 import numpy as np
 
 from bnnverify.model.rationals import Array
-from bnnverify.model.rows import Rows
 from bnnverify.solvers.kernel.simd import lean
 from bnnverify.solvers.real.system import Planes
 
@@ -42,7 +41,7 @@ class Surrogate(NamedTuple):
         fits = count <= _MAX_ROWS and width <= _MAX_WIDTH and count * width <= _MAX_ENTRIES
         matrix = np.zeros((0, 0), dtype=np.float32)
         if wanted and fits and 8 * len(planes.weights) >= count * width:
-            matrix = Rows(planes.starts, planes.columns, planes.weights.astype(np.float32)).to_dense(width)
+            matrix = planes.rows.to_dense(width).astype(np.float32)
         levels = len(matrix) + 1
         return cls(
             matrix,

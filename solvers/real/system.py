@@ -30,6 +30,14 @@ class Planes(NamedTuple):
     weights: Array
     demands: Array
 
+    @property
+    def rows(self) -> Rows:
+        return Rows(self.starts, self.columns, self.weights)
+
+    def shortfalls(self, literals: Array, point: Array) -> Array:
+        """About how far a point is from meeting each literal; negative where it does."""
+        return self.demands[literals] - (1 - 2 * (literals & 1)) * self.rows.dot(point)[literals >> 1]
+
 
 @dataclass(frozen=True, eq=False)
 class System:

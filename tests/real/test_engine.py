@@ -1,21 +1,103 @@
 """The search over halfspaces against Fourier–Motzkin elimination and brute force."""
 
+import threading
+from dataclasses import replace
+from fractions import Fraction
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+
+from bnnverify.encoders.problem import Problem
+from bnnverify.model.goals import ClassGoal
+from bnnverify.model.linear import Dense
+from bnnverify.model.network import Layer, Network
+from bnnverify.model.rationals import Rationals
+from bnnverify.model.region import Region
 from bnnverify.solvers.limits import Limits
-from bnnverify.solvers.real import solve_real
+from bnnverify.solvers.real import boxes, engine, solve_real
 from tests import generate, real_reference, reference
 
 
-@generate.seeds(300)
+def solve(problem, bisect=True):
+    """The tree search alone. Without `bisect`, it treats a few variables as it does many."""
+    with patch.object(engine, "FEW", np.inf), patch.object(boxes, "FEW", boxes.FEW if bisect else 0):
+        return solve_real(problem, Limits.start())
+
+
+def layered(rng, first, sizes):
+    """A network over `first`, with halves as thresholds so that planes often meet in one point or on a face."""
+    matrices = [first, *(rng.choice([-1.0, 1.0], size) for size in zip(sizes, [len(first), *sizes], strict=False))]
+    layers = (Layer(Dense(m), np.ones(1), rng.integers(-3, 4, len(m)) / 2, 1) for m in matrices)
+    return Network((first.shape[1],), tuple(layers))
+
+
+def cube(width, step=None):
+    ones = Rationals(np.ones(width, dtype=np.int64))
+    return Region.box(-ones, ones, step and Rationals.from_fractions([step] * width))
+
+
+@generate.seeds(400)
 def test_real_problems_agree_with_elimination(seed):
     problem = generate.open_problem(seed, real=True)
-    real_reference.check_answer(problem, solve_real(problem, Limits.start()))
+    answers = solve(problem), solve(problem, bisect=False), solve_real(problem, Limits.start())
+    assert len({answer.refuted for answer in answers}) == 1
+    for answer in answers[: 1 if answers[0].refuted else None]:
+        if not answer.refuted or len(problem.region.low) <= 3:  # Elimination takes minutes on more variables.
+            real_reference.check_answer(problem, answer)
 
 
 @generate.seeds(300)
 def test_grids_agree_with_brute_force(seed):
     problem = generate.open_problem(seed)
-    answer = solve_real(problem, Limits.start())
     if problem.variables.allowance or len(problem.variables.rung_of):
-        assert not answer.decided
+        assert not solve(problem).decided
     else:
-        reference.check_answer(problem, answer)
+        reference.check_answer(problem, solve(problem, bisect=seed % 2))
+
+
+@generate.seeds(30)
+def test_many_planes_in_few_or_many_dimensions(seed):
+    """With each input split into 16 that the network adds up, the problem is large and has the same answer."""
+    rng = np.random.default_rng(seed)
+    small = layered(rng, rng.integers(-2, 3, (10, 2)) * 1.0, [7, 4])
+    first = replace(small.layers[0], linear=Dense(np.repeat(small.layers[0].linear.weights, 16, axis=1) / 16))
+    large = Network((32,), (first, *small.layers[1:]))
+    goal = ClassGoal(int(rng.integers(4)), True, bool(seed % 2))
+    problems = Problem(small, cube(2), goal), Problem(large, cube(32), goal)
+    if not problems[0].settled:
+        answers = [solve(problem) for problem in problems]
+        real_reference.check_answer(problems[0], answers[0])
+        assert answers[1].refuted == answers[0].refuted
+        assert answers[1].refuted or reference.meets(large, goal, answers[1].point.fractions())
+
+
+@generate.seeds(150)
+def test_a_grid_of_many_variables(seed):
+    rng = np.random.default_rng(seed)
+    problem = Problem(layered(rng, rng.choice([-1.0, 1.0], (10, 8)), [9, 12]), cube(8, 1), ClassGoal(11, True, True))
+    if not problem.settled:
+        circuit = problem.residual.circuit
+        expected = circuit.evaluate(np.indices([3] * 8).reshape(8, -1).T)[:, -1].any()
+        answer = solve(problem)
+        assert answer.refuted != expected
+        assert answer.refuted or reference.meets(problem.network, problem.goal, answer.point.fractions())
+
+
+def test_a_grid_with_real_solutions_only_goes_to_cpsat():
+    """Two sums that differ by twice a variable cannot be 1 and 0."""
+    weights = np.array([[1.0] * 8, [-1.0] * 8, [1.0] * 7 + [-1], [-1.0] * 7 + [1]])
+    both = Layer(Dense(np.ones((1, 4))), np.ones(1), np.array([-4.0]))
+    network = Network((8,), (Layer(Dense(weights), np.ones(1), np.array([-1.0, 1, 0, 0])), both))
+    assert solve(Problem(network, cube(8, 1), ClassGoal(1, True))).refuted
+    assert solve(Problem(network, cube(8, Fraction(1, 2)), ClassGoal(1, True))).point is not None
+    assert solve(Problem(network, cube(8), ClassGoal(1, True))).point is not None
+
+
+@pytest.mark.parametrize("cause", ["stop", "memory"])
+def test_limits_leave_the_answer_open(cause):
+    rng, stop = np.random.default_rng(0), threading.Event()
+    problem = Problem(layered(rng, rng.choice([-1.0, 1.0], (40, 30)), [30, 3]), cube(30), ClassGoal(0, True))
+    stop.set()
+    limits = Limits.start().until(stop) if cause == "stop" else replace(Limits.start(), memory=1000)
+    assert not solve_real(problem, limits).decided
