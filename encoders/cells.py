@@ -7,7 +7,7 @@ import numpy as np
 from bnnverify.model.inputs import Quantizer
 from bnnverify.model.rationals import Array, Rationals, ceil_div
 from bnnverify.model.region import Region
-from bnnverify.model.rows import Rows, offsets, spans
+from bnnverify.model.rows import offsets, spans
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +43,13 @@ class Cells:
 
     def base_cells(self) -> Array:
         """The cell of each variable's value in the region's base, or the nearest cell to it."""
-        rows = Rows(self.starts, self.edges, self.edges)
-        reached = Rationals.from_floats(self.edges) <= self.region.values(self.region.base)[rows.owners]
-        return rows.fold(np.add, reached.astype(np.int64))
+        owners = np.repeat(np.arange(len(self.top)), self.top)
+        base = self.region.values(self.region.base)
+        floats = base.floats[owners]
+        reached, ties = self.edges < floats, np.flatnonzero(self.edges == floats)
+        if len(ties):  # Rounding is monotone, so only these need the exact values.
+            reached[ties] = Rationals.from_floats(self.edges[ties]) <= base[owners[ties]]
+        return np.bincount(owners[reached], minlength=len(self.top))
 
     def values(self, chosen: Array) -> Rationals:
         """A value in each chosen cell: the base's own if it will do, else a float32 well inside if one is."""
@@ -61,14 +65,13 @@ class Cells:
             keep &= distances % units == 0
         else:
             earlier = np.flatnonzero(chosen < self.top)
-            values = region.low.replaced(later, Rationals.from_floats(edges))
-            ends = region.high.replaced(
-                earlier, Rationals.from_floats(self.edges[self.starts[earlier] + chosen[earlier]])
-            )
-            with np.errstate(over="ignore"):
-                middles = Rationals.from_floats(np.nan_to_num(np.float32(values.floats / 2 + ends.floats / 2)))
-            inside = (values <= middles) & (middles < ends)
-            values = values.replaced(inside, middles[inside])
+            starts, ends = region.low.floats.copy(), region.high.floats.copy()
+            starts[later], ends[earlier] = edges, self.edges[self.starts[earlier] + chosen[earlier]]
+            with np.errstate(over="ignore", invalid="ignore"):
+                middles = np.float32(starts / 2 + ends / 2)
+            inside = (starts < middles) & (middles < ends)  # Strictly between two roundings is between the values.
+            raised = np.flatnonzero((inside | (chosen > 0)) & ~keep)
+            values = region.low.replaced(raised, Rationals.from_floats(np.where(inside, middles, starts)[raised]))
         return values.replaced(keep, base[keep])
 
 

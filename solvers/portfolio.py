@@ -21,7 +21,7 @@ from bnnverify.solvers.table import tabulate
 _ENUMERABLE, _PRUNABLE = 1e10, 1e16  # Points that enumeration finishes by itself, and with luck in its bounds.
 
 # In nominal seconds:
-_THIN_FIRST = 0.004  # Nearly every thin circuit falls within this, which is about what enumeration takes to set up.
+_THIN_FIRST = 0.01  # Nearly every thin circuit falls within this, which is about what enumeration takes to set up.
 _WORTHWHILE = 0.01  # A shorter try before an enumeration would mostly be set-up.
 _ONE_THREAD = 0.03  # Before more threads start.
 _NO_CHILD = 1.0  # Before a child process starts.
@@ -52,7 +52,7 @@ def _attempts(problem: Problem, limits: Limits) -> Iterator[Answer]:
         yield from _together(problem, [(witnesses, 1)], [], limits)
         return
     real = problem.variables.real
-    if (real or not shape.is_quick(problem)) and not shape.has_few_points(problem):
+    if (real or not shape.is_quick(problem, weights)) and not shape.has_few_points(problem):
         yield _run(bounded(witnesses, min(4 * weights * shape.WEIGHT_SECONDS, options.timeout / 4)), limits)
     if limits.expired():
         return
@@ -70,7 +70,7 @@ def _on_grid(problem: Problem, witnesses: Search, limits: Limits) -> Iterator[An
     circuit, levels = problem.residual.circuit, shape.has_levels(problem)
     thin = shape.is_thin(circuit) and not levels
     learning = cdcl(problem, limits.options.seed, limits.memory)
-    shares: _Shares = [(witnesses, 1), (learning, 4 if thin else 0.25 if levels else 1)]
+    shares: _Shares = [(witnesses, 1), (learning, 2 if thin else 0.25 if levels else 1)]
     if thin:
         yield _run(bounded(interleaved(shares), _THIN_FIRST), limits)
     if levels:

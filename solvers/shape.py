@@ -25,10 +25,9 @@ def weights_left(problem: Problem) -> int:
     return int(total)
 
 
-def is_quick(problem: Problem) -> bool:
+def is_quick(problem: Problem, weights: int) -> bool:
     """Whether the residual circuit costs less to build than a few steps of the falsifier on the whole network."""
-    sparse = all(isinstance(layer.linear, Sparse) for layer in problem.network.layers)
-    return sparse or weights_left(problem) <= _QUICK
+    return weights <= _QUICK or all(isinstance(layer.linear, Sparse) for layer in problem.network.layers)
 
 
 def is_thin(circuit: Circuit) -> bool:

@@ -11,8 +11,8 @@ from bnnverify.solvers.search import Search, finish
 
 NAME = "cdcl"
 
-_SLICE = 1 << 20  # Units of work.
-_SECONDS = 2e-9  # Per unit.
+_SLICE = 1 << 19  # Units of work.
+_SECONDS = 2.5e-9  # Per unit.
 _ENTRY_BYTES = 80  # The peak per weight while the circuit is written in digits and loaded.
 _MAX_ARENA = 1 << 26  # Words of four bytes.
 

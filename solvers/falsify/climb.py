@@ -1,74 +1,117 @@
-"""A few gradient steps on the residual circuit, in one kernel.
+"""Adam on the residual circuit, a whole round in one kernel.
 
 Where the bounds leave only some thousands of weights, a step here takes microseconds, which is less than a
 single NumPy call on the whole network. Most witnesses of such circuits turn up within three steps.
+
+Each gate is softened to `(1 + z / √(1 + z²)) / 2`, where z is its margin over its spread and the temperature.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from bnnverify.encoders.circuit import Circuit
 from bnnverify.model.rationals import Array
+from bnnverify.model.rows import Rows
 from bnnverify.solvers.jit import kernel
+from bnnverify.solvers.kernel.simd import lean
 
-_STEPS = 8  # In one round.
-_HOT, _COLD = 2.0, 0.4
-_STRIDE = 0.4
+STEPS = 16  # In one round.
+_HOT, _COLD = 3.0, 0.4
+_STRIDE = 0.3
 
 
-def climb(circuit: Circuit, rounds: int, seed: int) -> tuple[Array, bool]:
-    """Inputs that came near to being accepted, and whether they are. The circuit has no allowance."""
-    nodes, found = _climb(circuit.top, *circuit.rows, circuit.thresholds, rounds, seed)
-    return nodes[: circuit.inputs], found
+class _Nodes(NamedTuple):
+    """Per node. `hard` is exact, for the rounded inputs. `mean` and `square` are Adam's moments."""
+
+    hard: Array
+    soft: Array
+    gain: Array
+    slope: Array
+    gradient: Array
+    mean: Array
+    square: Array
+
+
+def climb(circuit: Circuit, number: int, seed: int) -> Array | None:
+    """Inputs that the circuit accepts, if round `number` finds some. An allowance is ignored.
+
+    Round 0 starts in the middle and follows the output. If that is an OR, the others follow one term each.
+    """
+    rows, count = circuit.rows, circuit.inputs + circuit.gates
+    nodes = _Nodes(np.empty(count, dtype=np.int64), *np.zeros((6, count)))
+    terms = rows.weights[rows.starts[-2] :]
+    target, direction = count - 1, 1.0
+    if number and len(terms) and circuit.thresholds[-1] - terms[terms < 0].sum() == 1:
+        term = rows.starts[-2] + number % len(terms)
+        target, direction = int(rows.columns[term]), float(rows.weights[term])
+    found = _round(
+        circuit.top, rows, circuit.thresholds, nodes, target, direction, 0.5 if number else 0.01, seed + number
+    )
+    return nodes.hard[: circuit.inputs] if found else None
+
+
+@lean
+def _entries(rows: Rows, gate: int) -> range:
+    """Unsigned indices spare numba its check for negative ones."""
+    return range(np.uint64(rows.starts[gate]), np.uint64(rows.starts[gate + 1]))
+
+
+@lean
+def _calibrate(top: Array, rows: Rows, nodes: _Nodes) -> None:
+    """A gate's spread is that of its sum if every node took either end at random."""
+    for node in range(len(nodes.soft)):
+        nodes.soft[node] = (top[node] / 2) ** 2 if node < len(top) else 0.25
+    for gate in range(len(rows.starts) - 1):
+        variance = 0.1
+        for entry in _entries(rows, gate):
+            variance += float(rows.weights[entry]) ** 2 * nodes.soft[np.uint64(rows.columns[entry])]
+        nodes.gain[len(top) + gate] = 1 / np.sqrt(variance)
+
+
+@lean
+def _forward(top: Array, rows: Rows, thresholds: Array, nodes: _Nodes, temperature: float) -> None:
+    for node in range(len(top)):
+        nodes.hard[node] = int(nodes.soft[node] + 0.5)
+    for gate in range(len(thresholds)):
+        node, margin, exact = len(top) + gate, 0.5 - thresholds[gate], 0
+        for entry in _entries(rows, gate):
+            margin += rows.weights[entry] * nodes.soft[np.uint64(rows.columns[entry])]
+            exact += rows.weights[entry] * nodes.hard[np.uint64(rows.columns[entry])]
+        z = margin * nodes.gain[node] / temperature
+        root = 1 / np.sqrt(1 + z * z)
+        nodes.soft[node], nodes.slope[node] = (1 + z * root) / 2, nodes.gain[node] * root**3
+        nodes.hard[node] = exact >= thresholds[gate]
+
+
+@lean
+def _backward(inputs: int, rows: Rows, nodes: _Nodes, target: int, direction: float) -> None:
+    for node in range(len(nodes.gradient)):
+        nodes.gradient[node] = direction * (node == target)
+    for gate in range(target - inputs, -1, -1):
+        by_sum = nodes.gradient[inputs + gate] * nodes.slope[inputs + gate]
+        for entry in _entries(rows, gate):
+            nodes.gradient[np.uint64(rows.columns[entry])] += by_sum * rows.weights[entry]
 
 
 @kernel
-def _climb(
-    top: Array, starts: Array, columns: Array, weights: Array, thresholds: Array, rounds: int, seed: int
-) -> tuple[Array, bool]:
-    """Each gate is softened to `(1 + z / √(1 + z²)) / 2`, where z is its margin over its spread and the temperature.
-
-    The same pass evaluates the rounded inputs exactly.
-    """
-    inputs, nodes = len(top), len(top) + len(thresholds)
-    hard = np.zeros(nodes, dtype=np.int64)
-    soft, gain, slope, gradient = np.empty(nodes), np.empty(nodes), np.empty(nodes), np.empty(nodes)
-    mean, square = np.empty(inputs), np.empty(inputs)
-    for node in range(nodes):
-        soft[node] = (top[node] / 2) ** 2 if node < inputs else 0.25  # The variance, for the loop below.
-    for gate in range(len(thresholds)):
-        variance = 0.1
-        for entry in range(np.uint64(starts[gate]), np.uint64(starts[gate + 1])):
-            variance += float(weights[entry]) ** 2 * soft[np.uint64(columns[entry])]
-        gain[inputs + gate] = 1 / np.sqrt(variance)
-
-    for step in range(rounds * _STEPS):
-        for node in range(inputs):
-            if step % _STEPS == 0:
-                seed = seed * 6364136223846793005 + 1442695040888963407
-                soft[node] = top[node] * (0.5 + (seed >> 40) * 2.0**-24 * (0.7 if step else 0.01))
-                mean[node] = square[node] = 0
-            else:
-                mean[node] += (gradient[node] - mean[node]) / 2
-                square[node] += (gradient[node] ** 2 - square[node]) / (step % _STEPS)
-                move = _STRIDE * (mean[node] + gradient[node]) / (1.5 * np.sqrt(square[node]) + 1e-300)
-                soft[node] = min(max(soft[node] + top[node] * move, 0.0), top[node])
-            hard[node] = int(soft[node] + 0.5)
-        temperature = _HOT * (_COLD / _HOT) ** (step % _STEPS / (_STEPS - 1))
-        for gate in range(len(thresholds)):
-            node, margin, exact = inputs + gate, 0.5 - thresholds[gate], 0
-            for entry in range(np.uint64(starts[gate]), np.uint64(starts[gate + 1])):
-                margin += weights[entry] * soft[np.uint64(columns[entry])]
-                exact += weights[entry] * hard[np.uint64(columns[entry])]
-            z = margin * gain[node] / temperature
-            root = 1 / np.sqrt(1 + z * z)
-            soft[node], slope[node] = (1 + z * root) / 2, gain[node] * root**3
-            hard[node] = exact >= thresholds[gate]
-        if hard[-1]:
-            return hard, True
-        for node in range(nodes):
-            gradient[node] = node == nodes - 1
-        for gate in range(len(thresholds) - 1, -1, -1):
-            by_sum = gradient[inputs + gate] * slope[inputs + gate]
-            for entry in range(np.uint64(starts[gate]), np.uint64(starts[gate + 1])):
-                gradient[np.uint64(columns[entry])] += by_sum * weights[entry]
-    return hard, False
+def _round(
+    top: Array, rows: Rows, thresholds: Array, nodes: _Nodes, target: int, direction: float, scatter: float, seed: int
+) -> bool:
+    """Push node `target` up or down, from a start that is scattered over that part of each input's range."""
+    _calibrate(top, rows, nodes)
+    for node in range(len(top)):
+        seed = seed * 6364136223846793005 + 1442695040888963407
+        nodes.soft[node] = top[node] * (0.5 + (seed >> 40) * 2.0**-24 * scatter)
+    for step in range(1, STEPS + 1):
+        _forward(top, rows, thresholds, nodes, _HOT * (_COLD / _HOT) ** (step / STEPS))
+        if nodes.hard[-1]:
+            return True
+        _backward(len(top), rows, nodes, target, direction)
+        stride = _STRIDE * np.sqrt(1 - 0.9**step) / (1 - 0.5**step)
+        for node in range(len(top)):
+            nodes.mean[node] += (nodes.gradient[node] - nodes.mean[node]) * 0.5
+            nodes.square[node] += (nodes.gradient[node] ** 2 - nodes.square[node]) * 0.1
+            move = stride * nodes.mean[node] / (np.sqrt(nodes.square[node]) + 1e-100)
+            nodes.soft[node] = min(max(nodes.soft[node] + top[node] * move, 0.0), top[node])
+    return False

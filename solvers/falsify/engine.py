@@ -10,9 +10,8 @@ from bnnverify.solvers.limits import Answer, Limits
 from bnnverify.solvers.search import Search, bounded, finish, interleaved
 from bnnverify.solvers.shape import WEIGHT_BYTES, WEIGHT_SECONDS, is_quick, weights_left
 
-_CLIMB_ROUNDS = 2
-_CLIMB_SECONDS = 2e-8  # Per weight and round.
-_HEAD_START = 0.02  # Nominal seconds of descent before annealing joins in.
+_CLIMB_SECONDS = 3e-9  # Per weight or node, and step.
+_HEAD_START = 0.02  # Nominal seconds for one search before the next joins in.
 _ANNEALING_SHARE = 1 / 3
 _HEATS = np.geomspace(0.35, 0.05, 16).tolist()
 _FIRST_WORK, _SLICE_WORK, _MOST_SLICES = 1 << 17, 1 << 22, 64  # Per heat. A unit takes about a nanosecond.
@@ -27,21 +26,28 @@ def falsifier(problem: Problem, seed: int, memory: int) -> Search:
     """The search in slices. It ends only with a point."""
     variables, weights = problem.variables, weights_left(problem)
     has_circuit = not variables.real and 2 * weights * WEIGHT_BYTES <= memory
-    if has_circuit and not variables.allowance and is_quick(problem):
-        from bnnverify.solvers.falsify.climb import climb
-
-        values, found = climb(problem.residual.circuit, _CLIMB_ROUNDS, seed)
-        if found:
-            return Answer(NAME, problem.point(values))
-        yield _CLIMB_ROUNDS * _CLIMB_SECONDS * weights
+    shares: list[tuple[Search, float]] = []
+    if has_circuit and not variables.allowance and is_quick(problem, weights):
+        shares.append((_climbing(problem, seed), 1))
+        if (answer := (yield from bounded(shares[0][0], _HEAD_START))).decided:
+            return answer
     descent = Descent(problem, np.random.default_rng(seed))
-    search = descent.search()
-    if not has_circuit:
-        return (yield from search)
-    answer = yield from bounded(search, _HEAD_START + 10 * weights * WEIGHT_SECONDS)
-    if answer.decided:
-        return answer
-    return (yield from interleaved([(search, 1), (_annealing(problem, descent), _ANNEALING_SHARE)]))
+    shares.append((descent.search(), 1))
+    if has_circuit:
+        if (answer := (yield from bounded(shares[-1][0], _HEAD_START + 10 * weights * WEIGHT_SECONDS))).decided:
+            return answer
+        shares.append((_annealing(problem, descent), _ANNEALING_SHARE))
+    return (yield from interleaved(shares))
+
+
+def _climbing(problem: Problem, seed: int) -> Search:
+    from bnnverify.solvers.falsify.climb import STEPS, climb
+
+    circuit, number = problem.residual.circuit, 0
+    while (values := climb(circuit, number, seed << 24)) is None:
+        number += 1
+        yield 2e-5 + STEPS * _CLIMB_SECONDS * (len(circuit.rows.columns) + 4 * (circuit.inputs + circuit.gates))
+    return Answer(NAME, problem.point(values))
 
 
 def _annealing(problem: Problem, descent: Descent) -> Search:

@@ -100,11 +100,10 @@ def test_a_real_box_gives_float32_points():
 
 
 @generate.seeds(200)
-def test_climbing_reports_what_the_circuit_does(seed):
+def test_climbing_gives_only_inputs_that_the_circuit_accepts(seed):
     circuit = generate.open_problem(seed).residual.circuit
-    values, found = climb(circuit, 1, seed)
-    assert ((values >= 0) & (values <= circuit.top)).all()
-    assert found == circuit.evaluate(values)[-1]
+    for values in (climb(circuit, number, seed) for number in range(3)):
+        assert values is None or (((values >= 0) & (values <= circuit.top)).all() and circuit.evaluate(values)[-1])
 
 
 @generate.seeds(300)
