@@ -62,8 +62,9 @@ class Process:
         return total
 
     def kill(self) -> None:
-        self.process.kill()
-        self.process.communicate()
+        if self.process.poll() is None:
+            self.process.kill()
+            self.process.communicate()
 
     def stop(self) -> int:
         """Shut down gracefully, and return the exit status."""

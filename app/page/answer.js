@@ -9,6 +9,8 @@ import { figure, Layout } from "./picture.js";
 
 let showing = null; // A later call of showJob replaces this, which ends the earlier one.
 
+const positions = ({ length }) => `${length} position${length === 1 ? "" : "s"}`;
+
 function bracket({ lower, upper }) {
   if (lower === upper) return `The smallest radius with a violation is ${short(upper)}.`;
   return `There is no violation below radius ${short(lower)}${upper === null ? "" : `, and there is one at ${short(upper)}`}.`;
@@ -25,8 +27,8 @@ function sentences({ verdict, label, predicted, witness, violations, undecided, 
   }[verdict];
   return [
     headline,
-    violations?.length && `${violations.length} position(s) of the ${query.size.join("×")} window fail.`,
-    undecided && `${undecided.length} position(s) are undecided.`,
+    violations?.length && `It fails at ${positions(violations)} of the ${query.size.join("×")} window.`,
+    undecided && `The time ran out at ${positions(undecided)}.`,
     radius && bracket(radius),
     largest && `Every square up to side ${largest.lower} is safe.`,
   ].filter(Boolean);

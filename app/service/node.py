@@ -36,6 +36,7 @@ def running(settings: Settings) -> Iterator[Node]:
     worker = Worker(settings, jobs, bell) if settings.worker else None
     janitor = Janitor(settings, database, jobs, bell, worker)
     with ExitStack() as stack:
+        stack.callback(database.engine.dispose)
         stack.callback(_resign, janitor)
         if worker:
             stack.callback(worker.close)

@@ -1,6 +1,7 @@
 """A fixed number of warm child processes, lent to one thread at a time and replaced when they die."""
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -19,6 +20,7 @@ class Pool:
     def __init__(self, module: str, settings: Settings, size: int) -> None:
         self.memory = settings.memory + _RUNTIME
         self.closed = False
+        self.waiting = 0  # Threads that want a child.
         self._module, self._settings = module, settings
         self._idle: list[Child] = []
         self._changed = threading.Condition()
@@ -49,7 +51,9 @@ class Pool:
 
     def _take(self) -> Child:
         with self._changed:
+            self.waiting += 1
             self._changed.wait_for(lambda: self._idle or self.closed)
+            self.waiting -= 1
             if self.closed:
                 raise Closing("the service is shutting down")
             return self._idle.pop()
@@ -75,8 +79,7 @@ class Pool:
             except (BnnVerifyError, OSError) as error:
                 if child:
                     child.kill()
-                with self._changed:
-                    if not self.closed:
-                        log.warning("A child process did not start: %s", error)
-                        self._changed.wait(0.5)
+                if not self.closed:
+                    log.warning("A child process did not start: %s", error)
+                    time.sleep(0.5)
         return None

@@ -1,10 +1,13 @@
 """The two long-running commands, from start to graceful shutdown."""
 
+import logging
+import os
 import signal
 import socket
 import threading
 from contextlib import closing, suppress
 from ipaddress import ip_address
+from typing import NoReturn
 
 import uvicorn
 
@@ -45,6 +48,7 @@ def serve(settings: Settings) -> None:
         print(f"Serving on http://{f'[{address}]' if ':' in address else address}:{port}", flush=True)
         server.run([listener])
         log.info("Shutting down")
+    _exit()
 
 
 def work(settings: Settings) -> None:
@@ -54,6 +58,13 @@ def work(settings: Settings) -> None:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         print(f"Working with {settings.threads} thread(s)", flush=True)
         threading.Event().wait()
+    _exit()
+
+
+def _exit() -> NoReturn:
+    """Python would join DBOS's threads, and one whose workflow went to another worker waits there for its end."""
+    logging.shutdown()
+    os._exit(0)
 
 
 def _listen(host: str, port: int) -> socket.socket:

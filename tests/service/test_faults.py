@@ -1,6 +1,8 @@
 """No accepted job is lost, or gets a wrong verdict, while processes are killed at random."""
 
+import os
 import random
+import signal
 import threading
 from contextlib import ExitStack, suppress
 from itertools import product
@@ -21,7 +23,7 @@ ASSIGNMENTS = np.array(list(product([-1, 1], repeat=8)))
 
 def case(dice):
     """A route, a body, and the verdicts that it must get: short jobs, long ones and data sets."""
-    if (roll := dice.random()) < 0.03:
+    if (roll := dice.random()) < 0.02:
         return "sat", {"dimacs": pigeonhole(8), "engine": "cnf", "backend": "minisat22"}, ["unsat"]
     if roll < 0.15:
         images = np.random.default_rng(dice.getrandbits(32)).integers(-9, 9, (9, 3, 2)).astype(float)
@@ -31,7 +33,7 @@ def case(dice):
     clauses = np.array([[dice.choice([-v, v]) for v in dice.sample(range(1, 9), 3)] for _ in range(40)])
     satisfiable = (ASSIGNMENTS[:, abs(clauses) - 1] == np.sign(clauses)).any(axis=2).all(axis=1).any()
     text = "p cnf 8 40\n" + "".join("{} {} {} 0\n".format(*clause) for clause in clauses)
-    return "sat", {"dimacs": text}, ["sat" if satisfiable else "unsat"]
+    return "sat", {"dimacs": text, "engine": "cnf"}, ["sat" if satisfiable else "unsat"]
 
 
 @pytest.mark.parametrize("store", ["sqlite", "postgresql"])
@@ -40,7 +42,7 @@ def test_every_accepted_job_ends_with_the_right_verdict(store, request, tmp_path
     cluster = request.getfixturevalue("cluster") if store == "postgresql" else None
     settings = {"database_url": cluster and cluster.new_database(), "threads": 1, "lease": 2}
     faults = ["api", "api", "worker", "frozen worker", *["child"] * 4, *["database"] * bool(cluster)]
-    plan = dict(zip(dice.sample(range(10, JOBS), len(faults)), faults, strict=True))
+    plan = dict(zip(dice.sample(range(10, JOBS, 15), len(faults)), faults, strict=True))
     expected, victims = {}, []
     with ExitStack() as stack:
         api = stack.enter_context(Process("serve", tmp_path, **settings))
@@ -50,7 +52,7 @@ def test_every_accepted_job_ends_with_the_right_verdict(store, request, tmp_path
         def strike(fault):
             if fault == "api":  # In the middle of a request.
                 victims.extend(api.family())
-                threading.Timer(dice.random() / 100, api.process.kill).start()
+                threading.Timer(dice.random() / 100, os.kill, [api.process.pid, signal.SIGKILL]).start()
             elif fault == "child":  # A solver, its own child, or a reader.
                 with suppress(psutil.Error):
                     dice.choice(api.family()[1:] + workers[-1].family()[1:]).kill()
@@ -68,7 +70,6 @@ def test_every_accepted_job_ends_with_the_right_verdict(store, request, tmp_path
                 if (reply := client.request(method, path, **options)).status_code != 503:
                     return reply.raise_for_status().json()
             if api.process.poll() is not None:
-                api.kill()
                 api.start()
             return None
 

@@ -14,6 +14,7 @@ from bnnverify.app.service.store import tables
 from bnnverify.model.errors import InputError
 
 _SET_UP_LOCK = 0x626E6E
+_FROZEN = 15  # Seconds after which PostgreSQL frees the locks of a process that hangs in a transaction.
 
 
 class Database:
@@ -26,15 +27,19 @@ class Database:
         if settings.database_url:
             url = _postgresql(settings.database_url.get_secret_value())
             self.engine = sa.create_engine(url, pool_pre_ping=True, **options)
-            return
-        url = sa.URL.create("sqlite", database=str(settings.data_dir.absolute() / "bnnverify.sqlite"))
-        self.engine = sa.create_engine(url, connect_args={"isolation_level": "IMMEDIATE", "timeout": 30}, **options)
+            statements = [f"SET idle_in_transaction_session_timeout = '{_FROZEN}s'"]
+        else:
+            url = sa.URL.create("sqlite", database=str(settings.data_dir.absolute() / "bnnverify.sqlite"))
+            self.engine = sa.create_engine(url, connect_args={"isolation_level": "IMMEDIATE", "timeout": 30}, **options)
+            synchronous = "FULL" if accepting else "NORMAL"
+            pragmas = ["foreign_keys=ON", f"synchronous={synchronous}", f"journal_size_limit={64 << 20}"]
+            statements = [f"PRAGMA {pragma}" for pragma in pragmas]
 
         @sa.event.listens_for(self.engine, "connect")
         def configure(connection: Any, record: Any) -> None:
-            synchronous = "FULL" if accepting else "NORMAL"
-            for pragma in ("foreign_keys=ON", f"synchronous={synchronous}", f"journal_size_limit={64 << 20}"):
-                connection.execute(f"PRAGMA {pragma}")
+            for statement in statements:
+                connection.execute(statement)
+            connection.commit()
 
     @contextmanager
     def begin(self) -> Iterator[sa.Connection]:
@@ -42,7 +47,7 @@ class Database:
         try:
             with self.engine.begin() as connection:
                 yield connection
-        except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
+        except (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError) as error:
             cause = str(getattr(error, "orig", error)).partition("\n")[0]
             raise Unavailable(f"the database is unavailable: {cause}") from None
 

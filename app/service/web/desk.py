@@ -16,8 +16,8 @@ from bnnverify.app.service.pool import Pool
 from bnnverify.app.service.store.jobs import ACTIVE_STATES, Row
 from bnnverify.app.service.store.queue import HEAD_START, NEW
 from bnnverify.app.service.web import reader
-from bnnverify.model.errors import EngineError, InputError, LimitError
-from bnnverify.solvers.child import OutOfMemory
+from bnnverify.model.errors import InputError, LimitError
+from bnnverify.solvers.child import Crashed, OutOfMemory
 
 T = TypeVar("T")
 
@@ -135,9 +135,7 @@ class Desk:
                 return child.call(f"{reader.__name__}:{function}", [body[-1], *arguments], check, self._readers.memory)
             except OutOfMemory:
                 raise LimitError("body: reading it took more than the memory limit") from None
-            except EngineError:
-                if child.alive:
-                    raise
+            except Crashed:
                 if not retry:
                     raise InputError("body: a file in it is damaged, and crashed its reader") from None
         return self._read(body, function, arguments, retry=False)

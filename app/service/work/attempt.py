@@ -82,7 +82,7 @@ class Attempt:
     def _unwanted(self) -> bool:
         """Whether the job was cancelled, deleted or ended elsewhere. Any process may have done that."""
         now = time.monotonic()
-        if self._unwanted_since > now >= self._checked + TICK / 2:
+        if self._unwanted_since > now >= self._checked + TICK:
             self._checked = now
             with suppress(Unavailable):
                 if not self._jobs.is_active(self._job):

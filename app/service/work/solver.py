@@ -2,11 +2,13 @@
 
 import importlib
 import os
+import pkgutil
 import threading
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import NamedTuple
 
+from bnnverify import solvers
 from bnnverify.api.task import Task
 from bnnverify.app.service import logs
 from bnnverify.app.service.settings import Settings
@@ -57,11 +59,13 @@ _thread = ThreadPoolExecutor(1)
 
 
 def prepare(settings: Settings) -> None:
-    """Importing numba takes longer than many queries do, so it is done before the first."""
+    """Importing an engine takes longer than many queries do, so it is done before the first."""
     global _settings, _database
     _settings, _database = settings, Database(settings)
     logs.configure(settings.log_level)
-    importlib.import_module("bnnverify.solvers.sweep")
+    if settings.warm:
+        for module in pkgutil.walk_packages(solvers.__path__, f"{solvers.__name__}."):
+            importlib.import_module(module.name)
 
 
 def warm(settings: Settings) -> None:

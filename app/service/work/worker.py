@@ -21,13 +21,14 @@ from bnnverify.app.service.store.queue import LANES, LONG, NEW
 from bnnverify.app.service.work import solver
 from bnnverify.app.service.work.attempt import Attempt, Overdue
 from bnnverify.model.errors import BnnVerifyError, EngineError
-from bnnverify.solvers.child import Child
+from bnnverify.solvers.child import Child, Crashed
 
 CRASHES = 4  # Of solvers on one image, before the job fails.
 RECOVERIES = 10  # Of one part from dead workers, before the job fails.
 
 _BACKLOG = 64  # Head starts that may wait for a solver. Further jobs are left to any worker.
-_SHORT = 0.2  # Seconds of solving after which a job is a long one.
+_SHORT = 0.2  # Seconds of solving after which a job is a long one,
+_PATIENT = 2  # or these, if it would have to start again later and nobody is waiting for its solver.
 _HANDOVER = 0.1  # Seconds for this worker's own long lane to take over a job, before it is left to any worker.
 
 Run = Generator[float, None, None]
@@ -45,7 +46,7 @@ class Worker:
         self._pool = Pool(solver.__name__, settings, settings.long_slots + 1)
         self._offers: dict[str, tuple[Run, threading.Event]] = {}
         self._long_runs: set[Run] = set()
-        self._starter = ThreadPoolExecutor(settings.long_slots + 1)
+        self._starter = ThreadPoolExecutor(settings.long_slots + 2)  # More than solvers, so the pool sees a wait.
         self._started: dict[str, Future[None]] = {}
         self._freed = {lane: threading.Event() for lane in LANES}
         for lane, workflow in ((NEW, self._due), (LONG, self._long)):
@@ -93,20 +94,26 @@ class Worker:
     def _new(self, job: str, start: int) -> None:
         """Run a job for a moment. If it goes on, the long lane takes it over, or starts it again later."""
         run = self._solve(job, start)
-        if not any(spent > _SHORT for spent in run):
+        if not any(map(self._is_long, run)):
             return
         taken = threading.Event()
         self._offers[job] = run, taken
         try:
             DBOS.enqueue_workflow_with_options(queue.ticket(LONG, job, start), job, start)
             self._wake(LONG)
-            taken.wait(_HANDOVER if len(self._long_runs) < self._settings.long_slots else 0)
+            taken.wait(_HANDOVER if self._has_slot() else 0)
         finally:
             if self._offers.pop(job, None):
                 run.close()
                 with suppress(Unavailable):
                     self._jobs.update(job, state="queued", progress=None)
                 self._bell.ring(LONG)
+
+    def _is_long(self, spent: float) -> bool:
+        return spent > (_SHORT if self._has_slot() or self._pool.waiting else _PATIENT)
+
+    def _has_slot(self) -> bool:
+        return len(self._long_runs) < self._settings.long_slots
 
     def _long(self, job: str, start: int) -> None:
         run, taken = self._offers.pop(job, None) or (self._solve(job, start), threading.Event())
@@ -147,13 +154,13 @@ class Worker:
                 time.sleep(1)
             except Closing:
                 raise
-            except BnnVerifyError as error:
-                if not isinstance(error, EngineError) or "crashed" not in str(error):
-                    return self._fail(job, error)
+            except Crashed as error:
                 metrics.CRASHES.inc()
                 log.warning("Job %s: %s", job, error, extra={"job": job})
                 if (crashes := crashes + 1) == CRASHES:
                     return self._fail(job, EngineError(f"{error}, {CRASHES} times in a row"))
+            except BnnVerifyError as error:
+                return self._fail(job, error)
 
     def _fail(self, job: str, error: BnnVerifyError) -> None:
         if self._jobs.end(job, "failed", str(error)):
