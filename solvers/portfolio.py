@@ -19,6 +19,7 @@ from bnnverify.solvers.search import Search, bounded, finish, interleaved
 from bnnverify.solvers.table import tabulate
 
 _ENUMERABLE, _PRUNABLE = 1e10, 1e16  # Points that enumeration finishes by itself, and with luck in its bounds.
+_PARTS = 4  # Of the memory, one each for the falsifier and for clause learning. The circuit needs room too.
 
 # In nominal seconds:
 _THIN_FIRST = 0.01  # Nearly every thin circuit falls within this, which is about what enumeration takes to set up.
@@ -47,8 +48,8 @@ def decide(problem: Problem, limits: Limits) -> Answer:
 def _attempts(problem: Problem, limits: Limits) -> Iterator[Answer]:
     """The answer of each stage in turn. The residual circuit is not built until the falsifier has had its turn."""
     options, weights = limits.options, shape.weights_left(problem)
-    witnesses = falsifier(problem, options.seed, limits.memory)
-    if weights * shape.WEIGHT_BYTES > limits.memory:  # Every complete engine needs that circuit.
+    witnesses = falsifier(problem, options.seed, limits.memory // _PARTS)
+    if 2 * weights * shape.WEIGHT_BYTES > limits.memory:  # Every complete engine needs that circuit.
         yield from _together(problem, [(witnesses, 1)], [], limits)
         return
     real = problem.variables.real
@@ -69,7 +70,7 @@ def _attempts(problem: Problem, limits: Limits) -> Iterator[Answer]:
 def _on_grid(problem: Problem, witnesses: Search, limits: Limits) -> Iterator[Answer]:
     circuit, levels = problem.residual.circuit, shape.has_levels(problem)
     thin = shape.is_thin(circuit) and not levels
-    learning = cdcl(problem, limits.options.seed, limits.memory)
+    learning = cdcl(problem, limits.options.seed, limits.memory // _PARTS)
     shares: _Shares = [(witnesses, 1), (learning, 2 if thin else 0.25 if levels else 1)]
     if thin:
         yield _run(bounded(interleaved(shares), _THIN_FIRST), limits)
@@ -99,7 +100,7 @@ def _together(problem: Problem, shares: _Shares, children: list[Engine], limits:
         return
     yield _run(bounded(interleaved(shares), _ONE_THREAD), limits)
     spare = range(1, limits.threads - len(shares) + 1)
-    shares += [(falsifier(problem, limits.options.seed + k, limits.memory // limits.threads), 1) for k in spare]
+    shares += [(falsifier(problem, limits.options.seed + k, limits.memory // _PARTS // limits.threads), 1) for k in spare]
     children = children[: limits.threads - 1]
     if children:
         yield race([partial(_run, bounded(lane, _NO_CHILD)) for lane in _lanes(shares, limits.threads)], limits)
