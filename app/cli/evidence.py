@@ -26,8 +26,8 @@ class Evidence:
     witness: Path | None
 
     def __post_init__(self) -> None:
-        _check(self.plot, "plot", (".png", ".svg", ".pdf"))
-        _check(self.witness, "save-witness", (".npy", ".json", ".png"))
+        check_output(self.plot, "plot", (".png", ".svg", ".pdf"))
+        check_output(self.witness, "save-witness", (".npy", ".json", ".png"))
 
     def write(self, index: int, result: Result) -> None:
         """Write the files of the task's result number `index`."""
@@ -66,7 +66,8 @@ class Evidence:
         return True
 
 
-def _check(path: Path | None, option: str, suffixes: tuple[str, ...]) -> None:
+def check_output(path: Path | None, option: str, suffixes: tuple[str, ...]) -> None:
+    """Refuse a file that could not be written, before any work is done for it."""
     if path and path.suffix.lower() not in suffixes:
         raise InputError(f"{option}: the file's name must end in one of {', '.join(suffixes)}")
     if path and not path.parent.is_dir():

@@ -28,7 +28,7 @@ def _ranges(texts: list[str]) -> Any:
 
 
 # How the options that are not one plain word are written and read.
-_SPELLINGS: dict[str, tuple[str, Callable[[Any], Any]]] = {
+SPELLINGS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "range": ("LOW HIGH", _ranges),
     "color_range": ("LOW HIGH", _ranges),
     "size": ("HxW", _size),
@@ -46,7 +46,7 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
         choices = [
             get_args(part) for part in (field.annotation, *get_args(field.annotation)) if get_origin(part) is Literal
         ]
-        metavar = _SPELLINGS[name][0] if name in _SPELLINGS else "|".join(choices[0]) if choices else "NUMBER"
+        metavar = SPELLINGS[name][0] if name in SPELLINGS else "|".join(choices[0]) if choices else "NUMBER"
         if name.endswith("range"):
             kind, text = list[str] | None, text + " Repeat the option for each channel."
         shown = False if field.default is None else str(field.default)
@@ -65,7 +65,7 @@ def with_options(*models: type[Options], without: tuple[str, ...] = ()) -> Calla
         @wraps(command)
         def call(**arguments: Any) -> None:
             given = {name: value for name in fields if (value := arguments.pop(name)) not in (None, False, [])}
-            command(**arguments, **{n: _SPELLINGS[n][1](v) if n in _SPELLINGS else v for n, v in given.items()})
+            command(**arguments, **{n: SPELLINGS[n][1](v) if n in SPELLINGS else v for n, v in given.items()})
 
         ordered = sorted(fields, key=lambda name: _rank(models, name))
         parameters = [*own, *(_parameter(name, fields[name]) for name in ordered)]

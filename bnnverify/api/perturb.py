@@ -21,7 +21,7 @@ from bnnverify.solvers.portfolio import decide
 from bnnverify.solvers.radius import smallest_radius
 from bnnverify.solvers.rounds import engines
 
-_TOLERANCE = Fraction(1, 10_000)  # Of the range.
+_TOLERANCE = Fraction(1, 1_000_000)  # Of the range.
 _CHUNK = 1 << 20  # Values checked at once.
 
 
@@ -91,12 +91,13 @@ class Perturb(ImageQuestion[RobustnessQuery]):
         if radius is None:
             tolerance = self.query.tolerance or _TOLERANCE
             bracket, found, proof, robust = smallest_radius(ball, subject.goal, tolerance, limits)
-            radius, engine = bracket.upper, engines(answer for answer in (found, proof) if answer)
+            region, engine = ball.region(bracket.upper or Fraction(0)), engines(filter(None, (found, proof)))
         else:
-            found = proof = decide(Problem(self.network, ball.region(radius), subject.goal), limits)
+            region = ball.region(radius)
+            found = proof = decide(Problem(self.network, region, subject.goal), limits)
             robust, engine = found.refuted, found.engine
         fields = {"engine": engine, "radius": bracket, "proofs": proof_names(proof.files if proof else ())}
-        if found is None or found.point is None or radius is None:
+        if found is None or found.point is None:
             return fields | {"verdict": Verdict.ROBUST if robust else Verdict.UNKNOWN}
-        require(ball.region(radius).contains(found.point), "lies outside the radius")
+        require(region.contains(found.point), "lies outside the radius")
         return fields | {"verdict": Verdict.NON_ROBUST, "witness": replay(self.network, subject.goal, found.point)}

@@ -4,6 +4,7 @@ Either turns an input into the *feature* that the first layer sees.
 """
 
 import math
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -90,12 +91,12 @@ class Quantizer:
     def levels(self, tables: Array, values: Rationals) -> Array:
         """The levels of exact values, each in its own table."""
         # Rounding is monotone, so only a value that rounds up onto a threshold can be counted wrongly.
-        floats = np.clip(values.floats, np.finfo(float).min, np.finfo(float).max)
+        floats = np.minimum(np.maximum(values.floats, -sys.float_info.max), sys.float_info.max)
         levels = self.count(tables, floats)
-        below = self.count(tables, np.nextafter(floats, -math.inf))
-        on = levels != below
-        if on.any():
-            levels[on] = np.where(values[on] < Rationals.from_floats(floats[on]), below[on], levels[on])
+        # Level 0 reads the last threshold, which is above the value.
+        if self.thresholds.size and (on := self.thresholds[tables, levels - 1] == floats).any():
+            below = self.count(np.broadcast_to(tables, on.shape)[on], np.nextafter(floats[on], -math.inf))
+            levels[on] = np.where(values[on] < Rationals.from_floats(floats[on]), below, levels[on])
         return levels
 
     def apply(self, points: Rationals) -> Rationals:

@@ -110,7 +110,7 @@ Label = Annotated[int | Literal["predicted"], _whole_or("predicted", -1, 1 << 25
 
 Engine = Literal["auto", "cnf", "cpsat", "native"]
 Encoding = Literal["auto", "sequential", "totalizer", "sorter", "adder"]
-Backend = Literal["auto", "cadical195", "cadical153", "glucose42", "maplechrono", "minisat22"]
+Backend = Literal["auto", "kissat404", "cadical195", "cadical300", "glucose42", "maplechrono", "minisat22"]
 Report = Literal["first", "positions", "intervals"]
 
 
@@ -124,7 +124,7 @@ class Options(BaseModel):
     timeout: float = Field(60, gt=0, le=MAX_TIMEOUT, description="Seconds for one query on one image.")
     threads: Whole | None = Field(None, ge=1, le=1024, description="Cores to use. Default: all.")
     seed: Whole = Field(0, ge=0, lt=1 << 31, description="Seed of the searches.")
-    encoding: Encoding = Field("auto", description="How CNF encodes a neuron; auto takes the smallest.")
+    encoding: Encoding = Field("auto", description="How CNF encodes a neuron; auto chooses by predicted size.")
     backend: Backend = Field("auto", description="The PySAT solver of the CNF engine.")
 
     @classmethod
@@ -212,7 +212,7 @@ class RobustnessQuery(ImageOptions):
     radius: Exact | None = Field(None, description="The radius, in the units of range or in pixels.")
     minimum: bool = Field(False, description="Find the smallest radius with a violation.")
     tolerance: Exact | None = Field(
-        None, description="How closely minimum brackets a real radius. Default: range / 10,000."
+        None, description="How closely minimum brackets a real radius. Default: range / 1,000,000."
     )
 
     @model_validator(mode="after")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 from bnnverify.model.errors import InputError
 from bnnverify.model.rationals import Array
@@ -56,8 +56,10 @@ class Sliding:
             padded[:] = np.reshape(fill, (-1, 1, 1))
             padded[:, :, top : top + self.shape[1], left : left + self.shape[2]] = images
             images = padded
-        view = sliding_window_view(images, self.extent, axis=(2, 3))  # type: ignore[call-overload]
-        return view[:, :, :: self.stride[0], :: self.stride[1], :: self.dilation[0], :: self.dilation[1]]
+        assert images.shape[2:] == self.padded  # `as_strided` checks nothing.
+        (*outer, down, across), stride, dilation = images.strides, self.stride, self.dilation
+        strides = (*outer, down * stride[0], across * stride[1], down * dilation[0], across * dilation[1])
+        return as_strided(images, (*images.shape[:2], *self.output, *self.size), strides, writeable=False)
 
     @cached_property
     def taps(self) -> Array:
