@@ -8,11 +8,12 @@ from typing import Literal
 import numpy as np
 
 from bnnverify.encoders.boolean import boolean
-from bnnverify.encoders.circuit import Circuit
+from bnnverify.encoders.circuit import Builder, Circuit
 from bnnverify.encoders.cnf.plan import plan
 from bnnverify.encoders.constraints import TRUE, Constraints, constraints
+from bnnverify.encoders.problem import Problem
 from bnnverify.model.cnf import Cnf
-from bnnverify.model.errors import LimitError
+from bnnverify.model.errors import LimitError, UnsupportedError
 from bnnverify.model.rows import Rows
 
 Format = Literal["dimacs", "opb", "minisatcs"]
@@ -28,7 +29,7 @@ def export(circuit: Circuit, path: Path, form: Format, encoding: str = "auto", m
     binary, digits = boolean(circuit)
     system = constraints(binary)
     if form == "dimacs":
-        planned = plan(system, encoding)
+        planned = plan(system, encoding, memory)
         planned.size.check(memory)
         write_lines(path, dimacs_lines(planned.build()))
     elif form == "opb":
@@ -36,6 +37,17 @@ def export(circuit: Circuit, path: Path, form: Format, encoding: str = "auto", m
     else:
         write_lines(path, minisatcs_lines(system))
     return digits
+
+
+def circuit_of(problem: Problem) -> Circuit:
+    """What is left of a discrete problem after the bounds, which is one constant gate if they settle it."""
+    if problem.variables.real:
+        raise UnsupportedError("levels: a formula needs inputs on a grid; give levels, such as 256")
+    if not problem.settled:
+        return problem.residual.circuit
+    builder = Builder(np.zeros(0, dtype=np.int64))
+    builder.add_one([], [], int(problem.settled < 0))
+    return builder.finish()
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:

@@ -22,6 +22,7 @@ import traceback
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,10 @@ class Stopped(BnnVerifyError):
 
 class OutOfMemory(Stopped):
     """The child went past its memory limit."""
+
+
+class Crashed(EngineError):
+    """The child died during a call."""
 
 
 class Child:
@@ -91,9 +96,10 @@ class Child:
 
         With `progress`, the function also gets a keyword `progress`, whose messages are passed to it. Raises
         `Stopped` once `stop()` is true, `OutOfMemory` past `memory` bytes, the function's own `BnnVerifyError`,
-        and `EngineError` for any other exception or a crash.
+        `EngineError` for any other exception, and `Crashed` if the process dies.
         """
         try:
+            self._exchange(self._connection.send, (sys.path, _directory()))
             self._exchange(self._connection.send, (target, arguments, progress is not None))
             while True:
                 if self._connection.poll(_TICK):
@@ -124,7 +130,14 @@ class Child:
         except (EOFError, OSError):
             status = self._process.wait()
             cause = f"{signal.strsignal(-status)} (signal {-status})" if status < 0 else f"exit status {status}"
-            raise EngineError(f"the solver's process crashed: {cause}") from None
+            raise Crashed(f"the solver's process crashed: {cause}") from None
+
+
+def _directory() -> str:
+    """The working directory, or nothing if it has been deleted."""
+    with suppress(OSError):
+        return str(Path.cwd())
+    return ""
 
 
 _living: weakref.WeakSet[Child] = weakref.WeakSet()
@@ -197,6 +210,9 @@ def _serve() -> None:
 
     try:
         while True:
+            sys.path[:], directory = connection.recv()  # Either may have changed since the child began.
+            with suppress(OSError):
+                os.chdir(directory)
             send(*_run(connection.recv_bytes(), lambda message: send("progress", message)))
     except (EOFError, ConnectionError):
         return

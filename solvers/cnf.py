@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from pysat.solvers import Solver
 
 from bnnverify.encoders.boolean import boolean
 from bnnverify.encoders.circuit import Circuit
@@ -15,8 +16,11 @@ from bnnverify.model.errors import EngineError, InputError
 from bnnverify.model.rationals import Array
 from bnnverify.solvers import child
 from bnnverify.solvers.limits import Answer, Limits
+from bnnverify.solvers.rephase import promising_inputs
 
-DEFAULT_BACKEND = "cadical195"
+# What measures best on plain clauses, and on counters. Only the second writes proofs.
+CLAUSE_BACKEND, COUNTER_BACKEND = "kissat404", "cadical195"
+_PATIENCE = 1000  # Conflicts before the solver gets help with its phases.
 _WITHOUT_PROOFS = ("minisat22", "kissat404")
 
 
@@ -31,11 +35,10 @@ def solve_cnf(problem: Problem, limits: Limits) -> Answer:
     A refutation comes with the files `<proof>.cnf` and `<proof>.drat` where `limits.proof` is set. If the bounds
     have settled the problem, the formula is just the empty clause.
     """
-    options = limits.options
-    backend = DEFAULT_BACKEND if options.backend == "auto" else options.backend
+    options, backend = limits.options, limits.options.backend
     files = tuple(Path(f"{limits.proof}{suffix}") for suffix in (".cnf", ".drat") if limits.proof)
     if files and backend in _WITHOUT_PROOFS:
-        raise InputError(f"backend: {backend} writes no proofs; use {DEFAULT_BACKEND}")
+        raise InputError(f"backend: {backend} writes no proofs; use auto")
     if problem.settled > 0:
         return Answer("cnf", problem.any_point())
     if problem.settled < 0:
@@ -61,19 +64,19 @@ def search(
     circuit: Circuit, encoding: str, backend: str, seed: int, memory: int, files: tuple[Path, ...]
 ) -> Array | None:
     """Inputs that the circuit accepts, or None if there are none. It has no time limit of its own."""
-    from pysat.solvers import Solver
-
     binary, digits = boolean(circuit)
-    planned = plan(constraints(binary), encoding)
-    planned.size.check(memory)
+    planned = plan(constraints(binary), encoding, memory)
+    size = planned.size
+    size.check(memory)
     cnf = planned.build()
-    with Solver(name=backend, **({"with_proof": True} if files else {})) as solver:
-        if seed and backend.startswith("cadical"):
+    name = backend if backend != "auto" else COUNTER_BACKEND if size.counted or files else CLAUSE_BACKEND
+    with Solver(name=name, with_proof=bool(files)) as solver:
+        if name.startswith("cadical"):
             solver.configure({"seed": seed})
         solver.append_formula(cnf)
-        satisfiable = solver.solve()
-        if satisfiable is None:
-            raise EngineError(f"{backend} gave up")
+        satisfiable = _warm_up(solver, binary, seed) if backend == "auto" and size.counted else None
+        if satisfiable is None and (satisfiable := solver.solve()) is None:
+            raise EngineError(f"{name} gave up")
         if not satisfiable:
             if files:
                 _write_proof(files, cnf, solver.get_proof())
@@ -82,6 +85,15 @@ def search(
     bits = np.zeros(binary.inputs, dtype=np.int64)  # The model stops at the last variable that a clause names.
     bits[model[model > 0] - 1] = 1
     return digits.dot(bits)
+
+
+def _warm_up(solver: Solver, circuit: Circuit, seed: int) -> bool | None:
+    """An early answer, or None. Assuming inputs leaves their consequences as the solver's saved phases."""
+    solver.conf_budget(_PATIENCE)
+    if (satisfiable := solver.solve_limited()) is not None:
+        return satisfiable
+    signs = np.where(promising_inputs(circuit, seed), 1, -1)
+    return solver.solve(assumptions=(signs * np.arange(1, circuit.inputs + 1)).tolist()) or None
 
 
 def _write_proof(files: tuple[Path, ...], cnf: Cnf, steps: list[str]) -> None:

@@ -11,18 +11,18 @@ from bnnverify.model.errors import InputError, LimitError
 from bnnverify.model.network import MAX_WIDTH
 from bnnverify.model.rationals import Array
 
-_PREAMBLE = re.compile(rb"(?:\s++|c[^\r\n]*+)*+")
-_HEADER = re.compile(rb"p[ \t]+cnf[ \t]+(\d{1,18})[ \t]+(\d{1,18})(?!\S)", re.IGNORECASE)
+_CONTENT = re.compile(rb"(?<![^\r\n])[ \t]*(?=[^c\s])|\Z")  # Matches up to the first word that is no comment.
+_HEADER = re.compile(rb"p[ \t]+cnf[ \t]+(\d{1,18})[ \t]+(\d{1,18})(?=[ \t]*(?:[c\r\n]|\Z))", re.IGNORECASE)
 _COMMENT = re.compile(rb"c(?<!\Sc)[^\r\n]*")
-_NUMBERS = re.compile(rb"(?:\s++|(?:[+-]?[1-9]\d{0,17}+|0)(?!\S))*+")
-_TRAILER = re.compile(rb"(?:%\s*+0?\s*+)?")
+_NO_NUMBER = re.compile(rb"(?<!\S)(?!(?:[+-]?[1-9]\d{0,17}|0)(?!\S))(?=\S)|\Z")
+_TRAILER = re.compile(rb"(?:%\s*0?\s*)?")
 _WORD = re.compile(rb"\S{0,20}")
 
 
 def parse_dimacs(data: bytes) -> Cnf:
     """Read a formula, which may be compressed. It is read as bytes, so comments may be in any encoding."""
     text = decompress(data).removeprefix(codecs.BOM_UTF8)
-    start = _end(_PREAMBLE, text, 0)
+    start = _end(_CONTENT, text, 0)
     header = _HEADER.match(text, start)
     if not header:
         raise _unexpected(text, start, "the header `p cnf VARIABLES CLAUSES`")
@@ -48,7 +48,7 @@ def parse_dimacs(data: bytes) -> Cnf:
 def _numbers(text: bytes, start: int) -> Array:
     """The numbers from `start` up to the end, or to SATLIB's trailer of `%` and `0`."""
     body = _COMMENT.sub(b"", text[start:])
-    end = _end(_NUMBERS, body, 0)
+    end = _end(_NO_NUMBER, body, 0)
     stop = _end(_TRAILER, body, end)
     if stop < len(body):
         raise _unexpected(text[:start] + body, start + stop, "a literal" if stop == end else "nothing after `%`")
@@ -57,8 +57,8 @@ def _numbers(text: bytes, start: int) -> Array:
 
 
 def _end(pattern: re.Pattern[bytes], text: bytes, start: int) -> int:
-    match = pattern.match(text, start)
-    assert match, "the pattern may be empty"
+    match = pattern.search(text, start)
+    assert match, "each pattern matches at the end, if not before"
     return match.end()
 
 

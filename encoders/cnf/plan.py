@@ -16,6 +16,7 @@ from bnnverify.model.rows import Rows
 
 # The peak of CaDiCaL with the formula beside it, measured on threshold circuits.
 _CLAUSE_BYTES, _VARIABLE_BYTES = 150, 300
+_ROOMY = 1 << 28  # Bytes, about 1.5 million clauses. Past this, size costs more than propagation gains.
 _BATCH = 1 << 19  # Clauses built at once, which bounds NumPy's temporaries.
 
 
@@ -85,7 +86,7 @@ class Plan:
         return clauses.finish()
 
 
-def plan(constraints: Constraints, encoding: str = "auto") -> Plan:
+def plan(constraints: Constraints, encoding: str = "auto", memory: int = 2 * _ROOMY) -> Plan:
     """Choose techniques for constraints over Boolean variables, in time linear in the constraints."""
     simple = (constraints.bounds == 1) | (constraints.bounds == constraints.totals)
     if simple.all():
@@ -93,6 +94,22 @@ def plan(constraints: Constraints, encoding: str = "auto") -> Plan:
     counted = constraints.take(np.flatnonzero(~simple))
     names = list(TECHNIQUES) if encoding == "auto" else [encoding]
     costs = np.stack([TECHNIQUES[name].size(counted.rows, counted.bounds) for name in names])
-    best = costs[:, 0].argmin(axis=0)
+    best = np.zeros(counted.rows.height, dtype=np.int64)
+    if encoding == "auto":
+        best = _choose(costs[:, 0] * _CLAUSE_BYTES + costs[:, 1] * _VARIABLE_BYTES, min(memory // 2, _ROOMY))
     chosen = costs[best, :, np.arange(len(best))].T
     return Plan(constraints.take(np.flatnonzero(simple)), counted, np.array(names)[best], chosen)
+
+
+def _choose(sizes: Array, budget: int) -> Array:
+    """A technique for each gate, from its bytes under each. The last one is the adder.
+
+    Unary counts propagate better, so a gate gets the smallest of those while the budget lasts. The gates that
+    would grow most in proportion go without first.
+    """
+    unary, adder = sizes[:-1].min(axis=0), sizes[-1]
+    order = np.argsort(unary / adder, kind="stable")
+    total = np.minimum(unary, adder).sum() + np.cumsum(np.maximum(unary - adder, 0)[order])
+    best = sizes[:-1].argmin(axis=0)
+    best[order[(total > budget) & (unary > adder)[order]]] = len(sizes) - 1
+    return best

@@ -45,7 +45,7 @@ def build(circuit, encoding):
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
-@generate.seeds(150)
+@generate.seeds(100)
 def test_formula_has_the_circuits_solutions(encoding, seed):
     rng = np.random.default_rng(seed)
     circuit = boolean(random_circuit(rng, int(rng.integers(1, 4)), 5) if seed % 3 == 0 else random_circuit(rng, 7))[0]

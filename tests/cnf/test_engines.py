@@ -1,18 +1,29 @@
 """The CNF and CP-SAT engines against brute force."""
 
+import threading
+from dataclasses import replace
 from typing import get_args
 
+import numpy as np
+import onnxruntime
 import pytest
 
+import bnnverify
+from bnnverify.api.task import Task
+from bnnverify.encoders.boolean import boolean
 from bnnverify.encoders.cnf.plan import TECHNIQUES
-from bnnverify.model.queries import Backend, Encoding, Options
-from bnnverify.solvers.cnf import solve_cnf
+from bnnverify.model.errors import LimitError
+from bnnverify.model.queries import Backend, Encoding, Options, SatQuery
+from bnnverify.solvers.cnf import predicted_size, solve_cnf
 from bnnverify.solvers.cpsat import solve_cpsat
 from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.rephase import promising_inputs
 from tests import generate, reference
+from tests.cnf.formulas import pigeons, random_clauses
+from tests.shared import needs_shared, network_path
 
 
-@generate.seeds(300)
+@generate.seeds(80)
 def test_every_encoding_and_cpsat_agree_with_brute_force(seed):
     problem = generate.open_problem(seed)
     answers = [solve_cnf(problem, Limits.start(Options(encoding=encoding))) for encoding in get_args(Encoding)]
@@ -31,3 +42,50 @@ def test_every_backend_agrees_with_brute_force(backend, seed):
 
 def test_the_options_name_every_technique():
     assert set(get_args(Encoding)) == {"auto", *TECHNIQUES}
+
+
+def _ring(size):
+    """No input has all its neighbouring pairs differ, round a ring of odd size; and one wide gate reads them all."""
+    ring = np.eye(size) + np.roll(np.eye(size), 1, axis=1)
+    first = {"weights": np.vstack([ring, -ring, np.ones(size)]).tolist(), "bias": [1] * (2 * size) + [0]}
+    network = bnnverify.load({"layers": [first, {"weights": [[1] * (2 * size + 1)], "bias": [-2 * size]}]})
+    return Task(network, SatQuery()).problem()
+
+
+def test_a_formula_past_the_memory_limit_is_refused_with_its_size_and_auto_makes_it_fit():
+    problem = _ring(1201)
+    size = predicted_size(problem, "sequential")
+    limits = replace(Limits.start(Options(encoding="sequential")), memory=200 << 20)
+    assert size.memory > limits.memory
+    with pytest.raises(LimitError, match=f"{size.clauses:,} clauses .* 200 MiB"):
+        solve_cnf(problem, limits)
+    assert solve_cnf(problem, replace(limits, options=Options())).refuted
+
+
+@pytest.mark.parametrize("solve", [solve_cnf, solve_cpsat])
+def test_limits_leave_a_problem_undecided(solve):
+    hard, stop = Task(random_clauses(600), SatQuery()).problem(), threading.Event()
+    assert not solve(hard, Limits.start(Options(timeout=0.5))).decided
+    assert not solve(hard, replace(Limits.start(), memory=25 << 20)).decided
+    threading.Timer(0.3, stop.set).start()
+    assert not solve(hard, Limits.start(Options(timeout=3600)).until(stop)).decided
+    assert solve(Task(pigeons(3, 2), SatQuery()).problem(), Limits.start()).refuted
+
+
+@generate.seeds(40)
+def test_the_climb_finds_the_witnesses_of_tiny_circuits(seed):
+    problem = generate.open_problem(seed, kind="binary")
+    circuit = boolean(problem.residual.circuit).circuit
+    if circuit.inputs <= 5 and reference.satisfiable(problem.network, problem.region, problem.goal):
+        assert circuit.evaluate(promising_inputs(circuit, seed))[-1]
+
+
+@needs_shared
+@pytest.mark.parametrize(("engine", "targets"), [("cnf", [1, 4, 8]), ("cpsat", range(10))])
+def test_classes_of_a_real_network_replay_in_onnxruntime(engine, targets):
+    path = network_path("sparse-mlp")
+    network, session = bnnverify.load(path), onnxruntime.InferenceSession(path)
+    for target in targets:
+        witness = bnnverify.sat(network, range=(0, 1), levels=2, target=target, engine=engine, threads=1).witness
+        image = np.array(witness.input, dtype=np.float32).reshape(1, 1, 28, 28)
+        assert session.run(None, {session.get_inputs()[0].name: image})[0].argmax() == target

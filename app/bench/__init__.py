@@ -1,0 +1,1 @@
+"""Suites of instances run under hard limits with several settings, and the tables that compare those."""

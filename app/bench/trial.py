@@ -1,0 +1,64 @@
+"""One instance under one setting, inside a worker process."""
+
+import pkgutil
+import threading
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from bnnverify.api.sources import load, load_subject
+from bnnverify.api.task import Task
+from bnnverify.app.bench.records import Instance
+from bnnverify.app.cli.arguments import selected_images
+from bnnverify.formats.files import read_text
+from bnnverify.model.errors import InputError
+from bnnverify.model.queries import QUERIES
+from bnnverify.model.results import Verdict
+from bnnverify.solvers import clock
+
+_PULSE = 0.1  # Seconds between two reports of the clock.
+
+_network = lru_cache(maxsize=4)(load)
+_images = lru_cache(maxsize=4)(selected_images)
+
+
+def timed(
+    solver: str, instance: Instance, options: dict[str, Any], memory: int, progress: Callable[[float], None]
+) -> tuple[Verdict, str, float]:
+    """The verdict, the engine and the seconds. `progress` hears of those so far, which leave out compiling.
+
+    The network and the image of any query but `sat` are read before the clock starts.
+    """
+    solve = pkgutil.resolve_name(solver)
+    if instance.kind != "sat":
+        network = _network(instance.subject)
+        if instance.images:
+            _images(network, instance.images, instance.labels, instance.select)
+    start, finished = clock.now(), threading.Event()
+
+    def pulse() -> None:
+        while not finished.wait(_PULSE):
+            progress(clock.now() - start)
+
+    progress(0)
+    thread = threading.Thread(target=pulse, daemon=True)
+    thread.start()
+    try:
+        return *solve(instance, options, memory), clock.now() - start
+    finally:
+        finished.set()
+        thread.join()
+
+
+def solve(instance: Instance, options: dict[str, Any], memory: int) -> tuple[Verdict, str]:
+    """The whole trip from the formula or the property to a replayed result."""
+    subject = load_subject(instance.subject) if instance.kind == "sat" else _network(instance.subject)
+    images = None
+    if instance.images:
+        images = _images(subject, instance.images, instance.labels, instance.select)
+        if len(images) > 1:
+            raise InputError(f"select: a line is one query, so give the number of one of the {len(images)} images")
+    if instance.property:
+        options = options | {"property": read_text(instance.property)}
+    (result,) = Task(subject, QUERIES[instance.kind].parse(options), images, memory=memory).results()
+    return result.verdict, result.engine
