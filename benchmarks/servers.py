@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -53,13 +54,23 @@ class Process:
     def family(self) -> list[psutil.Process]:
         return [self.process, *self.process.children(recursive=True)]
 
-    def cpu_seconds(self) -> float:
-        """Of the process and its living descendants."""
-        total = 0.0
+    def cpu_times(self) -> dict[psutil.Process, float]:
+        """The seconds that the process and each of its living descendants have used."""
+        found = {}
         for member in self.family():
             with suppress(psutil.Error):
-                total += sum(member.cpu_times()[:2])
-        return total
+                found[member] = sum(member.cpu_times()[:2])
+        return found
+
+    def cpu_seconds(self) -> float:
+        return sum(self.cpu_times().values())
+
+    def busy(self) -> list[psutil.Process]:
+        """The descendants that use a core. One that only answers polls is below the bar."""
+        before = self.cpu_times()
+        time.sleep(0.3)
+        used = {member: after - before.get(member, 0) for member, after in self.cpu_times().items()}
+        return [member for member, seconds in used.items() if seconds > 0.025 and member != self.process]
 
     def kill(self) -> None:
         if self.process.poll() is None:

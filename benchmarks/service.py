@@ -88,7 +88,10 @@ def _large_network() -> bytes:
     """50 MB of ONNX: 784-15,800-10."""
     random = np.random.default_rng(0)
     shapes = {"w0": (784, 15_800), "w1": (15_800, 10)}
-    weights = [onnx.numpy_helper.from_array(random.choice(np.float32([-1, 1]), s), name) for name, s in shapes.items()]
+    weights = [
+        onnx.numpy_helper.from_array(random.choice(np.array([-1, 1], np.float32), s), name)
+        for name, s in shapes.items()
+    ]
     model = onnx.parser.parse_model(
         '<ir_version: 8, opset_import: ["": 17]> net (float[1, 784] x) => (float[1, 10] y)'
         "{ z = MatMul(x, w0) s = Sign(z) y = MatMul(s, w1) }"
@@ -116,7 +119,7 @@ def _small_jobs(service: Process, store: str, count: int) -> Iterator[Row]:
         ("dense-small, 5×5", real | {"size": [5, 5]}, ("dense-small.onnx", "digit.png")),
     ):
         body, connection = json.dumps(fields).encode(), HTTPConnection(service.url.removeprefix("http://"))
-        asyncio.run(_crowd(service.url, body, 2))
+        asyncio.run(_crowd(service.url, body, 4))
         median = statistics.median(_times(partial(_request, connection, "/occlusion", body), count))
         network, image = (examples / file for file in files)
         options = {key: value for key, value in fields.items() if key not in _PAPER}
@@ -136,6 +139,8 @@ _PAPER = {"network": "paper.json", "image": "paper-image.json"}
 def _under_load(service: Process, store: str) -> Iterator[Row]:
     client, connection = service.client(), HTTPConnection(service.url.removeprefix("http://"))
     for engine in ("native", "cpsat", "cnf"):
+        for _ in range(3):  # Load the engine first, so that the cancel meets it solving.
+            client.post("/sat?wait=120", json={"dimacs": pigeonhole(7), "engine": engine})
         hard = {"dimacs": pigeonhole(40 if engine == "cpsat" else 14), "engine": engine}
         jobs = [client.post("/sat?wait=0", json=hard).json()["id"] for _ in range(cores())]
         client.get(f"/jobs/{jobs[0]}?wait=4")
@@ -152,7 +157,7 @@ def _under_load(service: Process, store: str) -> Iterator[Row]:
                 )
                 yield "The same, during a 50 MB upload", store, _slowest_health(connection, upload.done), "≤ 50"
                 upload.result()
-        busy = [member for member in service.family()[1:] if _share(member, 0.1) > 0.2]
+        busy = service.busy()
         start = time.monotonic()
         states = [client.post(f"/jobs/{job}/cancel").json()["state"] for job in jobs]
         assert busy and "cancelled" in states, states

@@ -50,21 +50,6 @@ def started(client: httpx.Client, body: dict[str, Any] = ENDLESS) -> str:
     return path
 
 
-def busy(service: Process) -> list[psutil.Process]:
-    """The descendants that use a core. A process that only answers polls is far below the bar."""
-
-    def seconds() -> dict[psutil.Process, float]:
-        found = {}
-        for member in service.family()[1:]:
-            with suppress(psutil.Error):
-                found[member] = sum(member.cpu_times()[:2])
-        return found
-
-    before = seconds()
-    time.sleep(0.3)
-    return [member for member, after in seconds().items() if after - before.get(member, 0) > 0.025]
-
-
 def gone(process: psutil.Process) -> bool:
     try:
         return process.status() == psutil.STATUS_ZOMBIE
@@ -77,6 +62,6 @@ def solver_of(service: Process) -> psutil.Process:
 
     def find() -> psutil.Process | None:
         with suppress(psutil.Error):
-            return next((member.parent() for member in busy(service) if member.ppid() != service.process.pid), None)
+            return next((member.parent() for member in service.busy() if member.ppid() != service.process.pid), None)
 
     return until(find)

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.service import pigeonhole
 from bnnverify.app.service.work.worker import CRASHES
-from tests.service.cases import ENDLESS, EXAMPLES, SMALL, busy, file, gone, solve, solver_of, started, until
+from tests.service.cases import ENDLESS, EXAMPLES, SMALL, file, gone, solve, solver_of, started, until
 
 HARD = {
     "cnf": ENDLESS,
@@ -17,15 +17,15 @@ HARD = {
 def test_cancelling_frees_the_core(client, service, engine):
     solve(client, "sat", {"dimacs": pigeonhole(5), "engine": engine})
     path = started(client, HARD[engine])
-    until(lambda: busy(service))
+    until(service.busy)
     assert client.post(f"{path}/cancel").json()["state"] == "cancelled"
-    until(lambda: not busy(service), 20)
+    until(lambda: not service.busy(), 20)
     assert client.get(path).json()["result"] is None
 
 
 def test_a_time_out_is_unknown(client, service):
     assert solve(client, "sat", ENDLESS | {"timeout": 0.5})["result"]["verdict"] == "unknown"
-    until(lambda: not busy(service), 20)
+    until(lambda: not service.busy(), 20)
 
 
 def test_a_solver_that_never_returns_is_killed_and_its_answer_is_unknown(client, service):

@@ -15,7 +15,7 @@ import pytest
 import bnnverify
 from benchmarks.servers import Process
 from benchmarks.service import pigeonhole
-from tests.service.cases import EXAMPLES, PAPER, busy, gone, solver_of, started, until
+from tests.service.cases import EXAMPLES, PAPER, gone, solver_of, started, until
 
 JOBS = 200
 ASSIGNMENTS = np.array(list(product([-1, 1], repeat=8)))
@@ -105,7 +105,7 @@ def test_another_worker_takes_over_from_one_that_never_returns(cluster, tmp_path
                 solver_of(second)
                 first.process.resume()
                 client.post(f"{path}/cancel")
-                until(lambda: not busy(first) and not busy(second))
+                until(lambda: not first.busy() and not second.busy())
         finally:
             first.process.resume()
         assert first.stop() == 0

@@ -16,7 +16,7 @@ from bnnverify.app.service.store.tables import FORMAT
 
 NEW, LONG = LANES = "new", "long"  # Each names both a queue and its workflow.
 
-HEAD_START = 3  # Seconds.
+HEAD_START = 4  # Seconds.
 
 _NAME = "bnnverify"
 _VERSION = f"format-{FORMAT}"  # DBOS runs only its own version's work, so this must outlive a release.

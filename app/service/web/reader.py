@@ -1,12 +1,12 @@
 """What runs in a reader process: a request's body is parsed, checked and stored, all outside the main process."""
 
 import hashlib
-import json
 import re
 from dataclasses import replace
 from typing import Any
 
 from dbos import DBOSClient
+from pydantic_core import to_json
 from sqlalchemy.exc import IntegrityError
 
 from bnnverify.api.image_question import ImageQuestion
@@ -20,7 +20,7 @@ from bnnverify.app.service.store.inputs import Identity, Part
 from bnnverify.app.service.store.networks import Subject
 from bnnverify.app.service.web import replies
 from bnnverify.app.service.web.requests import NETWORK_ID, REQUESTS, WithImages
-from bnnverify.formats.files import located
+from bnnverify.formats.files import decoding, located
 from bnnverify.formats.images import images_from_json
 from bnnverify.formats.json_values import file_from_json, parse_json
 from bnnverify.formats.labels import parse_labels
@@ -156,7 +156,5 @@ def _images(request: WithImages, network: Network) -> Images:
 
 def _file(name: str, value: Any) -> bytes:
     """The file in `{"base64": …}`, or any other value as a JSON file."""
-    if not (isinstance(value, dict) and "base64" in value):
-        return json.dumps(value, separators=(",", ":")).encode()
-    with located(name):
-        return file_from_json(value)
+    with located(name), decoding("JSON"):
+        return file_from_json(value) if isinstance(value, dict) and "base64" in value else to_json(value)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from typing import NamedTuple
 
 from dbos import DBOS
 from dbos import error as dbos_error
@@ -34,6 +35,11 @@ _HANDOVER = 0.1  # Seconds for this worker's own long lane to take over a job, b
 Run = Generator[float, None, None]
 
 
+class _HeadStart(NamedTuple):
+    future: Future[None]
+    due: float  # When its ticket can be claimed, at the latest.
+
+
 class _Interrupted(BaseException):
     """DBOS records every `Exception` as a workflow's end. This leaves the workflow to be run again."""
 
@@ -47,7 +53,7 @@ class Worker:
         self._offers: dict[str, tuple[Run, threading.Event]] = {}
         self._long_runs: set[Run] = set()
         self._starter = ThreadPoolExecutor(settings.long_slots + 2)  # More than solvers, so the pool sees a wait.
-        self._started: dict[str, Future[None]] = {}
+        self._started: dict[str, _HeadStart] = {}
         self._freed = {lane: threading.Event() for lane in LANES}
         for lane, workflow in ((NEW, self._due), (LONG, self._long)):
             self._register(lane, workflow)
@@ -64,17 +70,20 @@ class Worker:
         self._pool.close()
 
     def has_room(self) -> bool:
-        return sum(not future.done() for future in list(self._started.values())) < _BACKLOG
+        return sum(not started.future.done() for started in list(self._started.values())) < _BACKLOG
 
     def head_start(self, job: str) -> None:
         """Begin a job whose ticket is not due yet."""
-        self._started[job] = self._starter.submit(self._new, job, 0)
+        self._started[job] = _HeadStart(self._starter.submit(self._new, job, 0), time.monotonic() + queue.HEAD_START)
 
     def withdraw_tickets(self) -> None:
-        """Delete the tickets that head starts have made needless."""
-        ended = [job for job, future in list(self._started.items()) if future.done()]
-        if needless := [job for job in ended if (future := self._started.pop(job, None)) and not future.exception()]:
-            DBOS.delete_workflows([queue.ticket(NEW, job)["workflow_id"] for job in needless])
+        """Delete the tickets that head starts have made needless. One that is nearly due is left to find that out."""
+        needless = []
+        for job, (future, due) in list(self._started.items()):
+            if future.done() and self._started.pop(job, None) and not future.exception() and time.monotonic() < due - 1:
+                needless.append(queue.ticket(NEW, job)["workflow_id"])
+        if needless:
+            DBOS.delete_workflows(needless)
 
     def _register(self, lane: str, work: Callable[[str, int], None]) -> None:
         @DBOS.workflow(name=lane, max_recovery_attempts=RECOVERIES)
@@ -87,8 +96,8 @@ class Worker:
                 self._freed[lane].set()
 
     def _due(self, job: str, start: int) -> None:
-        future = self._started.pop(job, None)
-        if future is None or future.exception():
+        started = self._started.pop(job, None)
+        if started is None or started.future.exception():
             self._new(job, start)
 
     def _new(self, job: str, start: int) -> None:
@@ -116,7 +125,8 @@ class Worker:
         return len(self._long_runs) < self._settings.long_slots
 
     def _long(self, job: str, start: int) -> None:
-        run, taken = self._offers.pop(job, None) or (self._solve(job, start), threading.Event())
+        offer = self._offers.pop(job, None)
+        run, taken = offer or (self._solve(job, start), threading.Event())
         taken.set()
         self._long_runs.add(run)
         try:
