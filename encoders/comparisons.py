@@ -92,10 +92,12 @@ def _row(head: Affine, atom: Atom, over_signs: bool) -> tuple[Rows, Fraction]:
     size = head.weights.size
     if over_signs and len(whole) == 2 and max(map(abs, whole)) >= _SHORT and size <= _MAX_TABLE:
         whole, bound = _shorten(whole, math.ceil(bound), size)
-    rows = head.weights.rows(np.array(list(factors), dtype=np.int64))
     kind = np.int64 if sum(map(abs, whole)) * max(size, 1) < INT64_ROOM >> 1 else object
-    weights = rows.weights.astype(kind) * np.repeat(np.array(whole, dtype=kind), rows.lengths)
-    return Rows(rows.starts[[0, -1]], rows.columns, weights).merged(), bound
+    weights = np.zeros(head.weights.linear.inputs, dtype=kind)
+    for score, factor in zip(factors, whole, strict=True):
+        row = head.weights.rows(np.array([score]))
+        weights[row.columns] += row.weights.astype(kind, copy=False) * factor
+    return Rows.from_dense(weights[None]), bound
 
 
 def _shorten(factors: list[int], bound: int, size: int) -> tuple[list[int], Fraction]:

@@ -5,11 +5,18 @@ from functools import cached_property
 
 import numpy as np
 
-from bnnverify.model.linear import Conv, Linear
-from bnnverify.model.rationals import FLOAT_EXACT, INT64_ROOM, Array, Rationals, compact, magnitude, multiply
+from bnnverify.model.linear import Conv, Linear, cast
+from bnnverify.model.rationals import (
+    FLOAT32_EXACT,
+    FLOAT_EXACT,
+    INT64_ROOM,
+    Array,
+    Rationals,
+    compact,
+    magnitude,
+    multiply,
+)
 from bnnverify.model.rows import Rows
-
-FLOAT32_EXACT = 1 << 24
 
 
 def whole_filters(filters: Rows) -> tuple[Array, Array]:
@@ -45,11 +52,11 @@ class IntegerMap:
 
     @cached_property
     def float32(self) -> Linear:
-        return self.linear.with_filters(self.linear.filters.weights.astype(np.float32))
+        return cast(self.linear, np.float32)
 
     @cached_property
     def float64(self) -> Linear:
-        return self.linear.with_filters(self.linear.filters.weights.astype(np.float64))
+        return cast(self.linear, np.float64)
 
     def rows(self, neurons: Array) -> Rows:
         """These neurons' rows, without the padding of a convolution."""

@@ -8,7 +8,7 @@ import numpy as np
 from bnnverify.api.defaults import check_label, input_range, scale_of
 from bnnverify.api.question import Fields, Question
 from bnnverify.model.errors import InputError
-from bnnverify.model.evaluate import evaluate
+from bnnverify.model.evaluate import batch_size, evaluate_batch
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.images import Images, digest
 from bnnverify.model.network import Network
@@ -45,17 +45,29 @@ class ImageQuestion(Question[Q]):
         self.query = query.model_copy(update=filled)
         self.scale = scale_of(network, self.query)
         self.images.check(self.scale)
+        self._ahead: dict[int, list[int]] = {}
 
     def __len__(self) -> int:
         return len(self.images)
 
+    def points(self, which: slice) -> Rationals:
+        """The exact images that are verified."""
+        return self.images.points(which, self.scale)
+
     def image(self, index: int) -> Rationals:
-        """The exact image that is verified."""
-        return self.images.points(slice(index, index + 1), self.scale)[0]
+        return self.points(slice(index, index + 1))[0]
+
+    def _leaders(self, index: int) -> list[int]:
+        """Clean images are evaluated a batch at a time, which reads the weights once for them all."""
+        if index not in self._ahead:
+            size = batch_size(self.network)
+            start = index - index % size
+            outcomes = evaluate_batch(self.network, self.points(slice(start, start + size)))
+            self._ahead.update(enumerate([outcome.leaders() for outcome in outcomes], start))
+        return self._ahead[index]
 
     def subject(self, index: int) -> Subject:
-        image = self.image(index)
-        leaders = evaluate(self.network, image).leaders()
+        image, leaders = self.image(index), self._leaders(index)
         label = self.query.label if self.labels is None else int(self.labels[index])
         goal = ClassGoal(label if isinstance(label, int) else leaders[0], False, self.query.ties == "violate")
         return Subject(image, goal, leaders[0], goal.rival(leaders) is not None)

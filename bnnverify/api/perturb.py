@@ -69,9 +69,9 @@ class Perturb(ImageQuestion[RobustnessQuery]):
                     f"{self.query.levels} levels; the nearest valid values are {below} and {below + axis.step}"
                 )
 
-    def image(self, index: int) -> Rationals:
-        image = super().image(index)
-        return self.scale.nearest(image.floats) if self.off_grid else image
+    def points(self, which: slice) -> Rationals:
+        points = super().points(which)
+        return self.scale.nearest(points.floats) if self.off_grid else points
 
     def _ball(self, subject: Subject) -> Ball:
         return Ball(self.network, subject.image, self.scale, self.query.norm)

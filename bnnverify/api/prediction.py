@@ -6,14 +6,12 @@ from fractions import Fraction
 
 import numpy as np
 
-from bnnverify.model.evaluate import evaluate_batch
+from bnnverify.model.evaluate import batch_size, evaluate_batch
 from bnnverify.model.images import Images
 from bnnverify.model.inputs import Quantizer
 from bnnverify.model.network import Network, Range
 from bnnverify.model.results import Prediction
 from bnnverify.model.scale import Scale
-
-_BATCH_VALUES = 1 << 18  # In the widest layer of one batch.
 
 
 def predictions(network: Network, images: Images, span: Range | None) -> Iterator[Prediction]:
@@ -35,7 +33,7 @@ def _widest(network: Network, images: Images) -> Range:
 
 
 def _run(network: Network, images: Images, scale: Scale) -> Iterator[Prediction]:
-    count = max(1, _BATCH_VALUES // max(network.inputs, *(layer.linear.outputs for layer in network.layers)))
+    count = batch_size(network)
     for start in range(0, len(images), count):
         outcomes = evaluate_batch(network, images.points(slice(start, start + count), scale))
         scores = np.nan_to_num(outcomes[0].values.floats).tolist()

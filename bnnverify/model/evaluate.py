@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnnverify.model.linear import Sparse, per_neuron
+from bnnverify.model.linear import Linear, Sparse, cast, per_neuron
 from bnnverify.model.network import Layer, Network, Output, per_network
-from bnnverify.model.rationals import FLOAT_EXACT, Array, Rationals, multiply
+from bnnverify.model.rationals import FLOAT32_EXACT, Array, Rationals, multiply
 
 EPSILON = 2.0**-52  # Twice the unit roundoff, which absorbs all second-order terms.
 TINY = 2.0**-1000  # More than all underflow in one sum.
+_BATCH_VALUES = 1 << 16  # In the widest layer.
 
 
 class _Prepared(NamedTuple):
@@ -27,7 +28,7 @@ class _Prepared(NamedTuple):
     slope: Array
     floor: Array
     gain: Array  # How far the value can move when each input moves by 1.
-    whole: bool  # Float sums over signs are exact.
+    whole: Linear | None  # The weights as float32, if they are integers whose sums over signs that holds exactly.
 
 
 @per_network
@@ -47,7 +48,9 @@ def _prepare(network: Network) -> list[_Prepared]:
             terms = np.array(linear.weights[0].size)
         slope = np.abs(scale) * (sizes * ((terms + 4) * EPSILON) + TINY) + TINY
         floor = np.abs(scale) * (TINY * (1 + sizes)) + EPSILON * np.abs(shift) + TINY
-        whole = bool(sizes.max() < FLOAT_EXACT and (linear.weights == np.rint(linear.weights)).all())
+        whole = None
+        if prepared and sizes.max() < FLOAT32_EXACT and (linear.weights == np.rint(linear.weights)).all():
+            whole = cast(linear, np.float32)
         prepared.append(_Prepared(scale, shift, slope, floor, np.abs(scale) * sizes, whole))
     return prepared
 
@@ -70,7 +73,7 @@ class _Values:
         if isinstance(inputs, Rationals):
             inputs = inputs.floats
             size = max(np.abs(inputs).max(), float(layer.linear.constants.any()))
-        sums = layer.linear.apply(inputs)
+        sums = prepared.whole.apply(inputs.astype(np.float32)) if prepared.whole else layer.linear.apply(inputs)
         floats = sums * prepared.scale + prepared.shift
         return cls(layer, prepared, given, sums, floats, prepared.slope * size + prepared.floor, size)
 
@@ -150,6 +153,11 @@ class Outcome(NamedTuple):
     def label(self) -> int:
         """The predicted class."""
         return self.leaders()[0]
+
+
+def batch_size(network: Network) -> int:
+    """How many points are best evaluated at once."""
+    return max(1, _BATCH_VALUES // max(network.inputs, *(layer.linear.outputs for layer in network.layers)))
 
 
 def evaluate_batch(network: Network, points: Rationals) -> list[Outcome]:

@@ -56,9 +56,13 @@ class Dense:
     def with_filters(self, weights: Array) -> "Dense":
         return Dense(_refill(self.weights, weights))
 
+    @cached_property
+    def _mostly_zero(self) -> bool:
+        return self.weights.size >= 1 << 15 and 12 * np.count_nonzero(self.weights) <= self.weights.size
+
     def apply(self, values: Array) -> Array:
-        """[N, inputs] → [N, outputs]."""
-        return values @ self.weights.T
+        """[N, inputs] → [N, outputs]. For one vector, reading many zeros takes longer than skipping them."""
+        return self.filters.dot(values) if len(values) == 1 and self._mostly_zero else values @ self.weights.T
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,6 +174,13 @@ class Conv:
 
 
 Linear = Dense | Sparse | Conv
+
+
+def cast(linear: Linear, dtype: type) -> Linear:
+    """The same weights in another type."""
+    if isinstance(linear, Sparse):
+        return linear.with_filters(linear.weights.astype(dtype))
+    return replace(linear, weights=linear.weights.astype(dtype))
 
 
 def per_neuron(linear: Linear, values: Array) -> Array:

@@ -14,6 +14,7 @@ Array = np.ndarray[Any, Any]
 # Integers below this are held as int64, so that a sum or a difference of two still fits.
 INT64_ROOM = 1 << 61
 FLOAT_EXACT = 1 << 53
+FLOAT32_EXACT = 1 << 24
 
 
 def magnitude(integers: Array) -> int:

@@ -69,6 +69,9 @@ class Rows(NamedTuple):
 
     def take(self, which: Array) -> "Rows":
         """The rows with these indices."""
+        if len(which) == 1:
+            start, end = self.starts[which[0] : which[0] + 2]
+            return Rows(np.array([0, end - start]), self.columns[start:end].copy(), self.weights[start:end].copy())
         starts = self.starts[which]
         lengths = self.starts[which + 1] - starts
         entries = spans(starts, lengths)
