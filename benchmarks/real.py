@@ -41,14 +41,15 @@ def theirs(peer: str, network: Network, image: Array, radius: int, label: int, t
 
 def rows(arguments: argparse.Namespace) -> Iterator[list[object]]:
     network, images = bnnverify.load(network_path("dense-small")), data_set("dense-small")[0][: arguments.images]
+    labels = [prediction.label for prediction in bnnverify.predict(network, images, range=(0, 1))]
     for peer in arguments.peers:
         for image in images:  # Loads the kernels.
             ours(network, image, max(arguments.radii), PEERS[peer], arguments.timeout)
         for radius in arguments.radii:
             results = [ours(network, image, radius, PEERS[peer], arguments.timeout) for image in images]
             answers = [
-                theirs(peer, network, image, radius, result.label, arguments.timeout)
-                for image, result in zip(images, results, strict=True)
+                theirs(peer, network, image, radius, label, arguments.timeout)
+                for image, label in zip(images, labels, strict=True)
             ]
             decided = [(r, *answer) for r, answer in zip(results, answers, strict=True) if answer[0] != "unknown"]
             their_seconds, our_seconds = sum(row[2] for row in decided), sum(row[0].seconds for row in decided)

@@ -1,10 +1,16 @@
 """The entry points: the tree search in kernels, its leaves in exact arithmetic, and truth tables beside it."""
 
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
 from bnnverify.encoders.circuit import Circuit
 from bnnverify.encoders.problem import Problem
+from bnnverify.encoders.variables import Allowance
 from bnnverify.model.errors import EngineError
 from bnnverify.model.rationals import Rationals
-from bnnverify.solvers import child
+from bnnverify.solvers import child, shape
 from bnnverify.solvers.limits import Answer, Limits
 from bnnverify.solvers.real.boxes import FEW
 from bnnverify.solvers.real.gates import Gates
@@ -12,7 +18,7 @@ from bnnverify.solvers.real.leaves import Leaf, Outcome, grid_point, realize
 from bnnverify.solvers.real.refine import refine
 from bnnverify.solvers.real.search import EXHAUSTED, LEAF, Tree, advance
 from bnnverify.solvers.real.simplex import Program
-from bnnverify.solvers.real.supports import Supports, advance_supports, restricted
+from bnnverify.solvers.real.supports import Supports, advance_supports
 from bnnverify.solvers.real.system import System, split
 from bnnverify.solvers.search import Search, finish, interleaved
 from bnnverify.solvers.witness import confirmed
@@ -28,36 +34,47 @@ def solve_real(problem: Problem, limits: Limits) -> Answer:
 
 
 def search_real(problem: Problem, limits: Limits) -> Search:
-    """`solve_real` in slices. It gives up on other grids, and where its tables would not fit in memory."""
+    """`solve_real` in slices. It gives up on other grids, and where setting up would break the limits."""
     variables = problem.variables
     if not variables.real and (variables.allowance or len(variables.rung_of)):
         return Answer(ENGINE)
+    setup = shape.weights_left(problem) * shape.WEIGHT_SECONDS
+    if 2 * setup > limits.remaining():  # The circuit and its wiring are each built in one piece.
+        return Answer(ENGINE)
     system, circuit = split(problem)
+    yield setup
     if variables.allowance:
-        return (yield from _answer(problem, ENGINE, _search_supports(problem, system, circuit, limits)))
-    searches = [(_answer(problem, ENGINE, _search_box(system, circuit, limits)), 1.0)]
-    if len(system.top) > FEW:
-        searches.append((_answer(problem, "tables", refine(system, circuit, limits)), _TABLES_SHARE))
+        search = _search_supports(system, circuit, variables.allowance, limits)
+        return (yield from _answer(problem, ENGINE, search, lambda values: values))
+    # A few open neurons of a convolution read few of the variables. The others stay in the middle.
+    used = np.flatnonzero(np.bincount(system.rows.columns)) if len(system.rows.columns) else np.array([0])
+    middle = Rationals(system.top // 2) if system.grid else Rationals(system.top, 2)
+    system, complete = system.over(used, middle), partial(middle.replaced, used)
+    searches = [(_answer(problem, ENGINE, _search_box(system, circuit, limits), complete), 1.0)]
+    if len(used) > FEW:
+        searches.append((_answer(problem, "tables", refine(system, circuit, limits), complete), _TABLES_SHARE))
     answer = yield from interleaved(searches)
     return answer if answer.decided else Answer(ENGINE)
 
 
-def _answer(problem: Problem, engine: str, search: Outcome) -> Search:
+def _answer(problem: Problem, engine: str, search: Outcome, complete: Callable[[Rationals], Rationals]) -> Search:
+    """`complete` takes the values that the search finds to those of all variables."""
     try:
         outcome = yield from search
     except child.Stopped:
         return Answer(engine)
     if isinstance(outcome, bool):
         return Answer(engine, refuted=outcome)
-    if (point := confirmed(problem, outcome)) is None:
+    if (point := confirmed(problem, complete(outcome))) is None:
         raise EngineError("a point that meets an accepted set of halfspaces fails the replay")
     return Answer(engine, point)
 
 
 def _search_box(system: System, circuit: Circuit, limits: Limits) -> Outcome:
-    if not Program.fits(system.rows.height, len(system.top), limits.memory):
+    gates = Gates.of(circuit, limits.memory)
+    if gates is None or not Program.fits(system.rows.height, len(system.top), limits.memory):
         return False
-    tree = Tree.of(system.planes, system.top, system.grid, Gates.of(circuit), probing=True)
+    tree = Tree.of(system.planes, system.top, system.grid, gates, probing=True)
     gaps: list[Leaf] = []
     status = LEAF
     while status != EXHAUSTED:
@@ -83,17 +100,16 @@ def _search_box(system: System, circuit: Circuit, limits: Limits) -> Outcome:
     return True
 
 
-def _search_supports(problem: Problem, system: System, circuit: Circuit, limits: Limits) -> Outcome:
-    allowance = problem.variables.allowance
-    assert allowance
+def _search_supports(system: System, circuit: Circuit, allowance: Allowance, limits: Limits) -> Outcome:
     supports = Supports.of(system, allowance)
-    if not Program.fits(system.rows.height, 3 * supports.width, limits.memory):
+    gates = Gates.of(circuit, limits.memory)
+    if gates is None or not Program.fits(system.rows.height, 3 * supports.width, limits.memory):
         return False
-    tree = supports.tree(Gates.of(circuit))
+    tree = supports.tree(gates)
     while (status := advance_supports(tree, supports)) != EXHAUSTED:
         if status == LEAF:
             free = supports.variables()
-            leaf = Leaf(restricted(system, free, allowance.center), tree.literals())
+            leaf = Leaf(system.over(free, allowance.center), tree.literals())
             values, core = yield from realize(leaf, Program.allocate(len(leaf.literals), len(free)), limits)
             if values is not None:
                 return allowance.center.replaced(free, values)

@@ -24,11 +24,11 @@ _COLUMN_SECONDS = 1e-8
 
 def refine(system: System, circuit: Circuit, limits: Limits) -> Outcome:
     """Gives up where tables do not apply, or once they are too coarse to learn from."""
-    found = yield from margins(circuit)
+    found = yield from margins(circuit, limits.memory)
     if found is None:
         return False
     factors, constants = found
-    bounds = constants + (yield from maximize(factors, len(constants))).bounds
+    bounds = constants + (yield from maximize(factors, len(constants), limits.memory)).bounds
     if bounds.max() < 0:
         return True
     if not Program.fits(2 * circuit.inputs, len(system.top), limits.memory):
@@ -49,7 +49,10 @@ def _pursue(
     """Refine one column. Only the shortest conflicts of a round are kept, since long ones make tables large."""
     at_center = (system.planes.demands[::2] <= 0).astype(np.int64)
     conflicts: dict[tuple[int, ...], Factor] = {}
-    while (best := (yield from maximize([*factors, *conflicts.values()], 1))).bounds[0] + constant >= 0:
+    while True:
+        best = yield from maximize([*factors, *conflicts.values()], 1, limits.memory)
+        if best.bounds[0] + constant < 0:
+            return True
         literals = 2 * np.arange(circuit.inputs) + 1 - best.assignment(0, at_center)
         cores = yield from _conflicts(system.planes, program, literals)
         # The program has ended at a point that misses few of the literals, which may be good enough.
@@ -68,7 +71,6 @@ def _pursue(
                 longest = min(len(core) + 1, WIDEST)
         if not longest:
             return False
-    return True
 
 
 def _forbid(conflicts: dict[tuple[int, ...], Factor], core: Array) -> bool:

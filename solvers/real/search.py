@@ -13,7 +13,7 @@ from bnnverify.model.rationals import Array
 from bnnverify.solvers.jit import kernel
 from bnnverify.solvers.kernel.simd import lean
 from bnnverify.solvers.real.boxes import Boxes, excluded, focus, halve, widest
-from bnnverify.solvers.real.gates import OPEN, Gates, assign, retract
+from bnnverify.solvers.real.gates import OPEN, Gates, assign, matters, retract
 from bnnverify.solvers.real.simplex import REFUTED, Program, effort, load, solve
 from bnnverify.solvers.real.surrogate import Surrogate, absorb, probe, square
 from bnnverify.solvers.real.system import IMPOSSIBLE, Planes
@@ -174,15 +174,10 @@ def _check(tree: Tree) -> int:
     The rest of the search pays for this in credit. The price falls with each refutation and rises otherwise,
     so that programs are solved at every node where they prune much, and seldom where they do not.
     """
-    program, path, state = tree.program, tree.path, tree.gates.state
-    count = np.int64(0)
-    for halfspace in range(len(path.level_of)):
-        if state[halfspace] != OPEN:
-            program.literals[count] = 2 * halfspace + state[halfspace]
-            count += 1
+    program, path, count = tree.program, tree.path, _list_literals(tree)
     load(program, tree.planes, count, 0.0)
     price = path.counters[_PRICE]
-    if solve(program, tree.planes, np.int64(SLICE)) == REFUTED:
+    if solve(program, tree.planes, SLICE - tree.work[0]) == REFUTED:
         dead = 0
         for index in range(count):
             if program.multipliers[index] > 0:
@@ -193,6 +188,17 @@ def _check(tree: Tree) -> int:
         price = min(price + 1 + price // 8, _DEAREST)
     path.counters[_PRICE], path.counters[_CREDIT] = price, -price * effort(program) // 16
     return effort(program)
+
+
+@lean
+def _list_literals(tree: Tree) -> int:
+    """Hand the node's literals to the program, and count them."""
+    count, state = 0, tree.gates.state
+    for halfspace in range(len(tree.path.level_of)):
+        if state[halfspace] != OPEN:
+            tree.program.literals[count] = 2 * halfspace + state[halfspace]
+            count += 1
+    return count
 
 
 @lean
@@ -219,6 +225,6 @@ def _hardest(tree: Tree) -> int:
     for halfspace in range(len(tree.path.level_of)):
         if gates.state[halfspace] == OPEN:
             score = gates.influence[halfspace] * (strain[level, halfspace] if strain.shape[1] else 1.0)
-            if score > most:
+            if score > most and matters(gates, halfspace):
                 best, most = halfspace, score
-    return 2 * best + (gates.lean[best] < 0)
+    return 2 * best + (gates.leaning[best] < 0)

@@ -16,7 +16,7 @@ from bnnverify.solvers.real.system import Planes
 RUNNING, FEASIBLE, REFUTED, UNSURE = range(4)
 TOLERANCE = 1e-11  # A smaller violation is left to exact arithmetic.
 _SMALLEST_PIVOT = 1e-12
-_ROWS, _PIVOTS, _STUCK = range(3)
+_ROWS, _PIVOTS, _STUCK, _WORK = range(4)
 
 
 class Program(NamedTuple):
@@ -51,7 +51,7 @@ class Program(NamedTuple):
 
         return cls(
             indices(rows),
-            indices(3),
+            indices(4),
             np.empty((rows, width)),
             indices(rows),
             indices(width),
@@ -86,6 +86,7 @@ def load(program: Program, planes: Planes, count: int, margin: float) -> None:
     width = len(program.costs)
     costs, values = program.costs, program.values
     program.counts[_ROWS], program.counts[_PIVOTS] = count, 0
+    program.counts[_WORK] = (count // 4 + 4) * width
     for column in range(width):
         costs[column] = (column * 0.6180339887 % 1.0 - 0.49) * 1e-3 / width  # Breaks the ties of ±1 weights.
         program.nonbasic[column] = column
@@ -99,6 +100,7 @@ def load(program: Program, planes: Planes, count: int, margin: float) -> None:
             program.table[row, planes.columns[entry]] = sign * planes.weights[entry]
             costs[planes.columns[entry]] -= sign * planes.weights[entry] * pull
         program.basic[row] = width + row
+        program.counts[_WORK] += 2 * (planes.starts[(literal >> 1) + 1] - planes.starts[literal >> 1])
         program.lower[width + row] = planes.demands[literal] + margin
     for column in range(width):
         values[column] = 1.0 if costs[column] < 0 else -1.0
@@ -111,9 +113,9 @@ def load(program: Program, planes: Planes, count: int, margin: float) -> None:
 
 @kernel
 def solve(program: Program, planes: Planes, work: int) -> int:
-    """Pivot until about `work` entries of the table have been visited. Call again after `RUNNING`."""
-    count, width = program.counts[_ROWS], len(program.costs)
-    while work > 0:
+    """Pivot until `effort` has grown by `work`. Call again after `RUNNING`."""
+    count, end = program.counts[_ROWS], effort(program) + work
+    while effort(program) < end:
         row, gap = _most_violated(program)
         if row < 0:
             return FEASIBLE
@@ -125,14 +127,14 @@ def solve(program: Program, planes: Planes, work: int) -> int:
         if program.counts[_PIVOTS] > 50 + 20 * count:
             return UNSURE
         _pivot(program, row, column, gap > 0)
-        work -= (count + 8) * width
+        program.counts[_WORK] += 20 + 3 * len(program.costs)
     return RUNNING
 
 
 @lean
 def effort(program: Program) -> int:
-    """How many entries of the table have been visited since `load`."""
-    return (program.counts[_PIVOTS] + 2) * (program.counts[_ROWS] + 8) * len(program.costs)
+    """The work since the start of `load`, in units of about a nanosecond."""
+    return program.counts[_WORK]
 
 
 @lean
@@ -197,6 +199,7 @@ def _capacity(program: Program, row: int, column: int) -> float:
 @lean
 def _move(program: Program, column: int, step: float) -> None:
     program.values[program.nonbasic[column]] += step
+    program.counts[_WORK] += 10 + 2 * program.counts[_ROWS]
     for row in range(program.counts[_ROWS]):
         program.values[program.basic[row]] += step * program.table[row, column]
 
@@ -216,6 +219,7 @@ def _pivot(program: Program, row: int, column: int, to_lower: bool) -> None:
         target = table[other] if other < program.counts[_ROWS] else program.costs
         weight = target[column]
         if other != row and weight != 0:
+            program.counts[_WORK] += 5 + len(solved) // 4
             target[column] = 0.0
             for index in range(len(solved)):
                 target[index] += weight * solved[index]

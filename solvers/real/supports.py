@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnverify.encoders.variables import Allowance
-from bnnverify.model.rationals import Array, Rationals
+from bnnverify.model.rationals import Array
 from bnnverify.model.rows import Rows, offsets, spans
 from bnnverify.solvers.jit import kernel
 from bnnverify.solvers.kernel.simd import lean
@@ -18,7 +18,8 @@ class Supports(NamedTuple):
     """Pixel p has the variables `members[starts[p]..starts[p + 1]]`, and `chosen` are the pixels that are free.
 
     `columns` has the whole system's float weights by variable. `center` is the base in the cube, and `demands`
-    are what remains of the whole system's there, less their rounding error.
+    are what remains of the whole system's there, less their rounding error. `resting` are the exact demands
+    on a row that no chosen pixel touches.
     """
 
     starts: Array
@@ -27,6 +28,7 @@ class Supports(NamedTuple):
     columns: Rows
     center: Array
     demands: Array
+    resting: Array
 
     @classmethod
     def of(cls, system: System, allowance: Allowance) -> "Supports":
@@ -37,7 +39,10 @@ class Supports(NamedTuple):
         center = 2 * allowance.center.floats - 1
         demands = planes.demands - np.outer(rows.dot(center), [1, -1]).ravel() - (width + 8) * 2.0**-49
         starts = offsets(np.unique(allowance.pixel_of, return_counts=True)[1])
-        return cls(starts, np.argsort(allowance.pixel_of), np.arange(allowance.pixels), columns, center, demands)
+        holds = system.over(np.zeros(0, dtype=np.int64), allowance.center).thresholds.numerators <= 0
+        resting = np.where(np.stack([holds, ~holds], axis=1), -IMPOSSIBLE, IMPOSSIBLE).ravel()
+        chosen = np.arange(allowance.pixels)
+        return cls(starts, np.argsort(allowance.pixel_of), chosen, columns, center, demands, resting)
 
     @property
     def width(self) -> int:
@@ -58,32 +63,26 @@ class Supports(NamedTuple):
         return self.members[spans(self.starts[self.chosen], np.diff(self.starts)[self.chosen])]
 
 
-def restricted(system: System, variables: Array, center: Rationals) -> System:
-    """The exact system over some variables, with all others at the center."""
-    number = np.full(len(system.top), -1)
-    number[variables] = np.arange(len(variables))
-    fixed = np.where(number < 0, center.numerators, 0).astype(object)
-    rows = system.rows.keep(number[system.rows.columns] >= 0)
-    thresholds = system.thresholds - Rationals(system.rows.dot(fixed), center.denominator)
-    return System(rows._replace(columns=number[rows.columns]), thresholds, system.top[variables], False)
-
-
 @kernel
 def _pose(tree: Tree, supports: Supports) -> None:
     """Start the search on the chosen pixels. Its planes are a relaxation, whose weights may add up to less than 1."""
     planes, columns = tree.planes, supports.columns
     width, slot = planes.starts[1], 0
+    touched = np.zeros(len(planes.starts) - 1, dtype=np.bool_)
     for entry in range(len(planes.weights)):
         planes.weights[entry] = 0.0
     for literal in range(len(planes.demands)):
-        planes.demands[literal] = supports.demands[literal]
+        planes.demands[literal] = supports.resting[literal]
     for pixel in supports.chosen:
         for variable in supports.members[supports.starts[pixel] : supports.starts[pixel + 1]]:
             for entry in range(columns.starts[variable], columns.starts[variable + 1]):
                 halfspace, weight = columns.columns[entry], columns.weights[entry]
                 planes.weights[halfspace * width + slot] = weight
-                planes.demands[2 * halfspace] += weight * supports.center[variable]
-                planes.demands[2 * halfspace + 1] -= weight * supports.center[variable]
+                for side in range(2):
+                    literal = 2 * halfspace + side
+                    demand = planes.demands[literal] if touched[halfspace] else supports.demands[literal]
+                    planes.demands[literal] = demand + (1 - 2 * side) * weight * supports.center[variable]
+                touched[halfspace] = True
             slot += 1
     for literal in range(len(planes.demands)):
         reach = 0.0

@@ -5,7 +5,7 @@ will do. Those used here are the best for a ball in place of the cube, which com
 the best for the cube when rows are long. A test costs two passes over one row, in float32.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -15,7 +15,8 @@ from bnnverify.solvers.kernel.simd import lean
 from bnnverify.solvers.real.system import Planes
 
 # The error bounds below hold for any order of summation, so LLVM may choose one that vectorises.
-_reordered = numba.njit(fastmath={"reassoc", "contract"}, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+_OPTIONS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+_reordered = numba.njit(fastmath={"reassoc", "contract"}, **_OPTIONS)
 _ROUNDOFF = 2.0**-24
 _MAX_ENTRIES = 1 << 22  # Also keeps every 1-norm below 1.01, which the error bounds assume.
 _MAX_ROWS = 1 << 11

@@ -68,6 +68,15 @@ class System:
         weights = (reaches / np.repeat(sizes.astype(reaches.dtype), rows.lengths)).astype(np.float64)
         return Planes(rows.starts, rows.columns.astype(np.int64, copy=False), weights, demands.T.ravel())
 
+    def over(self, variables: Array, others: Rationals) -> "System":
+        """The system over some of its variables, with the rest fixed at their entries of `others`."""
+        number = np.full(len(self.top), -1)
+        number[variables] = np.arange(len(variables))
+        kept = number[self.rows.columns] >= 0
+        rows, fixed = self.rows.keep(kept), self.rows.keep(~kept).dot(others.numerators.astype(object))
+        thresholds = self.thresholds - Rationals(fixed, others.denominator)
+        return System(rows._replace(columns=number[rows.columns]), thresholds, self.top[variables], self.grid)
+
     def inequalities(self, literals: Array) -> tuple[Rows, Rationals]:
         """The literals as `row·x ≥ bound`. Off a grid, that of an odd literal is strict."""
         rows, negated = self.rows.take(literals >> 1), literals & 1

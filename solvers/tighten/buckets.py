@@ -36,11 +36,11 @@ class Maximum(NamedTuple):
         return np.array(values)
 
 
-def maximize(factors: list[Factor], columns: int) -> Generator[float, None, Maximum]:
+def maximize(factors: list[Factor], columns: int, memory: int) -> Generator[float, None, Maximum]:
     """Yields nominal seconds, as a search does. A table may have one column that stands for all."""
     order = yield from _order([factor.scope for factor in factors])
     rank = {member: place for place, member in enumerate(order)}
-    widest = (_MOST_ENTRIES // columns).bit_length() - 1
+    room = memory // 32  # Entries. All tables are kept, so they get smaller as a quarter of the memory fills up.
     buckets: list[list[Factor]] = [[] for _ in range(len(order) + 1)]
 
     def file(factor: Factor) -> None:
@@ -49,10 +49,12 @@ def maximize(factors: list[Factor], columns: int) -> Generator[float, None, Maxi
     for factor in factors:
         file(factor)
     for bucket in buckets[:-1]:
+        widest = (min(_MOST_ENTRIES, max(room, 0) // 16) // columns).bit_length() - 1
         for united, part in _partition(bucket, widest):
             scope = tuple(sorted(united, key=rank.__getitem__))
             total = sum((factor.over(scope) for factor in reversed(part)), np.zeros(1, dtype=np.int64))
             file(Factor(scope[1:], np.maximum(total[0], total[1])))
+            room -= total.size // 2
             yield (len(part) + 1) * (_CALL_SECONDS + _ENTRY_SECONDS * total.size)
     bounds = sum((factor.table for factor in buckets[-1]), np.zeros(columns, dtype=np.int64))
     return Maximum(bounds, list(zip(order, buckets, strict=False)))

@@ -18,7 +18,6 @@ from bnnverify.model.rows import Rows
 WIDEST = 14  # Inputs in one table.
 _MOST_WAYS = 256
 _MOST_INPUTS = 1 << 13
-_MOST_ENTRIES = 1 << 26  # In all tables together.
 _CALL_SECONDS, _ENTRY_SECONDS = 1e-5, 2e-9
 
 
@@ -43,19 +42,20 @@ class Margins(NamedTuple):
     constants: Array
 
 
-def margins(circuit: Circuit) -> Generator[float, None, Margins | None]:
-    """None where tables would say nothing new. Yields nominal seconds, as a search does."""
+def margins(circuit: Circuit, memory: int) -> Generator[float, None, Margins | None]:
+    """None where tables would say nothing new, or would not fit in memory. Yields nominal seconds, as a search does."""
     ways = _ways(circuit) if circuit.inputs <= _MOST_INPUTS else None
-    if ways is None:
+    if ways is None or 64 * ways[0].height * circuit.gates > memory:
         return None
     rows, thresholds = ways
     supports = yield from _supports(circuit)
     wide = np.array([support.bit_count() > WIDEST for support in supports])
     if wide[rows.columns].all():
         return None
-    tables = yield from _tabulate(circuit, supports, wide)
-    if tables is None:
+    groups = _groups(circuit, supports, wide)
+    if sum((len(gates) + 8 * rows.height) << support.bit_count() for support, gates in groups) > memory // 8:
         return None
+    tables = yield from _tabulate(circuit, groups)
     # A gate without a table takes whichever value is worse.
     constants = rows.fold(np.add, np.maximum(rows.weights, 0) * wide[rows.columns]) - thresholds
     weights, factors = rows.to_dense(len(supports)).T.astype(np.float64), []
@@ -109,22 +109,22 @@ def members(bits: int) -> tuple[int, ...]:
     return tuple(places)
 
 
-def _tabulate(
-    circuit: Circuit, supports: Array, wide: Array
-) -> Generator[float, None, list[tuple[Array, Factor]] | None]:
-    """The truth tables of all nodes that are not wide, a column for each, in groups of one block and support."""
+def _groups(circuit: Circuit, supports: Array, wide: Array) -> list[tuple[int, Array]]:
+    """The gates that are not wide, by block and support, with each group after those that it reads."""
     blocks = np.searchsorted(circuit.blocks, np.arange(circuit.gates), side="right").tolist()
     groups = defaultdict(list)
     for gate in np.flatnonzero(~wide[circuit.inputs :]).tolist():
         groups[blocks[gate], supports[circuit.inputs + gate]].append(gate)
-    if sum(max(len(gates), 64) << support.bit_count() for (_, support), gates in groups.items()) > _MOST_ENTRIES:
-        return None
+    return [(support, np.array(gates)) for (_, support), gates in groups.items()]
+
+
+def _tabulate(circuit: Circuit, groups: list[tuple[int, Array]]) -> Generator[float, None, list[tuple[Array, Factor]]]:
+    """The nodes of each input and each group, with their truth tables as columns."""
     identity = np.array([[False], [True]])
     tables = [(np.array([index]), Factor((index,), identity)) for index in range(circuit.inputs)]
-    group_of = np.arange(len(supports))
-    for (_, support), listed in groups.items():
-        gates, scope = np.array(listed), members(support)
-        rows = circuit.rows.take(gates)
+    group_of = np.arange(circuit.inputs + circuit.gates)
+    for support, gates in groups:
+        rows, scope = circuit.rows.take(gates), members(support)
         read, columns = np.unique(rows.columns, return_inverse=True)
         weights = rows._replace(columns=columns).to_dense(len(read)).T.astype(np.float64)
         given = np.empty((*(2,) * len(scope), len(read)))

@@ -44,7 +44,7 @@ def test_margins_hold_wherever_the_circuit_accepts(seed):
     circuit = generate.open_problem(seed, real=True).residual.circuit
     widest = [1, 2, 3, 14][seed % 4]
     with patch.object(tables, "WIDEST", widest):
-        found = drain(tables.margins(circuit))
+        found = drain(tables.margins(circuit, 1 << 30))
     if found and circuit.inputs <= 12:
         values = assignments(circuit.inputs)
         sums = np.zeros((len(values), 1)) + found.constants + totals(found.factors, values)
@@ -58,11 +58,10 @@ def test_elimination_finds_the_maximum_or_a_bound(seed):
     scopes = [tuple(rng.permutation(9)[: rng.integers(0, 5)].tolist()) for _ in range(rng.integers(1, 12))]
     factors = [tables.Factor(scope, rng.integers(-9, 10, (*(2,) * len(scope), 3))) for scope in scopes]
     most = (totals(factors, assignments(9)) + np.zeros((1, 3))).max(axis=0)
-    best = drain(buckets.maximize(factors, 3))
+    best = drain(buckets.maximize(factors, 3, 1 << 30))
     assert best.bounds.tolist() == most.tolist()
     assert totals(factors, best.assignment(1, rng.integers(0, 2, 9))[None]).ravel()[1] == most[1]
-    with patch.object(buckets, "_MOST_ENTRIES", 16):
-        assert (drain(buckets.maximize(factors, 3)).bounds >= most).all()
+    assert (drain(buckets.maximize(factors, 3, 1 << 13)).bounds >= most).all()
 
 
 def convolutional(seed):
