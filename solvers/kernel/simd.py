@@ -93,10 +93,15 @@ def splat(_: Any, value: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def widen(_: Any, vector: Any) -> Any:
-    """Lanes of int8 as int16."""
-    wide = Vector(types.int16, vector.lanes)
-    return wide(vector), lambda context, builder, _, arguments: builder.sext(arguments[0], context.get_value_type(wide))
+def widen(_: Any, vector: Any, kind: Any) -> Any:
+    """Signed integer lanes as a wider type, such as `np.int16` or `np.float64`."""
+    wide = Vector(kind.dtype, vector.lanes)
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        convert = builder.sitofp if isinstance(wide.dtype, types.Float) else builder.sext
+        return convert(arguments[0], context.get_value_type(wide))
+
+    return wide(vector, kind), build
 
 
 @intrinsic

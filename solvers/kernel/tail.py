@@ -57,11 +57,10 @@ def new_state(tail: Tail) -> State:
 
 
 @lean
-def add_column(sums: Array, at: int, columns: Array, start: int, count: int, rising: bool) -> None:
-    """Add or subtract `count` weights, which is a multiple of 64."""
-    sign = splat(np.int16(1 if rising else -1), WORD)
-    for k in range(0, count, WORD):
-        store(sums, at + k, load(sums, at + k, WORD) + sign * widen(load(columns, start + k, WORD)))
+def add_column(sums: Array, at: int, columns: Array, start: int, rising: bool) -> None:
+    """Add 64 weights to as many sums, or subtract them."""
+    column = splat(np.int16(2 * rising - 1), WORD) * widen(load(columns, start, WORD), np.int16)
+    store(sums, at, load(sums, at, WORD) + column)
 
 
 @lean
@@ -76,7 +75,8 @@ def flip(tail: Tail, state: State, bit: int) -> None:
     mask = ONE << np.uint64(bit & 63)
     word = state.bits[bit >> 6] ^ mask
     state.bits[bit >> 6] = word
-    add_column(state.sums, 0, tail.columns, bit * len(state.sums), len(state.sums), word & mask != NONE)
+    for at in range(0, len(state.sums), WORD):
+        add_column(state.sums, at, tail.columns, bit * len(state.sums) + at, word & mask != NONE)
 
 
 @lean

@@ -21,7 +21,7 @@ EVENT = np.dtype(
 _ROUNDING = 2.0**-50  # Eight roundoffs.
 _UNDERFLOW = 2.0**-1000
 _BLOCK = 32
-_MOST_RANKED = 2048  # Ranking takes n² / 32 steps.
+_MOST_RANKED = 2048  # Ranking takes n² / _BLOCK steps.
 _GAPS = (1035711, 406123, 159251, 62447, 24487, 9601, 3767, 1477, 579, 227, 89, 35, 13, 4)
 
 
@@ -52,28 +52,24 @@ def new_events(first: First) -> Events:
 
 
 @lean
-def locate(first: First, paint: Paint, window: Window, shades: Shades, event: np.record) -> None:
-    """Fill in the key and the radius of a neuron whose sign differs at the two ends of the axis."""
-    neuron = np.uint64(event.neuron)
-    threshold, slope = paint.thresholds[np.uint64(first.kinds[neuron])].near, window.near[SLOPE, neuron]
-    slack = first.sizes[neuron] * error(window, paint.drift) + _ROUNDING * abs(threshold) + _UNDERFLOW
-    slope_slack = first.sizes[neuron] * error(window, paint.slope_drift)
-    inverse = 1 / slope
-    key = (threshold - window.near[OFFSET, neuron]) * inverse
-    # The true slope is at least half the float's size, or else nothing is known.
-    radius = 2 * (slack + abs(key) * slope_slack) * abs(inverse) + _ROUNDING * abs(key) + _UNDERFLOW
-    if not (abs(slope) > 2 * slope_slack and radius < np.inf):
-        key, radius = 0.0, np.inf
-    if shades.grid:
-        key, radius = np.float64(_first_flipped(first, paint, window, shades, event, key / shades.step)), 0.0
-        event.falling = 0
-    event.key, event.radius = key, radius
+def _locate(first: First, paint: Paint, window: Window, found: Array, count: int) -> None:
+    """Fill in the keys and radii of neurons whose signs differ at the two ends of the axis."""
+    drift, slope_drift = error(window, paint.drift), error(window, paint.slope_drift)
+    for index in range(np.uint64(count)):
+        neuron = np.uint64(found[index].neuron)
+        threshold, slope = paint.thresholds[np.uint64(first.kinds[neuron])].near, window.near[SLOPE, neuron]
+        slack = first.sizes[neuron] * drift + _ROUNDING * abs(threshold)
+        slope_slack, inverse = first.sizes[neuron] * slope_drift, 1 / slope
+        key = (threshold - window.near[OFFSET, neuron]) * inverse
+        radius = 2 * (slack + abs(key) * slope_slack) * abs(inverse) + _ROUNDING * abs(key) + _UNDERFLOW
+        known = (abs(slope) > 2 * slope_slack) & (radius < np.inf)  # Then the true slope is at least half the float.
+        found[index].key, found[index].radius = (key, radius) if known else (0.0, np.inf)
 
 
 @lean
-def _first_flipped(first: First, paint: Paint, window: Window, shades: Shades, event: np.record, near: float) -> int:
+def _first_flipped(first: First, paint: Paint, window: Window, shades: Shades, event: np.record) -> int:
     before, after = 0, shades.top
-    guess = np.int64(min(max(near, 0.0), np.float64(after))) + 1
+    guess = np.int64(min(max(event.key / shades.step, 0.0), np.float64(after))) + 1
     while after - before > 1:
         probe = min(max(guess, before + 1), after - 1)
         shade, residue = probe * shades.step, np.uint64(probe) * shades.step_residue
@@ -128,13 +124,13 @@ def _compare(first: First, paint: Paint, window: Window, a: np.record, b: np.rec
 def _rank(events: Events, count: int, shrink: float) -> None:
     """Sort by float32 keys, by counting for each how many are smaller. Nothing here branches on the data."""
     digests, taken = events.digests, events.ends
-    for index in range(count):
+    for index in range(np.uint64(count)):
         bits = np.float32(events.found[index].key * shrink).view(np.int32)
         digests[index] = (bits ^ (bits >> 31 & 0x7FFFFFFF)) & ~1 | events.found[index].falling
         taken[index] = 0
     for index in range(_BLOCK):
         digests[count + index] = 0x7FFFFFFF
-    for index in range(count):
+    for index in range(np.uint64(count)):
         mine, rank = splat(digests[index], _BLOCK), 0
         for at in range(0, count, _BLOCK):
             rank += popcount(mine > load(digests, at, _BLOCK))
@@ -165,6 +161,10 @@ def arrange(first: First, paint: Paint, window: Window, shades: Shades, events: 
     The rough sort is only for speed: an insertion sort by exact comparisons follows, and nearly always makes
     one comparison per event. It notes for each event whether it differs from the one before.
     """
+    _locate(first, paint, window, events.found, count)
+    for index in range(count if shades.grid else 0):
+        event = events.found[index]
+        event.key, event.radius, event.falling = _first_flipped(first, paint, window, shades, event), 0.0, 0
     if count <= _MOST_RANKED:
         _rank(events, count, shades.shrink)
     else:

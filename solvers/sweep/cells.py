@@ -11,7 +11,7 @@ from bnnverify.model.patch import Axis
 from bnnverify.model.rationals import to_float
 from bnnverify.model.results import Interval
 
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
+FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 class Cut(NamedTuple):
@@ -64,7 +64,7 @@ class Cell(NamedTuple):
         if step is not None:
             return low + (high - low) // (2 * step) * step
         middle = (low + high) / 2
-        near = min(max(to_float(middle), -_FLOAT32_MAX), _FLOAT32_MAX)
+        near = min(max(to_float(middle), -FLOAT32_MAX), FLOAT32_MAX)
         for rounded in (float(np.float32(near)), near):
             if low < (color := Fraction(rounded)) < high:
                 return color

@@ -11,8 +11,8 @@ import numpy as np
 
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.kernel.bits import NONE, ONE, WORD, aligned
-from bnnverify.solvers.kernel.simd import lean, load, lowest_bit, splat, store, widen
-from bnnverify.solvers.kernel.tail import State, Tail, fired, set_word
+from bnnverify.solvers.kernel.simd import lean, lowest_bit
+from bnnverify.solvers.kernel.tail import State, Tail, add_column, fired, set_word
 from bnnverify.solvers.sweep.queues import clear, item, length, new_queue, push
 
 
@@ -87,9 +87,8 @@ def _spread(cone: Cone, flow: Flow, index: int, word: np.uint64) -> None:
     while changed:
         bit = lowest_bit(changed)
         changed &= changed - ONE
-        sign = splat(np.int16(2 * np.int64(word >> np.uint64(bit) & ONE) - 1), WORD)
+        rising = word >> np.uint64(bit) & ONE != NONE
         for link in range(start, end):
-            at, column = cone.links[link, 0] * WORD, (cone.links[link, 1] + bit) * WORD
-            store(flow.sums, at, load(flow.sums, at, WORD) + sign * widen(load(cone.columns, column, WORD)))
+            add_column(flow.sums, cone.links[link, 0] * WORD, cone.columns, (cone.links[link, 1] + bit) * WORD, rising)
     for link in range(start, end):
         push(flow.stale_signs, cone.links[link, 0])

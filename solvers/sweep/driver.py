@@ -19,6 +19,7 @@ from bnnverify.solvers.sweep.compiled import Compiled
 from bnnverify.solvers.sweep.job import Job
 from bnnverify.solvers.sweep.judge import FAILS, SAFE, UNSURE
 from bnnverify.solvers.sweep.plain import Expired, plain_failure
+from bnnverify.solvers.sweep.traced import Traced
 from bnnverify.solvers.threads import in_order
 
 ENGINE = "sweep"
@@ -26,21 +27,15 @@ ENGINE = "sweep"
 
 def sweep(network: Network, image: Rationals, patch: Patch, goal: ClassGoal, report: str, limits: Limits) -> Findings:
     """The positions at which some colour breaks the goal's label. The patch is grey, or has one fixed colour."""
-    job, stop = Job(network, image, patch, goal), Event()
+    job, total = Job(network, image, patch, goal), len(patch.positions)
     compiled = Compiled.of(job)
-    run = _Run(job, compiled, report, limits.until(stop), np.full(len(patch.positions), UNSURE, dtype=np.int8))
-    total, length = len(patch.positions), compiled.slice_length() if compiled else 1
-    slices = [slice(start, min(start + length, total)) for start in range(0, total, length)]
-    with closing(in_order(run.decide, slices, min(limits.threads, len(slices)), stop)) as decided:
-        for part in decided:
-            if report == "first" and FAILS in run.verdicts[part]:
-                break
-            if part.stop < total and not limits.expired():
-                limits.report(Progress(done=part.stop, total=total))
-    findings = run.findings()
-    if compiled:
-        compiled.close()
-    return findings
+    run = _Run(job, compiled, report, limits, np.full(total, UNSURE, dtype=np.int8))
+    length = compiled.slice_length() if compiled else 1
+    if total <= length:
+        run.decide(slice(0, total))
+    else:
+        run.share([slice(start, min(start + length, total)) for start in range(0, total, length)])
+    return run.findings()
 
 
 @dataclass
@@ -55,13 +50,26 @@ class _Run:
     intervals: dict[Position, list[Interval]] = field(default_factory=dict)
     colors: dict[Position, Fraction] = field(default_factory=dict)
 
+    def share(self, slices: list[slice]) -> None:
+        """Decide the slices on all threads. They are taken in order, so `first` finds the same with any number."""
+        stop, total = Event(), len(self.verdicts)
+        self.limits = self.limits.until(stop)
+        with closing(in_order(self.decide, slices, min(self.limits.threads, len(slices)), stop)) as decided:
+            for part in decided:
+                if self.limits.expired() or (self.report == "first" and FAILS in self.verdicts[part]):
+                    break
+                self.limits.report(Progress(done=part.stop, total=total))
+
     def decide(self, part: slice) -> slice:
         if self.limits.expired():
             return part
         positions, hasty = self.job.patch.positions[part], self.report == "first"
-        quick = self.compiled.verdicts(positions, hasty) if self.compiled else self.verdicts[part]
-        verdicts = self.verdicts[part]
-        verdicts[:] = np.minimum(quick, UNSURE) if self.report == "intervals" else quick
+        verdicts = quick = self.verdicts[part]
+        if self.compiled:
+            quick, color = self.compiled.verdicts(positions, hasty)
+            verdicts[:] = np.minimum(quick, UNSURE) if self.report == "intervals" else quick
+            if color is not None:
+                self.colors[tuple(positions[quick.argmax()].tolist())] = color
         with suppress(Expired):
             for index in np.flatnonzero(verdicts == UNSURE).tolist():
                 if hasty and FAILS in verdicts[:index]:
@@ -73,8 +81,8 @@ class _Run:
         """The verdict of a position that is still open, or that `fails` and lacks its intervals."""
         if self.limits.expired():
             raise Expired
-        if fails and self.compiled and (intervals := self.compiled.intervals(position)):
-            self.intervals[position] = intervals
+        if fails and self.compiled and (traced := Traced.of(self.compiled, position, labelled=True)):
+            self.intervals[position] = traced.intervals()
             return FAILS
         failure = plain_failure(self.job, position, self.report == "intervals", self.limits)
         if failure:
@@ -82,7 +90,7 @@ class _Run:
         return FAILS if failure else SAFE
 
     def _positions(self, verdict: int) -> list[Position]:
-        return list(map(tuple, self.job.patch.positions[self.verdicts == verdict].tolist()))
+        return list(zip(*self.job.patch.positions[self.verdicts == verdict].T.tolist(), strict=True))
 
     def findings(self) -> Findings:
         failing, undecided = self._positions(FAILS), self._positions(UNSURE)
@@ -92,10 +100,10 @@ class _Run:
         return Findings(ENGINE, failing, undecided, point, self.intervals if self.report == "intervals" else None)
 
     def _color(self, position: Position) -> Fraction:
-        if self.compiled and (color := self.compiled.color(position)) is not None:
-            return color
         if position in self.colors:
             return self.colors[position]
+        if self.compiled and (traced := Traced.of(self.compiled, position)):
+            return traced.color()
         if failure := plain_failure(self.job, position, False, None):
             return failure.color
         raise EngineError(f"the two sweeps disagree at position {list(position)}")

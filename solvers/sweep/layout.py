@@ -153,12 +153,14 @@ def _first(network: Network, step: Step) -> First | None:
         if not isinstance(linear, Dense):
             weights[linear.filters.columns, linear.filters.owners] = linear.filters.weights
     weights = padded(weights, LANES)
+    small, wide = (weights, weights[:0]) if magnitude(weights) < 128 else (weights[:0], weights)
     return First(
         np.array(network.grid, order="C"),
         reach,
         links,
-        aligned(weights, np.float64),
-        aligned(residues(weights)),
+        aligned(small, np.int8),
+        aligned(wide, np.float64),
+        aligned(residues(wide)),
         aligned(np.tile(np.abs(weights).sum(axis=0).astype(np.float64), shape.places)),
         shape.arranged(step.which, LANES, len(step.thresholds)).ravel().astype(np.int32),
     )

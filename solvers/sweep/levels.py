@@ -6,7 +6,7 @@ import numpy as np
 
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.kernel.simd import lean
-from bnnverify.solvers.sweep.window import OFFSET, First, Paint, Window, show
+from bnnverify.solvers.sweep.window import First, Paint, Window, show
 
 END = 1 << 60
 
@@ -32,7 +32,7 @@ def rewind(first: First, paint: Paint, window: Window, levels: Levels, cursors: 
         for x in range(status.column, status.column + size[1]):
             for channel in range(first.grid.shape[2]):
                 at = first.grid[y, x, channel]
-                show(first, paint, window, OFFSET, at, paint.cover[at].near, paint.cover[at].residue)
+                show(window, at, paint.cover[at], paint.tilt[-1])
                 cursors[count, 0], cursors[count, 1] = at, levels.starts[at]
                 step = min(step, levels.steps[levels.starts[at]])
                 count += 1
@@ -40,13 +40,13 @@ def rewind(first: First, paint: Paint, window: Window, levels: Levels, cursors: 
 
 
 @lean
-def climb(first: First, paint: Paint, window: Window, levels: Levels, cursors: Array, step: int) -> int:
+def climb(paint: Paint, window: Window, levels: Levels, cursors: Array, step: int) -> int:
     """Take one step with every input that has it. Returns the next step that any input has."""
     following = END
     for index in range(len(cursors)):
         k = np.uint64(cursors[index, 1])
         while levels.steps[k] == step:
-            show(first, paint, window, OFFSET, cursors[index, 0], levels.values[k].near, levels.values[k].residue)
+            show(window, cursors[index, 0], levels.values[k], paint.tilt[-1])
             k += np.uint64(1)
             cursors[index, 1] = k
         following = min(following, levels.steps[k])

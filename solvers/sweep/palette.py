@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnverify.encoders.steps import lower
-from bnnverify.model.evaluate import EPSILON
+from bnnverify.model.evaluate import EPSILON, TINY
 from bnnverify.model.inputs import Normalizer, Quantizer
 from bnnverify.model.network import Network, per_network
 from bnnverify.model.patch import Axis
@@ -18,7 +18,7 @@ from bnnverify.model.rationals import Array, Rationals, compact, magnitude, to_f
 from bnnverify.model.rows import Rows, offsets, spans
 from bnnverify.solvers.kernel.bits import aligned
 from bnnverify.solvers.sweep.breakpoints import Shades
-from bnnverify.solvers.sweep.cells import Cut
+from bnnverify.solvers.sweep.cells import FLOAT32_MAX, Cut
 from bnnverify.solvers.sweep.layout import layout_of
 from bnnverify.solvers.sweep.levels import END, Levels
 from bnnverify.solvers.sweep.numbers import LARGEST, MODULUS, numbers
@@ -102,8 +102,19 @@ class Palette:
         drifts = (3 * EPSILON * bound if size * bound >= _EXACT else 0.0 for bound in (peak, steepest))
         return Paint(numbers(numerators), scaled.cover, scaled.tilt, scaled.thresholds, scaled.edges, *drifts), scaled
 
-    def color(self, shade: float, denominator: int) -> Fraction:
-        return self.origin + Fraction(shade) / (self.rate * denominator)
+    def float32_between(self, low: float, high: float, denominator: int) -> Fraction | None:
+        """The float32 colour in the middle of two shades, if it is clear of both by far more than floats err."""
+        origin, rate = self._floats
+        scale = rate * denominator
+        if not 1 / LARGEST < scale < LARGEST or not abs(middle := origin + (low + high) / 2 / scale) < FLOAT32_MAX:
+            return None
+        color = float(np.float32(middle))
+        shade, slack = (color - origin) * scale, 8 * EPSILON * (abs(color) + abs(origin)) * scale + TINY
+        return Fraction(color) if low + slack < shade < high - slack else None
+
+    @cached_property
+    def _floats(self) -> tuple[float, float]:
+        return to_float(self.origin), to_float(self.rate)
 
     @cached_property
     def _scaled(self) -> Callable[[int], Scaled | None]:
@@ -126,7 +137,7 @@ class Palette:
         shrink = 1 / (step * top or denominator) if axis.step is None else 1.0
         shades = Shades(low, high, float(step), np.uint64(step % MODULUS), top, axis.step is not None, shrink)
         thresholds, edges = _thresholds(lower(self.network).steps[0].thresholds, denominator)
-        records = numbers(cover), numbers(self.tilt), thresholds, aligned(edges[self.first.kinds])
+        records = numbers(cover), numbers(np.append(self.tilt, 0)), thresholds, aligned(edges[self.first.kinds])
         return Scaled(denominator, *records, shades, self._levels(), peak, lean)
 
     def _levels(self) -> Levels:

@@ -18,6 +18,11 @@ def new_queue(count: int) -> Array:
 
 
 @lean
+def capacity(queue: Array) -> int:
+    return len(queue) - 2
+
+
+@lean
 def length(queue: Array) -> int:
     return np.int64(queue[0].item)
 

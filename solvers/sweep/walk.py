@@ -9,12 +9,12 @@ from bnnverify.solvers.jit import kernel
 from bnnverify.solvers.kernel.bits import NONE, ONE, WORD
 from bnnverify.solvers.kernel.simd import lean, lowest_bit
 from bnnverify.solvers.kernel.tail import State, Tail, flip, set_word
-from bnnverify.solvers.sweep.breakpoints import Events, Shades, arrange, locate
+from bnnverify.solvers.sweep.breakpoints import Events, Shades, arrange
 from bnnverify.solvers.sweep.cone import Cone, Flow, set_signs, settle
-from bnnverify.solvers.sweep.judge import FAILS, SAFE, UNSURE, Notes, judge, note
+from bnnverify.solvers.sweep.judge import FAILS, SAFE, UNSURE, Notes, judge, note, room
 from bnnverify.solvers.sweep.levels import END, Levels, climb, rewind
 from bnnverify.solvers.sweep.queues import item, length
-from bnnverify.solvers.sweep.window import First, Paint, Window, move, signs, start_image
+from bnnverify.solvers.sweep.window import First, Paint, Window, add_up, move, signs, start_image
 
 
 class Front(NamedTuple):
@@ -41,13 +41,11 @@ class Back(NamedTuple):
 
 
 class Trace(NamedTuple):
-    """A record of each cell of one position, kept if `cells` has rows: its verdict, and the step that opens it.
+    """What a walk keeps of the first failing position, which it walks once more, to its end and cell by cell."""
 
-    `bits` gets the signs that the scores read, for as many failing cells as it has rows.
-    """
-
-    cells: Array
-    bits: Array
+    room: Array  # Two shades inside the widest failing cell, where cells are real intervals between breakpoints.
+    cells: Array  # If it has rows: each cell's verdict, and the quantiser's step that opens it.
+    bits: Array  # The signs that the scores read, for as many failing cells as it has rows.
 
 
 @lean
@@ -65,8 +63,9 @@ def _read_signs(front: Front, back: Back, shade: float, residue: np.uint64, sear
     A walk `downwards` starts from the signs at the high end. Returns the number of events.
     """
     first, paint, window, shades = front.first, front.paint, front.window, front.shades
-    width, count = first.weights.shape[1], 0
+    width, count = first.small.shape[1], 0
     words = (width + WORD - 1) >> 6
+    add_up(first, paint, window)
     for entry in range(length(window.touched)):
         place = item(window.touched, entry)
         for offset in range(words):
@@ -87,10 +86,11 @@ def _read_signs(front: Front, back: Back, shade: float, residue: np.uint64, sear
 
 
 @lean
-def _cross(events: Events, back: Back, cell: int) -> None:
-    """Go from the cell before this one into it, or the other way."""
-    for k in range(np.uint64(events.ends[cell - 1]), np.uint64(events.ends[cell])):
-        bit = np.int64(events.found[np.uint64(events.order[k])].bit)
+def _cross(events: Events, back: Back, boundary: int) -> None:
+    """Go from cell `boundary` to the one after it, or the other way."""
+    index = np.uint64(boundary)
+    for k in range(np.uint64(events.ends[index]), np.uint64(events.ends[index + ONE])):
+        bit = np.int64(np.uint32(events.found[np.uint64(events.order[k])].bit))
         if len(back.flow.outputs):
             set_signs(back.cone, back.flow, bit >> 6, back.flow.signs[bit >> 6] ^ ONE << np.uint64(bit & 63))
         else:
@@ -98,45 +98,62 @@ def _cross(events: Events, back: Back, cell: int) -> None:
 
 
 @lean
-def _keep_bits(back: Back, bits: Array, row: int) -> None:
-    """The last layer is the goal's formula, and the one before it compares the scores."""
-    layers = back.tail.layers
-    for index in range(bits.shape[1]):
-        bits[row, index] = back.state.low[layers[-2].bits + index] if len(layers) > 1 else back.state.bits[index]
+def _keep(front: Front, back: Back, trace: Trace, cell: int, cells: int, failures: int) -> None:
+    """Trace a failing cell. The tail's last layer is the goal's formula, and the one before compares the scores."""
+    layers, events = back.tail.layers, front.events
+    for index in range(trace.bits.shape[1] if failures < len(trace.bits) else 0):
+        word = back.state.low[layers[-2].bits + index] if len(layers) > 1 else back.state.bits[index]
+        trace.bits[failures, index] = word
+    low, high = front.shades.low, front.shades.high
+    if front.shades.grid or low == high:
+        return
+    if cell:
+        opening = events.found[events.order[events.ends[cell - 1]]]
+        low = opening.key + 2 * opening.radius
+    if cell + 1 < cells:
+        closing = events.found[events.order[events.ends[cell]]]
+        high = closing.key - 2 * closing.radius
+    if high - low > trace.room[1] - trace.room[0]:
+        trace.room[0], trace.room[1] = low, high
 
 
 @lean
-def _walk(front: Front, back: Back, trace: Trace, downwards: bool) -> tuple[int, int]:
+def _walk(front: Front, back: Back, trace: Trace, tracing: bool, downwards: bool) -> tuple[int, int]:
     """The verdict of the position that the window is at, and how many cells were visited."""
     first, paint, window, levels = front.first, front.paint, front.window, front.levels
-    quantized, tracing = len(levels.shades) > 0, len(trace.cells) > 0
+    quantized = len(levels.shades) > 0
     downwards &= not (quantized or tracing)
     following = rewind(first, paint, window, levels, front.cursors, front.size) if len(levels.starts) else END
     cell, cells, step, failures = 0, len(levels.shades), 0, 0
     while True:
         if cell and not quantized:
-            _cross(front.events, back, cells - cell if downwards else cell)
+            # A dense network's cells need only a flip and a note each, which are quicker in a loop of their own.
+            hurried = 0 if tracing or len(back.flow.outputs) else min(cells - cell, room(back.notes)) - 1
+            for _ in range(hurried):
+                _cross(front.events, back, cells - cell - 1 if downwards else cell - 1)
+                note(back.tail, back.state, back.notes)
+                cell += 1
+            _cross(front.events, back, cells - cell - 1 if downwards else cell - 1)
         else:
             shade, residue = front.shades.low, NONE
             if cell and len(levels.starts):
-                step, following = following, climb(first, paint, window, levels, front.cursors, following)
+                step, following = following, climb(paint, window, levels, front.cursors, following)
             elif cell:
                 step, shade, residue = cell - 1, levels.shades[cell].near, levels.shades[cell].residue
             count = _read_signs(front, back, shade, residue, front.shades.low < front.shades.high, downwards)
             if not quantized:
-                for index in range(count):
-                    locate(first, paint, window, front.shades, front.events.found[index])
                 cells = arrange(first, paint, window, front.shades, front.events, count)
         settle(back.cone, back.flow, back.tail, back.state)
         last = cell + 1 >= cells and following == END
-        if note(back.state, back.notes) or last or tracing:
+        note(back.tail, back.state, back.notes)
+        if last or tracing or room(back.notes) <= 0:
             verdict = judge(back.tail, back.state, back.notes)
             if window.status[0].unsure or verdict == UNSURE:
                 return UNSURE, cell + 1
-            if tracing:
+            if tracing and cell < len(trace.cells):
                 trace.cells[cell, 0], trace.cells[cell, 1] = verdict, step
-                if verdict == FAILS and failures < len(trace.bits):
-                    _keep_bits(back, trace.bits, failures)
+            if tracing and verdict == FAILS:
+                _keep(front, back, trace, cell, cells, failures)
             failures += verdict == FAILS
             if last or (failures and not tracing):
                 return FAILS if failures else SAFE, cell + 1
@@ -145,7 +162,7 @@ def _walk(front: Front, back: Back, trace: Trace, downwards: bool) -> tuple[int,
 
 @kernel
 def walk(front: Front, back: Back, trace: Trace, positions: Array, verdicts: Array, fresh: bool, hasty: bool) -> int:
-    """Write the verdict of each position; if `hasty`, only until one fails. Returns the last one's number of cells.
+    """Write the verdict of each position; if `hasty`, only until one fails. Returns the number of cells traced.
 
     `fresh` is needed when the paint or the tail is not that of the call before. Every other walk goes down the
     axis, as the signs at the end of one walk are nearly those at the same end of the next.
@@ -154,10 +171,18 @@ def walk(front: Front, back: Back, trace: Trace, positions: Array, verdicts: Arr
         start_image(front.first, front.paint, front.window)
         for index in range(back.cone.exit, len(back.flow.outputs)):
             set_word(back.tail, back.state, index - back.cone.exit, back.flow.outputs[index])
-    cells = 0
-    for index in range(len(positions)):
+    trace.room[0], trace.room[1] = 0.0, 0.0
+    index, traced, tracing, failed = 0, 0, False, False
+    while index < len(positions):
         move(front.first, front.paint, front.window, positions[index, 0], positions[index, 1], front.size)
-        verdicts[index], cells = _walk(front, back, trace, index % 2 == 1)
-        if hasty and verdicts[index] == FAILS:
-            break
-    return cells
+        verdict, cells = _walk(front, back, trace, tracing, index % 2 == 1)
+        if tracing:
+            traced = cells if verdict == FAILS else 0
+            if hasty:
+                break
+        else:
+            verdicts[index] = verdict
+        tracing = verdict == FAILS and not failed
+        failed |= tracing
+        index += not tracing
+    return traced

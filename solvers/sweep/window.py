@@ -11,8 +11,8 @@ import numpy as np
 
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.kernel.bits import NONE, ONE, aligned
-from bnnverify.solvers.kernel.simd import lean, load, lowest_bit, splat, store
-from bnnverify.solvers.sweep.queues import clear, new_queue, push
+from bnnverify.solvers.kernel.simd import lean, load, lowest_bit, splat, store, widen
+from bnnverify.solvers.sweep.queues import capacity, clear, new_queue, push
 
 LANES = 16
 OFFSET, SLOPE = 0, 1
@@ -24,7 +24,7 @@ NUMBER = np.dtype([("near", np.float64), ("residue", np.uint64)])
 THRESHOLD = np.dtype(
     [("near", np.float64), ("whole", np.uint64), ("cut", np.uint64), ("rest", np.float64), ("tag", np.int64)]
 )
-_STATUS = np.dtype([(name, np.int64) for name in ("row", "column", "updates", "unsure")])
+_STATUS = np.dtype([(name, np.int64) for name in ("row", "column", "pending", "updates", "unsure")])
 _NOWHERE = -(1 << 40)
 
 
@@ -38,8 +38,9 @@ class First(NamedTuple):
     grid: Array
     reach: Array
     links: Array
-    weights: Array  # [rows, width], with a width that is a multiple of LANES.
-    residues: Array
+    small: Array  # The weights as int8 [rows, width], or no rows if they do not fit. LANES divides the width.
+    near: Array  # Otherwise, the weights as floats,
+    residues: Array  # and modulo 2⁶⁴.
     sizes: Array  # Per neuron, at least the sum of the sizes of its weights.
     kinds: Array  # Per neuron, the index of its threshold.
 
@@ -53,7 +54,7 @@ class Paint(NamedTuple):
 
     image: Array
     cover: Array
-    tilt: Array
+    tilt: Array  # With a 0 at the end, which is the slope outside the window.
     thresholds: Array
     edges: Array  # Per neuron: its cut less ½, which no sum equals.
     drift: float
@@ -64,6 +65,9 @@ class Window(NamedTuple):
     """One thread's sums. The first axis is OFFSET or SLOPE."""
 
     shown: Array  # [2, inputs]
+    changed: Array  # The inputs whose change is not yet in the sums,
+    changes: Array  # and [changed, 2] by how much,
+    residue_changes: Array
     near: Array  # [2, neurons]
     residues: Array
     touched: Array  # The places under the window, or under it before its last move.
@@ -72,37 +76,66 @@ class Window(NamedTuple):
 
 def new_window(first: First) -> Window:
     sums = np.zeros((2, len(first.sizes)))
+    room = 4 * first.grid.size  # To show the image, uncover, cover and rewind.
     return Window(
         np.zeros((2, first.grid.size), dtype=NUMBER),
+        np.empty(room, dtype=np.uint64),
+        np.empty((room, 2)),
+        np.empty((room, 2), dtype=np.uint64),
         aligned(sums),
         aligned(sums, np.uint64),
-        new_queue(len(first.sizes) // first.weights.shape[1]),
+        new_queue(len(first.sizes) // first.small.shape[1]),
         np.zeros(1, dtype=_STATUS),
     )
 
 
 @lean
-def show(first: First, paint: Paint, window: Window, part: int, at: int, near: float, residue: np.uint64) -> None:
-    """Give input `at` another offset or slope."""
-    shown = window.shown[part, at]
-    if shown.near == near and shown.residue == residue:
-        return
-    change, residue_change = splat(near - shown.near, LANES), splat(residue - shown.residue, LANES)
-    shown.near, shown.residue = near, residue
-    window.status[0].updates += 1
-    width = first.weights.shape[1]
-    for link in range(first.reach[at, 0], first.reach[at, 1]):
-        sums = part * len(first.sizes) + first.links[link, 0] * width
-        row = (first.links[link, 1] + first.reach[at, 2]) * width
-        _add_row(window.near, sums, first.weights, row, change)
-        if paint.drift:
-            _add_row(window.residues, sums, first.residues, row, residue_change)
+def show(window: Window, at: int, offset: np.record, slope: np.record) -> None:
+    """Give input `at` another offset and slope, each a NUMBER. `add_up` brings that into the sums."""
+    index, entry, differs = np.uint64(at), np.uint64(window.status[0].pending), False
+    for part in range(2):
+        old, new = window.shown[part, index], slope if part else offset
+        near, residue = new.near - old.near, new.residue - old.residue
+        old.near, old.residue = new.near, new.residue
+        window.changes[entry, part], window.residue_changes[entry, part] = near, residue
+        differs |= (near != 0) | (residue != NONE)
+    window.changed[entry] = index
+    window.status[0].pending += differs
 
 
 @lean
-def _add_row(sums: Array, at: int, weights: Array, row: int, factor: Array) -> None:
-    for k in range(0, weights.shape[1], LANES):
-        store(sums, at + k, load(sums, at + k, LANES) + factor * load(weights, row + k, LANES))
+def add_up(first: First, paint: Paint, window: Window) -> None:
+    """Changes that reach the same places go together, so that each sum is loaded and stored once for them all."""
+    status, changed, reach, start = window.status[0], window.changed, first.reach, 0
+    while start < status.pending:
+        at, end = changed[start], start + 1
+        while (
+            end < status.pending and reach[changed[end], 0] == reach[at, 0] and reach[changed[end], 1] == reach[at, 1]
+        ):
+            end += 1
+        for link in range(np.uint64(reach[at, 0]), np.uint64(reach[at, 1])):
+            group = link, np.uint64(start), np.uint64(end)
+            _add_rows(first, changed, group, window.near, first.near, window.changes, np.float64)
+            if paint.drift:
+                _add_rows(first, changed, group, window.residues, first.residues, window.residue_changes, np.uint64)
+        start = end
+    status.updates += status.pending
+    status.pending = 0
+
+
+@lean
+def _add_rows(first: First, changed: Array, group: tuple, sums: Array, wide: Array, changes: Array, kind: type) -> None:
+    (link, start, end), small, width = group, first.small, first.small.shape[1]
+    place, row = first.links[link, 0] * width, first.links[link, 1] * width
+    for k in range(0, width, LANES):
+        offsets, slopes = load(sums, place + k, LANES), load(sums, place + k + sums.shape[1], LANES)
+        for entry in range(start, end):
+            at = row + k + first.reach[changed[entry], 2] * width
+            weights = widen(load(small, at, LANES), kind) if len(small) else load(wide, at, LANES)
+            offsets += splat(changes[entry, OFFSET], LANES) * weights
+            slopes += splat(changes[entry, SLOPE], LANES) * weights
+        store(sums, place + k, offsets)
+        store(sums, place + k + sums.shape[1], slopes)
 
 
 @lean
@@ -114,16 +147,16 @@ def start_image(first: First, paint: Paint, window: Window) -> None:
         for at in range(len(paint.image)):
             window.shown[part, at].near, window.shown[part, at].residue = 0.0, NONE
     status = window.status[0]
-    status.row, status.column, status.updates = _NOWHERE, _NOWHERE, 0
+    status.row, status.column, status.pending, status.updates = _NOWHERE, _NOWHERE, 0, 0
     for at in range(len(paint.image)):
-        show(first, paint, window, OFFSET, at, paint.image[at].near, paint.image[at].residue)
+        show(window, at, paint.image[at], paint.tilt[-1])
 
 
 @lean
 def move(first: First, paint: Paint, window: Window, row: int, column: int, size: tuple[int, int]) -> None:
     """Put the window at a position. Only inputs that enter or leave it cost a row of weights."""
     status = window.status[0]
-    places = len(first.sizes) // first.weights.shape[1]
+    places = capacity(window.touched)
     clear(window.touched)
     if status.row == _NOWHERE or places == 1:
         for place in range(places):
@@ -167,9 +200,7 @@ def _repaint(
             for channel in range(first.grid.shape[2]):
                 at = first.grid[y, x, channel]
                 offset = paint.cover[at] if covered else paint.image[at]
-                show(first, paint, window, OFFSET, at, offset.near, offset.residue)
-                near, residue = (paint.tilt[at].near, paint.tilt[at].residue) if covered else (0.0, NONE)
-                show(first, paint, window, SLOPE, at, near, residue)
+                show(window, at, offset, paint.tilt[at if covered else -1])
 
 
 @lean

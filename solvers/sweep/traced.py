@@ -1,0 +1,91 @@
+"""From the compiled sweep's trace of one failing position to exact colours and labels."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from bnnverify.encoders.steps import lower
+from bnnverify.model.patch import Position
+from bnnverify.model.rationals import Array, Rationals
+from bnnverify.model.results import Interval
+from bnnverify.solvers.kernel.bits import unpack
+from bnnverify.solvers.sweep.cells import Cell, Cut, interval, runs
+from bnnverify.solvers.sweep.compiled import Compiled
+from bnnverify.solvers.sweep.judge import FAILS
+from bnnverify.solvers.sweep.layout import Shape, bit_of
+from bnnverify.solvers.sweep.lines import Lines
+
+_LABEL_BATCH = 1 << 22  # Signs that are unpacked at once.
+
+
+class Traced(NamedTuple):
+    """`cells` and `openings` are the trace's. `rivals` has a label for each failing cell, if they were asked for."""
+
+    compiled: Compiled
+    position: Position
+    cells: Array
+    openings: Array | None
+    failing: list[int]
+    rivals: list[int]
+
+    @classmethod
+    def of(cls, compiled: Compiled, position: Position, labelled: bool = False) -> "Traced | None":
+        """None if a cell is unsure, or if rounded weights could leave its label open."""
+        layout, positions = compiled.layout, np.array([position])
+        if labelled and not all(gates.exact for gates in layout.hidden):
+            return None
+        cells = np.empty((max(len(layout.first.sizes), len(compiled.palette.cuts)) + 1, 2), dtype=np.int64)
+        walked = compiled.walk(positions, True, cells)
+        if not walked.cells:
+            return None
+        failing, rivals = np.flatnonzero(cells[: walked.cells, 0] == FAILS).tolist(), []
+        if labelled:
+            read = Shape(len(layout.hidden[-1].weights), 1) if layout.hidden else layout.exit
+            bits = np.empty((len(failing), read.places * read.words), dtype=np.uint64)
+            compiled.walk(positions, True, bits=bits)
+            rivals = list(_rivals(compiled, bits, bit_of(read)))
+        return cls(compiled, position, cells[: walked.cells], walked.openings, failing, rivals)
+
+    def color(self) -> Fraction:
+        """A colour from inside the widest failing cell."""
+        spans = self._spans([(cell, cell) for cell in self.failing])
+        return max(spans, key=lambda cell: cell.width).inside(self.compiled.job.axis.step)
+
+    def intervals(self) -> list[Interval]:
+        labelled = runs(zip(self.failing, self.rivals, strict=True))
+        spans = self._spans([run[:2] for run in labelled])
+        return [interval(span, label) for span, (*_, label) in zip(spans, labelled, strict=True)]
+
+    def _spans(self, ranges: list[tuple[int, int]]) -> list[Cell]:
+        """The colours of each range (first, last) of cells."""
+        opened = sorted({cell for first, last in ranges for cell in (first, last + 1)} - {0, len(self.cells)})
+        cuts = dict(zip(opened, self._cuts(np.array(opened)) if opened else [], strict=True))
+        return [Cell.between(self.compiled.job.axis, cuts.get(first), cuts.get(last + 1)) for first, last in ranges]
+
+    def _cuts(self, opened: Array) -> list[Cut]:
+        """The cuts that open these cells."""
+        job, palette = self.compiled.job, self.compiled.palette
+        if self.openings is None:
+            return [palette.cuts[step] for step in self.cells[opened, 1].tolist()]
+        events = self.openings[opened - 1]
+        if job.axis.step is not None:
+            return [Cut(palette.origin + int(key) * job.axis.step) for key in events["key"].tolist()]
+        place, channel = np.divmod(events["neuron"], self.compiled.layout.first.small.shape[1])
+        neurons = channel * Shape.of(lower(job.network).steps[0]).places + place
+        return Lines(job.network, job.image, job.patch, self.position).breakpoints(neurons)
+
+
+def _rivals(compiled: Compiled, bits: Array, places: Array) -> Iterator[int]:
+    """Where the label fails, its rival is the first largest of the other scores."""
+    network, label = compiled.job.network, compiled.job.goal.label
+    if network.scores == 1:
+        yield from [-label] * len(bits)
+        return
+    head, others = lower(network).head, np.delete(np.arange(network.scores), label)
+    factors = Rationals.from_fractions(part for kind in head.kinds for part in kind).numerators.astype(object)
+    scales, shifts = factors.reshape(-1, 2)[head.which[others]].T
+    for part in np.array_split(bits, min(1 + len(bits) * len(places) // _LABEL_BATCH, len(bits))):
+        signs = 2 * unpack(part, places[-1] + 1)[:, places].view(np.int8) - 1
+        yield from others[np.argmax(head.weights.apply(signs)[:, others] * scales + shifts, axis=1)].tolist()

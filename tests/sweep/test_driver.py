@@ -1,0 +1,89 @@
+"""Threads, time-outs, progress, witnesses, and networks that the kernels cannot hold."""
+
+from dataclasses import replace
+from fractions import Fraction
+from threading import Event
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from bnnverify.model.goals import ClassGoal
+from bnnverify.model.linear import Dense
+from bnnverify.model.network import Layer, Network
+from bnnverify.model.patch import Axis
+from bnnverify.model.rationals import Rationals
+from bnnverify.solvers.kernel import packing
+from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.sweep import layout, sweep
+from bnnverify.solvers.sweep.compiled import Compiled
+from bnnverify.solvers.sweep.job import Job
+from tests import generate
+from tests.sweep import oracle
+
+AXIS = Axis(Fraction(-1), Fraction(1))
+REPORTS = ["first", "positions", "intervals"]
+
+
+def job_of(seed, **options):
+    rng = np.random.default_rng(seed)
+    network = generate.network(rng, shape=(1, 5, 5), **options)
+    image = generate.image(rng, network)
+    return Job(network, image, oracle.patch_of(network, (2, 2), AXIS), oracle.own_goal(network, image))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_slices():
+    with mock.patch.object(Compiled, "slice_length", return_value=3):
+        yield
+
+
+@generate.seeds(40)
+def test_any_number_of_threads_finds_the_same(seed):
+    job = job_of(seed)
+    for report in REPORTS:
+        one, three = (sweep(*job, report, replace(Limits.start(), threads=threads)) for threads in (1, 3))
+        assert one._replace(point=None) == three._replace(point=None)
+        assert (one.point and one.point.fractions()) == (three.point and three.point.fractions())
+
+
+@pytest.mark.parametrize("report", REPORTS)
+def test_no_time_leaves_all_undecided(report):
+    job = job_of(0)
+    found = sweep(*job, report, Limits.start().within(0))
+    assert (found.failing, found.undecided) == ([], list(map(tuple, job.patch.positions.tolist())))
+
+
+@generate.seeds(20)
+def test_a_stop_keeps_what_was_decided(seed):
+    job, stop, seen = job_of(seed), Event(), []
+
+    def report(progress):
+        seen.append(progress)
+        stop.set()
+
+    whole = sweep(*job, "intervals", Limits.start())
+    found = sweep(*job, "intervals", replace(Limits.start().until(stop), report=report))
+    (progress,) = seen
+    assert found.undecided == list(map(tuple, job.patch.positions[progress.done :].tolist())) != []
+    assert found.intervals == {at: runs for at, runs in whole.intervals.items() if at not in found.undecided}
+    assert found.failing == list(found.intervals)
+
+
+@pytest.mark.parametrize("limit", [(packing, "MAX_WEIGHTS"), (layout, "_MAX_ENTRIES")])
+def test_a_network_past_the_kernels_limits_is_still_decided(limit, monkeypatch):
+    monkeypatch.setattr(*limit, 0)
+    for seed in range(3):
+        job = job_of(seed, conv=True)
+        assert Compiled.of(job) is None
+        oracle.check(*job)
+
+
+def test_the_witness_is_a_float32_in_the_widest_failing_cell():
+    """The class is wrong at 1/10 alone, and from 1/2 to 5/6."""
+    first = Layer(Dense(np.array([[10.0], [-10], [2], [-6]])), np.ones(1), np.array([-1.0, 1, -1, 5]))
+    network = Network((1, 1), (first, Layer(Dense(np.ones((1, 4))), np.ones(1), -np.ones(1))))
+    image, patch = Rationals(np.zeros(1, dtype=np.int64)), oracle.patch_of(network, (1, 1), AXIS)
+    for report in REPORTS:
+        found = sweep(network, image, patch, ClassGoal(-1, False), report, Limits.start())
+        assert found.point.fractions() == [Fraction(float(np.float32(2 / 3)))]
