@@ -52,15 +52,16 @@ def _attempts(problem: Problem, limits: Limits) -> Iterator[Answer]:
     if 2 * weights * shape.WEIGHT_BYTES > limits.memory:  # Every complete engine needs that circuit.
         yield from _together(problem, [(witnesses, 1)], [], limits)
         return
-    real = problem.variables.real
-    if (real or not shape.is_quick(problem, weights)) and not shape.has_few_points(problem):
+    real, cube = problem.variables.real, shape.is_small_cube(problem)
+    if (real or not shape.is_quick(problem, weights)) and not (cube or shape.has_few_points(problem)):
         yield _run(bounded(witnesses, min(4 * weights * shape.WEIGHT_SECONDS, options.timeout / 4)), limits)
     if limits.expired():
         return
-    if real:
+    if not real:
+        yield tabulate(problem)
+    if real or cube:
         yield from _together(problem, [(_halfspaces(problem, limits), 3), (witnesses, 1)], [], limits)
         return
-    yield tabulate(problem)
     if options.engine == "auto" and shape.is_clausal(problem):
         yield _cnf_if_it_fits(problem, limits)
     if not limits.expired():
@@ -100,7 +101,9 @@ def _together(problem: Problem, shares: _Shares, children: list[Engine], limits:
         return
     yield _run(bounded(interleaved(shares), _ONE_THREAD), limits)
     spare = range(1, limits.threads - len(shares) + 1)
-    shares += [(falsifier(problem, limits.options.seed + k, limits.memory // _PARTS // limits.threads), 1) for k in spare]
+    shares += [
+        (falsifier(problem, limits.options.seed + k, limits.memory // _PARTS // limits.threads), 1) for k in spare
+    ]
     children = children[: limits.threads - 1]
     if children:
         yield race([partial(_run, bounded(lane, _NO_CHILD)) for lane in _lanes(shares, limits.threads)], limits)

@@ -12,8 +12,9 @@ WEIGHT_SECONDS = 3e-8  # The time for that.
 
 _THIN = 40  # Weights per gate.
 _QUICK = 1 << 16  # Weights left.
-_FEW_BITS = 21
-_FEW_REALS = 6
+_FEW_BITS = 22
+_FEW_REALS, _FEW_GRIDS = 6, 4  # Variables.
+_FINE = 15  # Steps.
 
 
 def weights_left(problem: Problem) -> int:
@@ -21,8 +22,8 @@ def weights_left(problem: Problem) -> int:
     total = 0
     for step, signs in zip(problem.steps, problem.signs, strict=True):
         filters = step.weights.linear.filters
-        total += (len(signs) - np.count_nonzero(signs)) * len(filters.columns) // filters.height
-    return int(total)
+        total += (len(signs) - int(np.count_nonzero(signs))) * len(filters.columns) // filters.height
+    return total
 
 
 def is_quick(problem: Problem, weights: int) -> bool:
@@ -35,16 +36,23 @@ def is_thin(circuit: Circuit) -> bool:
     return len(circuit.rows.columns) <= _THIN * circuit.gates
 
 
+def is_small_cube(problem: Problem) -> bool:
+    """Whether there are only a few variables, each real or nearly so, as in one colour. Bisection decides those."""
+    variables = problem.variables
+    if variables.real:
+        return len(variables.top) <= _FEW_REALS
+    few = len(variables.top) <= _FEW_GRIDS and not variables.allowance
+    return few and has_levels(problem) and variables.top.max() >= _FINE
+
+
 def has_few_points(problem: Problem) -> bool:
     """Whether a complete engine will be through before a falsifier could pay for its set-up."""
     variables = problem.variables
     if variables.real:
-        return len(variables.top) <= _FEW_REALS
+        return False
     bits, allowance = np.log2(variables.top + 1.0), variables.allowance
     if allowance:
-        return (
-            allowance.pixels * np.log2(np.expm1(np.bincount(allowance.pixel_of, bits) * np.log(2)).sum()) <= _FEW_BITS
-        )
+        return allowance.pixels * np.logaddexp2.reduce(np.bincount(allowance.pixel_of, bits)) <= _FEW_BITS
     return bits.sum() <= _FEW_BITS
 
 

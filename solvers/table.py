@@ -22,7 +22,7 @@ def tabulate(problem: Problem) -> Answer:
         return Answer(NAME)
     allowance = circuit.allowance
     values = np.tile(allowance.center.numerators if allowance else np.zeros_like(circuit.top), (count, 1))
-    values[:, used] = np.indices(circuit.top[used] + 1).reshape(len(used), count).T
+    values[:, used] = np.indices((circuit.top[used] + 1).tolist()).reshape(len(used), count).T
     accepted = values[circuit.evaluate(values)[:, -1] > 0]
     if allowance:
         pixel_of = allowance.pixel_of[used]

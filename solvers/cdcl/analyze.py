@@ -1,10 +1,8 @@
 """From a conflict to a clause, by the first unique implication point. Gates are explained only when asked."""
 
-import numpy as np
-
 from bnnverify.solvers.cdcl.clauses import LITERALS, SIZE, STAMP
 from bnnverify.solvers.cdcl.order import bump
-from bnnverify.solvers.cdcl.state import ASSIGNED, CONFLICTS, DECISION, LEVEL, WORK, State
+from bnnverify.solvers.cdcl.state import ASSIGNED, CONFLICTS, DECISION, LEVEL, WORK, State, wide
 from bnnverify.solvers.kernel.simd import lean
 
 _SHORT = 48  # A longer gate is costly to explain, and hardly ever lets a literal go.
@@ -23,10 +21,10 @@ def _explain(s: State, reason: int, implied: int) -> int:
         for k in range(place + LITERALS, place + LITERALS + s.arena[place + SIZE]):
             s.reasons[size] = s.arena[k]
             size += s.arena[k] >> 1 != implied
-        s.count[WORK] += size
+        s.tally[WORK] += size
         return size
     gate = reason >> 1
-    before = s.position[implied] if implied >= 0 else s.count[ASSIGNED]
+    before = s.position[implied] if implied >= 0 else s.tally[ASSIGNED]
     surplus = -1 - s.full_slack[reason]
     for entry in range(s.starts[gate], s.starts[gate + 1]):
         term = s.terms[entry] ^ (reason & 1)
@@ -34,7 +32,7 @@ def _explain(s: State, reason: int, implied: int) -> int:
         surplus += s.weights[entry] * (lost | (term >> 1 == implied))
         s.reasons[size] = entry
         size += lost
-    s.count[WORK] += 2 * (s.starts[gate + 1] - s.starts[gate])
+    s.tally[WORK] += 2 * (s.starts[gate + 1] - s.starts[gate])
     kept = 0
     for k in range(size):
         entry = s.reasons[k]
@@ -51,17 +49,17 @@ def _explain(s: State, reason: int, implied: int) -> int:
 @lean
 def _first_cut(s: State, conflict: int) -> int:
     """Resolve until one literal of this level is left. It goes first in `learnt`; the others stay marked."""
-    size, pending, position = 1, 0, s.count[ASSIGNED]
+    size, pending, position = 1, 0, s.tally[ASSIGNED]
     reason, node = conflict, -1
     while True:
         if reason < 0:
-            s.arena[STAMP - reason] = s.count[CONFLICTS]
+            s.arena[STAMP - reason] = s.tally[CONFLICTS]
         for k in range(_explain(s, reason, node)):
             other = s.reasons[k] >> 1
             if not s.mark[other] and s.level[other]:
                 s.mark[other] = 1
                 bump(s, other)
-                if s.level[other] == s.count[LEVEL]:
+                if s.level[other] == s.tally[LEVEL]:
                     pending += 1
                 else:
                     s.learnt[size] = s.reasons[k]
@@ -87,7 +85,7 @@ def _minimize(s: State, size: int) -> int:
     kept = 1
     for k in range(1, size):
         node = s.marked[k] = s.learnt[k] >> 1
-        reason = np.int64(s.reason[node])
+        reason = wide(s.reason[node])
         needed = reason == DECISION or (reason >= 0 and s.starts[(reason >> 1) + 1] - s.starts[reason >> 1] > _SHORT)
         if not needed:
             for j in range(_explain(s, reason, node)):

@@ -5,9 +5,7 @@ its literals. Link `p + k` is in the watch list of literal k and holds the next 
 that a link gives its clause. Lists that run through the clauses need no memory of their own.
 """
 
-import numpy as np
-
-from bnnverify.solvers.cdcl.state import ASSIGNED, CONFLICTS, DECISION, USED, WORK, State
+from bnnverify.solvers.cdcl.state import ASSIGNED, CONFLICTS, DECISION, USED, WORK, State, wide
 from bnnverify.solvers.cdcl.trail import assign
 from bnnverify.solvers.kernel.simd import lean
 
@@ -29,11 +27,11 @@ def _attach(s: State, place: int) -> int:
 @lean
 def store(s: State, size: int, glue: int) -> int:
     """Keep the clause in `learnt`, for which there must be room, and return it as a reason."""
-    place = s.count[USED]
-    s.arena[place + SIZE], s.arena[place + GLUE], s.arena[place + STAMP] = size, glue, s.count[CONFLICTS]
+    place = s.tally[USED]
+    s.arena[place + SIZE], s.arena[place + GLUE], s.arena[place + STAMP] = size, glue, s.tally[CONFLICTS]
     for k in range(size):
         s.arena[place + LITERALS + k] = s.learnt[k]
-    s.count[USED] = _attach(s, place)
+    s.tally[USED] = _attach(s, place)
     return -place
 
 
@@ -63,11 +61,11 @@ def visit(s: State, false: int) -> int:
                 link = following
                 continue
             if s.truth[other] < 0:
-                s.count[WORK] += work
+                s.tally[WORK] += work
                 return -place
-            assign(s, np.int64(other), -place)
+            assign(s, wide(other), -place)
         previous, link = link, following
-    s.count[WORK] += work
+    s.tally[WORK] += work
     return DECISION
 
 
@@ -82,9 +80,9 @@ def reduce(s: State, age: int, keep_glued: bool) -> None:
     for literal in range(len(s.watches)):
         s.watches[literal] = 0
     place = target = FIRST_PLACE
-    while place < s.count[USED]:
+    while place < s.tally[USED]:
         end = place + LITERALS + arena[place + SIZE]
-        idle = (s.count[CONFLICTS] - arena[place + STAMP]) & 0xFFFFFFFF  # Stamps wrap round.
+        idle = (s.tally[CONFLICTS] - arena[place + STAMP]) & 0xFFFFFFFF  # Stamps wrap round.
         keep = idle < age or (keep_glued and arena[place + GLUE] <= _KEPT_GLUE)
         for k in range(place + LITERALS, end):
             keep &= s.truth[arena[k]] <= 0
@@ -93,5 +91,5 @@ def reduce(s: State, age: int, keep_glued: bool) -> None:
                 arena[target + k] = arena[place + k]
             target = _attach(s, target)
         place = (end + 1) & ~1
-    s.count[WORK] += s.count[USED] + s.count[ASSIGNED]
-    s.count[USED] = target
+    s.tally[WORK] += s.tally[USED] + s.tally[ASSIGNED]
+    s.tally[USED] = target

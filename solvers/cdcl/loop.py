@@ -18,6 +18,7 @@ from bnnverify.solvers.cdcl.state import (
     USED,
     WORK,
     State,
+    wide,
 )
 from bnnverify.solvers.cdcl.trail import assign, backtrack
 from bnnverify.solvers.jit import kernel
@@ -26,6 +27,7 @@ from bnnverify.solvers.kernel.simd import lean
 PAUSED, SATISFIED, REFUTED, FULL = range(4)
 
 _RESTART_UNIT = 32  # Conflicts.
+_SHUFFLE = 16  # Restarts.
 _LEAST_AGE = 500  # A clause is kept for at least so many conflicts after its last use, unless memory runs out.
 
 
@@ -46,45 +48,45 @@ def _luby(index: int) -> int:
 def _start(s: State) -> bool:
     """Set the constant gates and the goal, unless those clash. Of equally active nodes, inputs come first."""
     nodes = len(s.phase)
-    s.count[USED], s.activity[-1] = FIRST_PLACE, 1.0
+    s.tally[USED], s.activity[-1] = FIRST_PLACE, 1.0
     for node in range(nodes):
         s.activity[node] = 1e-9 * (nodes - node) / nodes
         insert(s, node)
     for side in range(2 * nodes):
         if s.full_slack[side] < 0:
-            assign(s, side ^ 1, np.int64(DECISION))
+            assign(s, side ^ 1, wide(DECISION))
     goal = 2 * nodes - 2
     if s.truth[goal] == 0:
-        assign(s, goal, np.int64(DECISION))
+        assign(s, goal, wide(DECISION))
     return s.truth[goal] > 0
 
 
 @lean
 def _decide(s: State) -> None:
-    """Every other run between restarts takes random polarities, and the rest keep the last ones."""
+    """A node keeps its last polarity, except that now and then a whole run between restarts takes random ones."""
     node = pop(s)
     while s.truth[2 * node]:
         node = pop(s)
-    s.level_starts[s.count[LEVEL]] = s.count[ASSIGNED]
-    s.count[LEVEL] += 1
-    s.count[RANDOM] = s.count[RANDOM] * 6364136223846793005 + 1442695040888963407
-    negative = s.phase[node] if s.count[RESTARTS] & 1 else (s.count[RANDOM] >> 40) & 1
-    assign(s, 2 * node + negative, np.int64(DECISION))
+    s.level_starts[s.tally[LEVEL]] = s.tally[ASSIGNED]
+    s.tally[LEVEL] += 1
+    s.tally[RANDOM] = s.tally[RANDOM] * 6364136223846793005 + 1442695040888963407
+    negative = s.phase[node] if s.tally[RESTARTS] % _SHUFFLE else (s.tally[RANDOM] >> 40) & 1
+    assign(s, 2 * node + negative, wide(DECISION))
 
 
 @lean
 def _restart(s: State, cramped: bool) -> None:
     """If `cramped`, also free half the arena, whatever that costs."""
     backtrack(s, 0)
-    conflicts = s.count[CONFLICTS]
-    s.count[RESTARTS] += 1
-    s.count[NEXT_RESTART] = conflicts + _RESTART_UNIT * _luby(s.count[RESTARTS])
-    if cramped or conflicts >= s.count[NEXT_REDUCE]:
+    conflicts = s.tally[CONFLICTS]
+    s.tally[RESTARTS] += 1
+    s.tally[NEXT_RESTART] = conflicts + _RESTART_UNIT * _luby(s.tally[RESTARTS])
+    if cramped or conflicts >= s.tally[NEXT_REDUCE]:
         age, keep_glued = _LEAST_AGE + int(4 * np.sqrt(conflicts)), not cramped
-        s.count[NEXT_REDUCE] = conflicts + age
+        s.tally[NEXT_REDUCE] = conflicts + age
         while True:
             reduce(s, age, keep_glued)
-            if not cramped or 2 * s.count[USED] <= len(s.arena):
+            if not cramped or 2 * s.tally[USED] <= len(s.arena):
                 break
             age //= 2
 
@@ -95,25 +97,25 @@ def run(s: State, work: int, may_grow: bool) -> int:
 
     The arena must have room for eight clauses of every node. Once `SATISFIED`, all nodes are assigned.
     """
-    if not s.count[USED] and not _start(s):
+    if not s.tally[USED] and not _start(s):
         return REFUTED
     longest = LITERALS + len(s.phase) + 1
-    while s.count[WORK] < work:
-        cramped = s.count[USED] + 2 * longest > len(s.arena)
+    while s.tally[WORK] < work:
+        cramped = s.tally[USED] + 2 * longest > len(s.arena)
         if cramped and may_grow:
             return FULL
         conflict = propagate(s)
-        if conflict != DECISION and not s.count[LEVEL]:
+        if conflict != DECISION and not s.tally[LEVEL]:
             return REFUTED
-        if conflict != DECISION and s.count[USED] + longest <= len(s.arena):
-            s.count[CONFLICTS] += 1
+        if conflict != DECISION and s.tally[USED] + longest <= len(s.arena):
+            s.tally[CONFLICTS] += 1
             size, glue, level = analyze(s, conflict)
             backtrack(s, level)
-            assign(s, np.int64(s.learnt[0]), store(s, size, glue) if size > 1 else DECISION)
+            assign(s, wide(s.learnt[0]), store(s, size, glue) if size > 1 else DECISION)
             decay(s)
-        elif conflict == DECISION and s.count[ASSIGNED] == len(s.phase):
+        elif conflict == DECISION and s.tally[ASSIGNED] == len(s.phase):
             return SATISFIED
-        elif cramped or s.count[CONFLICTS] >= s.count[NEXT_RESTART]:
+        elif cramped or s.tally[CONFLICTS] >= s.tally[NEXT_RESTART]:
             _restart(s, cramped)
         else:
             _decide(s)

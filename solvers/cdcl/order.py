@@ -23,16 +23,16 @@ def _rise(s: State, node: int, place: int) -> None:
 @lean
 def insert(s: State, node: int) -> None:
     if not s.heap_place[node]:
-        s.count[HEAP] += 1
-        _rise(s, node, s.count[HEAP])
+        s.tally[HEAP] += 1
+        _rise(s, node, s.tally[HEAP])
 
 
 @lean
 def pop(s: State) -> int:
     """Take out the most active node. The heap must not be empty."""
-    best, size = s.heap[1], s.count[HEAP] - 1
+    best, size = s.heap[1], s.tally[HEAP] - 1
     node = s.heap[size + 1]
-    s.count[HEAP] = size
+    s.tally[HEAP] = size
     place, child = 1, 2
     while child <= size:
         child += s.activity[s.heap[child + 1]] > s.activity[s.heap[child]]  # One past the end is `node` itself.

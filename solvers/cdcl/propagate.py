@@ -1,9 +1,7 @@
 """Unit propagation over the gates and the learnt clauses."""
 
-import numpy as np
-
 from bnnverify.solvers.cdcl.clauses import visit
-from bnnverify.solvers.cdcl.state import ASSIGNED, DECISION, HEAD, WORK, State
+from bnnverify.solvers.cdcl.state import ASSIGNED, DECISION, HEAD, WORK, State, wide
 from bnnverify.solvers.cdcl.trail import assign
 from bnnverify.solvers.kernel.simd import lean
 
@@ -25,7 +23,7 @@ def _enforce(s: State, side: int) -> bool:
             term = s.terms[entry] ^ (side & 1)
             if s.truth[term] == 0 and s.weights[entry] > slack:
                 assign(s, term, side)
-        s.count[WORK] += s.starts[node + 1] - s.starts[node]
+        s.tally[WORK] += s.starts[node + 1] - s.starts[node]
     return False
 
 
@@ -36,9 +34,9 @@ def propagate(s: State) -> int:
     A literal is always charged to all its gates, even past a conflict, so that `backtrack` can refund it.
     """
     conflict = DECISION
-    while conflict == DECISION and s.count[HEAD] < s.count[ASSIGNED]:
-        literal = s.trail[s.count[HEAD]]
-        s.count[HEAD] += 1
+    while conflict == DECISION and s.tally[HEAD] < s.tally[ASSIGNED]:
+        literal = s.trail[s.tally[HEAD]]
+        s.tally[HEAD] += 1
         node, negative = literal >> 1, literal & 1
         # The sides that need a look are collected first, which keeps this loop free of branches.
         s.reasons[0] = literal
@@ -48,9 +46,9 @@ def propagate(s: State) -> int:
             spare = s.spare[side] - s.use_weights[use]
             s.spare[side], s.reasons[tight] = spare, side
             tight += (spare < 0) & (s.truth[side] >= 0)
-        s.count[WORK] += 8 + 2 * (s.use_starts[node + 1] - s.use_starts[node])
+        s.tally[WORK] += 8 + 2 * (s.use_starts[node + 1] - s.use_starts[node])
         for k in range(tight):
-            if _enforce(s, np.int64(s.reasons[k])):
+            if _enforce(s, wide(s.reasons[k])):
                 return s.reasons[k]
         conflict = visit(s, literal ^ 1)
     return conflict

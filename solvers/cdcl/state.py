@@ -5,7 +5,8 @@ weights, its *terms*. Each of its two literals is a *side*: a true side needs en
 the negative side counts the negated terms. A side's *slack* is the weight that it can still lose.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from bnnverify.encoders.circuit import Circuit
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.jit import kernel
 
-# The entries of `State.count`.
+# The entries of `State.tally`.
 ASSIGNED = 0  # The length of the trail.
 HEAD = 1  # So much of the trail has been charged to the slacks.
 LEVEL = 2
@@ -29,11 +30,14 @@ NEXT_REDUCE = 10
 # A reason is a side, or minus the place of a learnt clause in the arena, or this.
 DECISION = -1
 
+# Numba compiles a function again for each type of argument, so narrow and constant ones are made int64 first.
+wide = cast(Callable[[int], int], np.int64)
+
 _FIRST_ARENA = 1 << 14
 
 
 class State(NamedTuple):
-    count: Array
+    tally: Array
     starts: Array  # Per node, of `terms` and `weights`.
     terms: Array
     weights: Array
@@ -69,7 +73,7 @@ def new_state(circuit: Circuit, seed: int) -> State:
     terms, weights, use_sides, use_weights = np.empty((4, entries), dtype=np.int32)
     spare, full_slack = np.zeros((2, 2 * nodes), dtype=np.int64)
     state = State(
-        count=np.zeros(NEXT_REDUCE + 1, dtype=np.int64),
+        tally=np.zeros(NEXT_REDUCE + 1, dtype=np.int64),
         starts=starts,
         terms=terms,
         weights=weights,
@@ -96,7 +100,7 @@ def new_state(circuit: Circuit, seed: int) -> State:
         marked=marked,
         reasons=reasons,
     )
-    state.count[RANDOM] = seed
+    state.tally[RANDOM] = seed
     _load(state, *circuit.rows, circuit.thresholds)
     return state
 

@@ -8,20 +8,20 @@ from bnnverify.solvers.kernel.simd import lean
 @lean
 def assign(s: State, literal: int, reason: int) -> None:
     """Make an unassigned literal true. Its consequences wait for `propagate`."""
-    node, position = literal >> 1, s.count[ASSIGNED]
+    node, position = literal >> 1, s.tally[ASSIGNED]
     s.truth[literal], s.truth[literal ^ 1] = 1, -1
-    s.level[node], s.position[node], s.reason[node] = s.count[LEVEL], position, reason
+    s.level[node], s.position[node], s.reason[node] = s.tally[LEVEL], position, reason
     s.trail[position] = literal
-    s.count[ASSIGNED] = position + 1
+    s.tally[ASSIGNED] = position + 1
 
 
 @lean
 def backtrack(s: State, level: int) -> None:
     """Undo all levels above this one."""
-    if s.count[LEVEL] <= level:
+    if s.tally[LEVEL] <= level:
         return
-    start, head = s.level_starts[level], s.count[HEAD]
-    for position in range(start, s.count[ASSIGNED]):
+    start, head = s.level_starts[level], s.tally[HEAD]
+    for position in range(start, s.tally[ASSIGNED]):
         literal = s.trail[position]
         node, negative = literal >> 1, literal & 1
         s.truth[literal] = s.truth[literal ^ 1] = 0
@@ -30,4 +30,4 @@ def backtrack(s: State, level: int) -> None:
         if position < head:
             for use in range(s.use_starts[node], s.use_starts[node + 1]):
                 s.spare[s.use_sides[use] ^ negative] += s.use_weights[use]
-    s.count[ASSIGNED], s.count[HEAD], s.count[LEVEL] = start, start, level
+    s.tally[ASSIGNED], s.tally[HEAD], s.tally[LEVEL] = start, start, level

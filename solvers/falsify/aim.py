@@ -25,7 +25,7 @@ class Aim:
         shares = np.exp((values - best[:, None]) * sharpness)
         shares /= shares.sum(axis=1, keepdims=True)
         gradient = np.zeros_like(margins)
-        np.add.at(gradient, (slice(None), self.neurons), shares[:, : len(self.signs)] * self.signs)
+        np.add.at(gradient.T, self.neurons, (shares[:, : len(self.signs)] * self.signs).T)
         for share, (_, by_margin) in zip(shares.T[len(self.signs) :], inner, strict=True):
             gradient += share[:, None] * by_margin
         return best * self.direction, gradient

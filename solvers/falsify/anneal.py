@@ -55,7 +55,7 @@ class Landscape(NamedTuple):
 
 
 class Walker(NamedTuple):
-    """Per node. `margins` are sums less thresholds. `moved` lists the pixels that may be off the center."""
+    """Per node. `margins` are sums less thresholds, or inputs less 1. `moved` lists pixels that may be off center."""
 
     values: Array
     margins: Array
@@ -96,8 +96,8 @@ def _set(land: Landscape, walker: Walker, node: int, value: int) -> int:
             work += 10 + land.uses.starts[node + 1] - land.uses.starts[node]
         if head == tail:
             return work
-        node = np.int64(walker.queue[head & mask])
-        walker.queued[node], value = False, np.int64(walker.margins[node] >= 0)
+        node = walker.queue[head & mask]
+        walker.queued[node], value = False, 1 if walker.margins[node] >= 0 else 0
         head += 1
 
 
@@ -157,7 +157,7 @@ def _exchange(land: Landscape, walker: Walker, size: int) -> int:
     work = 0
     for k in range(size):
         node, value = walker.undo[k, 0], walker.undo[k, 1]
-        walker.undo[k, 1] = walker.values[node]
+        walker.undo[k, 1], walker.margins[node] = walker.values[node], value - 1
         work += _set(land, walker, node, value)
     return work
 

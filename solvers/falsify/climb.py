@@ -33,10 +33,11 @@ class _Nodes(NamedTuple):
     square: Array
 
 
-def climb(circuit: Circuit, number: int, seed: int) -> Array | None:
-    """Inputs that the circuit accepts, if round `number` finds some. An allowance is ignored.
+def climb(circuit: Circuit, number: int, seed: int) -> Array:
+    """The value of every node where round `number` ends, which it does early once the output is 1.
 
     Round 0 starts in the middle and follows the output. If that is an OR, the others follow one term each.
+    An allowance is ignored.
     """
     rows, count = circuit.rows, circuit.inputs + circuit.gates
     nodes = _Nodes(np.empty(count, dtype=np.int64), *np.zeros((6, count)))
@@ -45,10 +46,8 @@ def climb(circuit: Circuit, number: int, seed: int) -> Array | None:
     if number and len(terms) and circuit.thresholds[-1] - terms[terms < 0].sum() == 1:
         term = rows.starts[-2] + number % len(terms)
         target, direction = int(rows.columns[term]), float(rows.weights[term])
-    found = _round(
-        circuit.top, rows, circuit.thresholds, nodes, target, direction, 0.5 if number else 0.01, seed + number
-    )
-    return nodes.hard[: circuit.inputs] if found else None
+    _round(circuit.top, rows, circuit.thresholds, nodes, target, direction, 0.5 if number else 0.01, seed + number)
+    return nodes.hard
 
 
 @lean
@@ -97,7 +96,7 @@ def _backward(inputs: int, rows: Rows, nodes: _Nodes, target: int, direction: fl
 @kernel
 def _round(
     top: Array, rows: Rows, thresholds: Array, nodes: _Nodes, target: int, direction: float, scatter: float, seed: int
-) -> bool:
+) -> None:
     """Push node `target` up or down, from a start that is scattered over that part of each input's range."""
     _calibrate(top, rows, nodes)
     for node in range(len(top)):
@@ -106,7 +105,7 @@ def _round(
     for step in range(1, STEPS + 1):
         _forward(top, rows, thresholds, nodes, _HOT * (_COLD / _HOT) ** (step / STEPS))
         if nodes.hard[-1]:
-            return True
+            return
         _backward(len(top), rows, nodes, target, direction)
         stride = _STRIDE * np.sqrt(1 - 0.9**step) / (1 - 0.5**step)
         for node in range(len(top)):
@@ -114,4 +113,3 @@ def _round(
             nodes.square[node] += (nodes.gradient[node] ** 2 - nodes.square[node]) * 0.1
             move = stride * nodes.mean[node] / (np.sqrt(nodes.square[node]) + 1e-100)
             nodes.soft[node] = min(max(nodes.soft[node] + top[node] * move, 0.0), top[node])
-    return False

@@ -4,7 +4,6 @@ A batch of positions climbs at once, each leaning towards other parts of the goa
 turns in style: wide layers reward a slow cooling, and narrow ones bold steps that try many corners.
 """
 
-import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -64,7 +63,8 @@ class Descent:
 
     def search(self) -> Search:
         """It goes on until it finds a point."""
-        for number in itertools.count():
+        number = 0
+        while True:
             steps = min(_FIRST_STEPS << min(number // 2, 8), _MAX_STEPS)
             positions = self._round(_STYLES[number % len(_STYLES)], steps, fresh=not number)
             for _ in range(steps):
@@ -77,7 +77,7 @@ class Descent:
                 if nearness[row] >= 0 and (point := self.space.confirmed(rounded[row])) is not None:
                     return Answer(NAME, point)
                 yield self.seconds
-        raise AssertionError
+            number += 1
 
     def _random(self, count: int) -> Array:
         return self.rng.random((count, self.space.size), dtype=np.float32)

@@ -1,7 +1,5 @@
 """The falsifier's three searches, in the order and proportion in which they pay."""
 
-import itertools
-
 import numpy as np
 
 from bnnverify.encoders.problem import Problem
@@ -44,10 +42,10 @@ def _climbing(problem: Problem, seed: int) -> Search:
     from bnnverify.solvers.falsify.climb import STEPS, climb
 
     circuit, number = problem.residual.circuit, 0
-    while (values := climb(circuit, number, seed << 24)) is None:
+    while not (nodes := climb(circuit, number, seed << 24))[-1]:
         number += 1
         yield 2e-5 + STEPS * _CLIMB_SECONDS * (len(circuit.rows.columns) + 4 * (circuit.inputs + circuit.gates))
-    return Answer(NAME, problem.point(values))
+    return Answer(NAME, problem.point(nodes[: circuit.inputs]))
 
 
 def _annealing(problem: Problem, descent: Descent) -> Search:
@@ -55,14 +53,13 @@ def _annealing(problem: Problem, descent: Descent) -> Search:
     from bnnverify.solvers.falsify.anneal import Landscape, Walker, anneal
 
     circuit = problem.residual.circuit
-    land = Landscape.of(circuit)
-    for number in itertools.count():
+    land, work = Landscape.of(circuit), _FIRST_WORK
+    while True:
         walker = Walker.at(circuit, land, np.rint(descent.best * descent.space.top).astype(np.int64))
         yield len(circuit.rows.columns) * WEIGHT_SECONDS
-        work = min(_FIRST_WORK << min(number // 2, 20), _SLICE_WORK * _MOST_SLICES)
         for heat in _HEATS:
             for _ in range(max(work // _SLICE_WORK, 1)):
                 if anneal(land, walker, heat, min(work, _SLICE_WORK), int(descent.rng.integers(1 << 31))):
                     return Answer(NAME, problem.point(walker.values[: circuit.inputs]))
                 yield min(work, _SLICE_WORK) * 1e-9
-    raise AssertionError
+        work = min(work * 3 // 2, _SLICE_WORK * _MOST_SLICES)

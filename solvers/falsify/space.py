@@ -44,7 +44,7 @@ class Space:
         gradient, owners = by_term[:, : self.size], self.variables.rung_of
         if len(owners):
             on_ramp = np.abs((position * self.top)[:, owners] - self._rung_floor - 0.5) <= 0.5
-            np.add.at(gradient, (slice(None), owners), by_term[:, self.size :] * on_ramp)
+            np.add.at(gradient.T, owners, (by_term[:, self.size :] * on_ramp).T)
         return gradient * self.top
 
     @cached_property

@@ -55,9 +55,9 @@ def test_circuits_in_short_slices_and_with_a_cramped_arena(seed):
     circuit = random_circuit(rng)
     state = new_state(circuit, seed)
     state = state._replace(arena=state.arena[: 8 * (LITERALS + len(state.phase) + 1)])
-    while (status := run(state, state.count[WORK] + 5000, False)) == PAUSED:
-        assert state.count[USED] <= len(state.arena)
-        if state.count[CONFLICTS] > len(state.arena) // 4:  # With so few clauses it might go round for ever.
+    while (status := run(state, state.tally[WORK] + 5000, False)) == PAUSED:
+        assert state.tally[USED] <= len(state.arena)
+        if state.tally[CONFLICTS] > len(state.arena) // 4:  # With so few clauses it might go round for ever.
             state = state._replace(arena=np.tile(state.arena, 2))
     assert (status == SATISFIED) == accepts_anything(circuit)
     if status == SATISFIED:
@@ -82,9 +82,9 @@ def test_a_long_search_ends_whether_or_not_the_arena_may_grow(memory):
 def test_old_clauses_are_dropped():
     state = new_state(pigeons(11).residual.circuit, 0)
     state = state._replace(arena=np.empty(1 << 22, dtype=np.int32))
-    while state.count[CONFLICTS] < 30_000:
-        assert run(state, state.count[WORK] + (1 << 20), True) == PAUSED
-    assert state.count[USED] < state.count[CONFLICTS] * LITERALS
+    while state.tally[CONFLICTS] < 30_000:
+        assert run(state, state.tally[WORK] + (1 << 20), True) == PAUSED
+    assert state.tally[USED] < state.tally[CONFLICTS] * LITERALS
 
 
 def test_gives_up_on_a_circuit_that_does_not_fit():

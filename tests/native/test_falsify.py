@@ -100,10 +100,12 @@ def test_a_real_box_gives_float32_points():
 
 
 @generate.seeds(200)
-def test_climbing_gives_only_inputs_that_the_circuit_accepts(seed):
+def test_climbing_gives_the_true_value_of_every_node(seed):
     circuit = generate.open_problem(seed).residual.circuit
-    for values in (climb(circuit, number, seed) for number in range(3)):
-        assert values is None or (((values >= 0) & (values <= circuit.top)).all() and circuit.evaluate(values)[-1])
+    for nodes in (climb(circuit, number, seed) for number in range(3)):
+        values = nodes[: circuit.inputs]
+        assert ((values >= 0) & (values <= circuit.top)).all()
+        assert (circuit.evaluate(values) == nodes).all()
 
 
 @generate.seeds(300)

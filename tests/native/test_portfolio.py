@@ -25,6 +25,7 @@ from bnnverify.solvers import portfolio, table
 from bnnverify.solvers.cdcl import solve_cdcl
 from bnnverify.solvers.cnf import solve_cnf
 from bnnverify.solvers.cpsat import solve_cpsat
+from bnnverify.solvers.enumeration import enumerate_points
 from bnnverify.solvers.limits import Answer, Limits
 from bnnverify.solvers.portfolio import decide
 from bnnverify.solvers.race import race
@@ -71,6 +72,14 @@ def test_agrees_with_brute_force_without_the_truth_table(seed):
 def test_agrees_with_exact_elimination_over_the_reals(seed):
     problem = generate.open_problem(seed, real=True)
     real_reference.check_answer(problem, decide(problem, limits(threads=1 + seed % 2)))
+
+
+@generate.seeds(20)
+def test_a_fine_grid_in_three_variables_agrees_with_enumeration(seed):
+    problem = mid_size(seed, inputs=3, density=0.7)
+    problem.region = Region.box(problem.region.low, problem.region.high, Rationals(np.ones(3, dtype=np.int64), 16))
+    if not problem.settled:
+        assert decide(problem, limits()).refuted == enumerate_points(problem, limits()).refuted
 
 
 def test_engines_agree_on_mid_size_problems():
