@@ -5,7 +5,9 @@ Marabou is the PyPI package `maraboupy`. All run on one thread. Our times are wh
 
 import argparse
 from collections.abc import Iterator
+from contextlib import chdir
 from fractions import Fraction
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -69,7 +71,8 @@ def main() -> None:
     parser.add_argument("--timeout", type=float, default=4, help="seconds a query; the full run takes 10")
     parser.add_argument("--radii", type=int, nargs="+", default=[1, 2, 3], help="in steps of 1/255")
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
-    print_table(HEADER, rows(parser.parse_args()))
+    with TemporaryDirectory() as scratch, chdir(scratch):  # Marabou leaves a file wherever it fails.
+        print_table(HEADER, rows(parser.parse_args()))
 
 
 if __name__ == "__main__":
