@@ -177,8 +177,8 @@ def compare(chosen: list[Group], arguments: argparse.Namespace) -> tuple[list[ob
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minisatcs", type=Path, help="its program; without this it is skipped")
-    parser.add_argument("--others", type=int, default=8, help="how many other images; the full run takes 100")
-    parser.add_argument("--limit", type=float, default=2, help="seconds a query; the full run takes 10")
+    parser.add_argument("--others", type=int, default=4, help="how many other images; the full run takes 100")
+    parser.add_argument("--limit", type=float, default=1, help="seconds a query; the full run takes 10")
     parser.add_argument("--families", nargs="+", choices=FAMILIES, default=FAMILIES)
     arguments = parser.parse_args()
     engine_rows = []
