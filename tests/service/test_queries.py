@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import json
+import os
 import re
 import subprocess
 
@@ -86,6 +87,15 @@ def test_occlusion_witnesses_replay_in_onnxruntime(client, name, high):
     assert witnesses
     for witness, label in witnesses:
         assert runtime_label(network_path(name), witness) == witness["label"] != label
+
+
+@needs_shared
+@pytest.mark.parametrize("engine", ["cnf", "cpsat"])
+def test_sat_witnesses_replay_in_onnxruntime(client, engine):
+    network = client.post("/networks", content=network_path("sparse-mlp").read_bytes()).json()["id"]
+    for target in range(10)[: int(os.environ.get("BNNVERIFY_TEST_SCALE", 1))]:
+        body = {"network": network, "range": [0, 1], "levels": 2, "target": target, "engine": engine, "timeout": 200}
+        assert runtime_label(network_path("sparse-mlp"), solve(client, "sat", body)["result"]["witness"]) == target
 
 
 def test_a_data_set_is_split_and_paged_in_order(client):

@@ -6,6 +6,7 @@ import json
 import onnx
 import pytest
 
+from benchmarks.servers import Process
 from tests.service.cases import ENDLESS, EXAMPLES, IMAGE, SMALL, file, solve
 
 NETWORK = (EXAMPLES / "dense-small.onnx").read_bytes()
@@ -79,6 +80,14 @@ def test_a_large_body_arrives_whole_and_a_bom_is_ignored(client):
 
 def test_a_file_that_unpacks_past_the_limit(client):
     assert "unpacks to more" in refusal(client, 413, "POST", "/networks", content=gzip.compress(bytes(16 << 20)) * 33)
+
+
+def test_a_reader_is_held_to_the_memory_limit(tmp_path):
+    with Process("serve", tmp_path, worker=False, memory="1MiB") as service, service.client() as client:
+        assert "memory limit" in refusal(
+            client, 413, "POST", "/networks", content=gzip.compress(b"[" * (16 << 20)) * 31
+        )
+        assert client.post("/networks", content=NETWORK).status_code == 200
 
 
 def test_a_model_cannot_name_a_local_file(client, tmp_path):

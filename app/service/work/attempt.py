@@ -15,6 +15,7 @@ from bnnverify.model.errors import BnnVerifyError, LimitError
 from bnnverify.solvers.child import Child
 
 _LOADING = 600  # Seconds in which a solver must have loaded a part that a reader could.
+_PREPARING = 30  # Seconds for which a solver that imports or compiles may stay silent.
 _CANCELLING = 0.25  # Seconds for a cancelled job's engines to stop by themselves, which keeps their process warm.
 _DEFERRING = 1.5  # The same for a job that will start again later.
 
@@ -75,8 +76,10 @@ class Attempt:
         silence = time.monotonic() - self._heard
         if self._report is None and silence > _LOADING:
             raise LimitError(f"loading the job took more than the limit of {_LOADING} s")
-        if self._report and self._report.spent + max(silence - TICK, 0) > self._report.timeout + self._grace:
-            raise Overdue(self._report.spent + silence)
+        if report := self._report:
+            excused = _PREPARING if report.preparing else TICK
+            if report.spent + max(silence - excused, 0) > report.timeout + self._grace:
+                raise Overdue(report.spent + silence)
         return self._unwanted() and time.monotonic() > self._unwanted_since + _CANCELLING
 
     def _unwanted(self) -> bool:

@@ -3,6 +3,7 @@
 import importlib
 import os
 import pkgutil
+import sys
 import threading
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -22,13 +23,14 @@ TICK = 0.1  # Seconds between two reports.
 
 
 class Report(NamedTuple):
-    """`spent` is the time that the current image has had of its `timeout`. Compiling kernels does not count."""
+    """`spent` is the time that the current image has had of its `timeout`. `preparing` does not count."""
 
     answers: list[Answer]
     finished: bool = True
     progress: str | None = None
     spent: float = 0
     timeout: float = 0
+    preparing: bool = False  # It is importing modules or compiling kernels.
 
 
 class _Run:
@@ -37,8 +39,14 @@ class _Run:
         self.stop = threading.Event()
         self.answers: deque[Answer] = deque()
         self.progress: Progress | None = None
-        self.since = clock.now()
+        self.since, self.modules = clock.now(), len(sys.modules)
         self.future = _thread.submit(self._solve)
+
+    def imported(self) -> bool:
+        """An import restarts the count, since a solver that was killed for one would only have to import again."""
+        if news := self.modules != len(sys.modules):
+            self.since, self.modules = clock.now(), len(sys.modules)
+        return news
 
     def _solve(self) -> None:
         for place, result in enumerate(self.task.results(self._note, self.stop), self.part.start):
@@ -87,13 +95,15 @@ def begin(job: str, start: int) -> Report:
 def poll() -> Report:
     """The news of the next `TICK` seconds, or sooner at the end. An error is raised after the results before it."""
     assert _run
+    start = clock.now()
     ended = bool(wait([_run.future], TICK).done)
     answers = [_run.answers.popleft() for _ in range(len(_run.answers))]
     if ended and not answers:
         _run.future.result()
     progress = _run.progress.model_dump_json() if _run.progress else None
     finished = ended and _run.future.exception() is None
-    return Report(answers, finished, progress, clock.now() - _run.since, _run.part.query.timeout)
+    preparing = _run.imported() or clock.now() - start < TICK  # The clock stands still while kernels compile.
+    return Report(answers, finished, progress, clock.now() - _run.since, _run.part.query.timeout, preparing)
 
 
 def abandon() -> None:
