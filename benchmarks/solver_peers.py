@@ -66,8 +66,8 @@ def in_child(name: str, problem: Problem, limit: float) -> Outcome:
 def timed(name: str, circuit: Circuit, progress: Callable[[float], None]) -> Outcome:
     solve = LOADERS[name](circuit)
     progress(time.monotonic())
-    start = time.perf_counter()
-    return solve(), time.perf_counter() - start
+    start = time.process_time()
+    return solve(), time.process_time() - start
 
 
 def _exact(circuit: Circuit) -> Callable[[], bool]:
@@ -131,9 +131,9 @@ def brute_force(path: Path, problem: Problem, limit: float) -> Outcome:
         points = np.tile(levels[0], (len(values), 1))
         points[:, inputs] = levels[values, inputs]
         feed = {session.get_inputs()[0].name: points.reshape(-1, *problem.network.input_shape)}
-        start = time.perf_counter()
+        start = time.process_time()
         (scores,) = session.run(None, feed)
-        seconds += time.perf_counter() - start
+        seconds += time.process_time() - start
         if seconds > limit:
             return None, limit
         if ((scores >= scores[:, [label]]).sum(axis=1) > 1).any():

@@ -2,6 +2,7 @@
 
 All run on one thread, and all start from the circuit that the bounds leave. A query that is not solved counts at
 the time limit. Only the best of a row matters, so a solver is dropped once it is clearly behind.
+Seconds are processor time, which is what MiniSatCS reports, except for our engines that run in a child process.
 """
 
 import argparse
@@ -105,9 +106,11 @@ def groups(family: str) -> Iterator[Group]:
 def ours(engine: Callable[[Problem, Limits], Answer], problem: Problem, limit: float) -> Outcome:
     """Unlike the peers' times, this includes the set-up and the way back to a point."""
     limits = Limits.start(Options(timeout=limit))
-    start = time.perf_counter()
+    clocks = time.process_time(), time.perf_counter()
     answer = engine(problem, limits)
-    return (not answer.refuted, time.perf_counter() - start) if answer.decided else (None, limit)
+    in_child = answer.engine in ("cnf", "cpsat")
+    seconds = time.perf_counter() - clocks[1] if in_child else time.process_time() - clocks[0]
+    return (not answer.refuted, seconds) if answer.decided else (None, limit)
 
 
 def measure(solvers: dict[str, Solver], problems: list[Problem], limit: float) -> tuple[dict[str, Run], Run]:
@@ -141,10 +144,10 @@ def peers(group: Group, problems: list[Problem], program: Path | None) -> dict[s
 
 def whole_seconds(chosen: list[Group]) -> float:
     """From images to replayed results."""
-    start = time.perf_counter()
+    start = time.process_time()
     for group in chosen:
         list(group.task(group.images).results())
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def compare(chosen: list[Group], arguments: argparse.Namespace) -> tuple[list[object], list[object]]:
