@@ -30,7 +30,7 @@ from bnnverify.model.errors import InputError
 from bnnverify.model.queries import Backend, SatQuery
 from bnnverify.model.results import Verdict
 from bnnverify.solvers.child import Child
-from bnnverify.solvers.cnf import CLAUSE_BACKEND
+from bnnverify.solvers.pysat_search import CLAUSE_BACKEND
 
 
 def direct(instance: Instance, options: dict[str, Any], memory: int) -> tuple[Verdict, str]:

@@ -2,31 +2,14 @@
 
 from pathlib import Path
 
-import numpy as np
-from pysat.solvers import Solver
-
-from bnnverify.encoders.boolean import boolean
-from bnnverify.encoders.circuit import Circuit
-from bnnverify.encoders.cnf.plan import Size, plan
-from bnnverify.encoders.constraints import constraints
-from bnnverify.encoders.export import dimacs_lines, write_lines
+from bnnverify.encoders.export import circuit_of
 from bnnverify.encoders.problem import Problem
-from bnnverify.model.cnf import Cnf
-from bnnverify.model.errors import EngineError, InputError
-from bnnverify.model.rationals import Array
+from bnnverify.model.errors import InputError
 from bnnverify.solvers import child
 from bnnverify.solvers.limits import Answer, Limits
-from bnnverify.solvers.rephase import promising_inputs
 
-# What measures best on plain clauses, and on counters. Only the second writes proofs.
-CLAUSE_BACKEND, COUNTER_BACKEND = "kissat404", "cadical195"
-_PATIENCE = 1000  # Conflicts before the solver gets help with its phases.
+_SEARCH = "bnnverify.solvers.pysat_search:search"
 _WITHOUT_PROOFS = ("minisat22", "kissat404")
-
-
-def predicted_size(problem: Problem, encoding: str = "auto") -> Size:
-    """How large the formula of an open problem would be. No clause is built."""
-    return plan(constraints(boolean(problem.residual.circuit).circuit), encoding).size
 
 
 def solve_cnf(problem: Problem, limits: Limits) -> Answer:
@@ -41,15 +24,11 @@ def solve_cnf(problem: Problem, limits: Limits) -> Answer:
         raise InputError(f"backend: {backend} writes no proofs; use auto")
     if problem.settled > 0:
         return Answer("cnf", problem.any_point())
-    if problem.settled < 0:
-        if files:
-            _write_proof(files, Cnf.of([[]]), [])
-        return Answer("cnf", refuted=True, files=files)
 
-    arguments = (problem.residual.circuit, options.encoding, backend, options.seed, limits.memory, files)
+    arguments = (circuit_of(problem), options.encoding, backend, options.seed, limits.memory, files)
     answer = Answer("cnf")
     try:
-        values = child.call(f"{__name__}:search", arguments, limits.expired, limits.memory)
+        values = child.call(_SEARCH, arguments, limits.expired, limits.memory)
         answer = Answer("cnf", refuted=True, files=files) if values is None else Answer("cnf", problem.point(values))
     except child.Stopped:
         pass
@@ -58,49 +37,3 @@ def solve_cnf(problem: Problem, limits: Limits) -> Answer:
             for path in files:
                 path.unlink(missing_ok=True)
     return answer
-
-
-def search(
-    circuit: Circuit, encoding: str, backend: str, seed: int, memory: int, files: tuple[Path, ...]
-) -> Array | None:
-    """Inputs that the circuit accepts, or None if there are none. It has no time limit of its own."""
-    binary, digits = boolean(circuit)
-    planned = plan(constraints(binary), encoding, memory)
-    size = planned.size
-    size.check(memory)
-    cnf = planned.build()
-    name = backend if backend != "auto" else COUNTER_BACKEND if size.counted or files else CLAUSE_BACKEND
-    with Solver(name=name, with_proof=bool(files)) as solver:
-        if name.startswith("cadical"):
-            solver.configure({"seed": seed})
-        solver.append_formula(cnf)
-        satisfiable = _warm_up(solver, binary, seed) if backend == "auto" and size.counted else None
-        if satisfiable is None and (satisfiable := solver.solve()) is None:
-            raise EngineError(f"{name} gave up")
-        if not satisfiable:
-            if files:
-                _write_proof(files, cnf, solver.get_proof())
-            return None
-        model = np.array(solver.get_model()[: binary.inputs], dtype=np.int64)
-    bits = np.zeros(binary.inputs, dtype=np.int64)  # The model stops at the last variable that a clause names.
-    bits[model[model > 0] - 1] = 1
-    return digits.dot(bits)
-
-
-def _warm_up(solver: Solver, circuit: Circuit, seed: int) -> bool | None:
-    """An early answer, or None. Assuming inputs leaves their consequences as the solver's saved phases."""
-    solver.conf_budget(_PATIENCE)
-    if (satisfiable := solver.solve_limited()) is not None:
-        return satisfiable
-    signs = np.where(promising_inputs(circuit, seed), 1, -1)
-    return solver.solve(assumptions=(signs * np.arange(1, circuit.inputs + 1)).tolist()) or None
-
-
-def _write_proof(files: tuple[Path, ...], cnf: Cnf, steps: list[str]) -> None:
-    """A solver may stop short of the empty clause, once that follows by unit propagation."""
-    try:
-        files[0].parent.mkdir(parents=True, exist_ok=True)
-        write_lines(files[0], dimacs_lines(cnf))
-        write_lines(files[1], steps if steps[-1:] == ["0"] else [*steps, "0"])
-    except OSError as error:
-        raise InputError(f"proof: cannot write {error.filename or files[0].parent}: {error.strerror}") from None

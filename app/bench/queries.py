@@ -35,7 +35,7 @@ def _competition_cells(line: Line) -> tuple[str, dict[str, str]]:
 
 
 def _instance(table: Path, cells: dict[str, str]) -> Instance:
-    cells.pop("note", None)
+    cells = {column: cell for column, cell in cells.items() if not column.startswith("note")}
     expected = expected_verdict(cells.pop("expected", ""))
     name = cells.pop("name", None) or " ".join(
         cell if column in _PLAIN else f"{column}={cell}" for column, cell in cells.items() if column != "timeout"
@@ -48,6 +48,8 @@ def _instance(table: Path, cells: dict[str, str]) -> Instance:
             raise InputError(f"{column}: {kind} needs this file")
     files = {column: named_file(table, cells.pop(column)) for column in ("network", *_FILES[kind]) if column in cells}
     select = cells.pop("select", None) if "images" in files else None
+    if unknown := [column for column in cells if column not in QUERIES[kind].model_fields]:
+        raise InputError(f"{unknown[0]}: {kind} has no such option; a column of your own must start with `note`")
     options = {column: _value(column, cell) for column, cell in cells.items()}
     QUERIES[kind].parse(options | ({"property": ""} if kind == "verify" else {}))
     images, labels, specification = (files.get(column) for column in ("images", "labels", "property"))

@@ -9,6 +9,7 @@ from bnnverify.app.bench.table import COMPRESSED, named_cells, read_lines
 from bnnverify.formats.files import located
 from bnnverify.model.errors import InputError
 from bnnverify.model.queries import Options
+from bnnverify.model.results import Verdict
 
 _TABLES = ("queries.csv", "instances.csv")
 _FORMULAS = tuple(suffix + packing for suffix in (".cnf", ".dimacs") for packing in COMPRESSED)
@@ -55,7 +56,7 @@ def _check_names(path: Path, instances: list[Instance]) -> None:
 
 def _with_answers(instances: list[Instance], path: Path) -> list[Instance]:
     """The column `file` has an instance's name, or for VNN-COMP its property, as seen from the table or the suite."""
-    known = {}
+    known: dict[str, Verdict | None] = {}
     for place, cells in named_cells(read_lines(path), ["file", "answer"]):
         with located(place):
             name, verdict = _key(cells.get("file", "")), expected_verdict(cells.get("answer", ""))

@@ -44,7 +44,8 @@ def timed(
     thread = threading.Thread(target=pulse, daemon=True)
     thread.start()
     try:
-        return *solve(instance, options, memory), clock.now() - start
+        verdict, engine = solve(instance, options, memory)
+        return verdict, engine, clock.now() - start
     finally:
         finished.set()
         thread.join()

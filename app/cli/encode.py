@@ -1,10 +1,10 @@
 """`encode`: a query as a formula for other solvers."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
+from pydantic_core import to_json
 
 from bnnverify.api.sources import load_subject
 from bnnverify.api.task import Task
@@ -47,7 +47,7 @@ def encode(
     form = form or ("opb" if output.suffix.lower() == ".opb" else "dimacs")
     digits = export(circuit_of(problem), output, form, query.encoding, in_bytes(memory) or Limits.memory)
     legend = Path(f"{output}.map.json")
-    legend.write_text(json.dumps(input_map(problem, digits)) + "\n", encoding="ascii")
+    legend.write_bytes(to_json(input_map(problem, digits)))
     print(f"wrote {output} and {legend}")
     if problem.settled:
         print(f"The bounds settle the query, so the formula is trivially {'un' * (problem.settled < 0)}satisfiable.")

@@ -15,7 +15,7 @@ def compare(clauses: Clauses, rows: Rows, bounds: Array) -> Array:
 
     def step(column: Column, literals: Array) -> tuple[Array, Array]:
         ending = np.repeat(column.last, column.sizes)
-        results = clauses.fresh(np.count_nonzero(column.last))
+        results = clauses.fresh(int(column.last.sum()))
         clauses.define_or(results, Rows(offsets(column.sizes[column.last]), literals[ending], literals[ending]))
         return _carries(clauses, literals[~ending], np.where(column.last, 0, column.sizes), column.tare), results
 

@@ -39,7 +39,7 @@ def columns(rows: Rows, bounds: Array, last: Array) -> Iterator[Column]:
         copies = np.where(bit < entry_last, rows.weights >> bit & 1, (rows.weights >> bit) * (bit == entry_last))
         sizes = rows.fold(np.add, copies) + carries
         carries = np.where(bit < last, (sizes + (tare >> bit & 1)) // 2, 0)
-        yield Column(copies, sizes, tare >> bit & 1, carries, bit == last, (bounds + tare) >> last)
+        yield Column(copies, sizes, tare >> bit & 1, carries, last == bit, (bounds + tare) >> last)
 
 
 def add_up(rows: Rows, bounds: Array, last: Array, step: Callable[[Column, Array], tuple[Array, Array]]) -> Array:

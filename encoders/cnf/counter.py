@@ -1,7 +1,7 @@
 """Weighted comparisons from any way of counting in unary: every second digit of a column is a carry."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from bnnverify.model.rationals import Array
 from bnnverify.model.rows import Rows
 
 
-class Counter(NamedTuple):
+@dataclass(frozen=True)
+class Counter:
     """`count` gives the wanted digits of consecutive runs of literals, and `count_size` what that takes."""
 
     count: Callable[[Clauses, Array, Counts], Array]

@@ -140,7 +140,7 @@ def test_the_competitions_table_omits_gz(bench, networks):
     [
         ("kind,", "type,", "line 1: the header has no column kind"),
         ("mode", "norm", "line 1: .* 'norm' twice"),
-        ("radius", "raduis", "line 2: raduis: unknown field"),
+        ("radius", "raduis", "line 2: raduis: robustness has no such option"),
         ('"0,0"', "0,0", "line 4: a cell is under no heading"),
         ("sat,n.json", "sat,m.json", "line 5: there is no file"),
         (",robust\n", ",safe\n", "line 2: 'safe' is not an answer"),

@@ -11,10 +11,11 @@ import pytest
 import bnnverify
 from bnnverify.api.task import Task
 from bnnverify.encoders.boolean import boolean
-from bnnverify.encoders.cnf.plan import TECHNIQUES
+from bnnverify.encoders.cnf.plan import TECHNIQUES, plan
+from bnnverify.encoders.constraints import constraints
 from bnnverify.model.errors import LimitError
 from bnnverify.model.queries import Backend, Encoding, Options, SatQuery
-from bnnverify.solvers.cnf import predicted_size, solve_cnf
+from bnnverify.solvers.cnf import solve_cnf
 from bnnverify.solvers.cpsat import solve_cpsat
 from bnnverify.solvers.limits import Limits
 from bnnverify.solvers.rephase import promising_inputs
@@ -54,7 +55,7 @@ def _ring(size):
 
 def test_a_formula_past_the_memory_limit_is_refused_with_its_size_and_auto_makes_it_fit():
     problem = _ring(1201)
-    size = predicted_size(problem, "sequential")
+    size = plan(constraints(problem.residual.circuit), "sequential").size
     limits = replace(Limits.start(Options(encoding="sequential")), memory=200 << 20)
     assert size.memory > limits.memory
     with pytest.raises(LimitError, match=f"{size.clauses:,} clauses .* 200 MiB"):
