@@ -24,7 +24,7 @@ from bnnverify.encoders.constraints import TRUE, constraints
 from bnnverify.encoders.export import export
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.goals import ClassGoal
-from bnnverify.model.rationals import Array
+from bnnverify.model.rationals import Array, Rationals
 from bnnverify.solvers import child
 
 Outcome = tuple[bool | None, float]
@@ -125,7 +125,8 @@ def brute_force(path: Path, problem: Problem, limit: float) -> Outcome:
     assert isinstance(problem.goal, ClassGoal)
     session, top, label = _session(path), problem.variables.top, problem.goal.label
     inputs = problem.variables.terms.owners
-    levels = np.array([problem.point(np.minimum(top, k)).floats for k in range(top.max() + 1)], dtype=np.float32)
+    corners = (problem.variables.point(Rationals(np.minimum(top, k))) for k in range(top.max() + 1))
+    levels = np.array([corner.floats for corner in corners], dtype=np.float32)
     seconds = 0.0
     for values in _batches(problem.residual.circuit):
         points = np.tile(levels[0], (len(values), 1))

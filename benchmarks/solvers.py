@@ -26,6 +26,7 @@ from bnnverify.api.task import Task
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.network import Network
 from bnnverify.model.queries import OcclusionQuery, Options, Query, RobustnessQuery
+from bnnverify.model.rationals import Array, Rationals
 from bnnverify.solvers.cdcl import solve_cdcl
 from bnnverify.solvers.cnf import solve_cnf
 from bnnverify.solvers.cpsat import solve_cpsat
@@ -67,6 +68,13 @@ class Group(NamedTuple):
         return Task(network(self.network), self.query, load_images(data_set(self.network)[0][images]))
 
 
+class Undecoded(Problem):
+    """Like the peers, our engines stop at the circuit's inputs. The way back to an image counts end to end."""
+
+    def point(self, values: Array) -> Rationals:
+        return Rationals(values)
+
+
 @dataclass
 class Run:
     """One solver's outcomes on the first few of `count` problems."""
@@ -104,7 +112,7 @@ def groups(family: str) -> Iterator[Group]:
 
 
 def ours(engine: Callable[[Problem, Limits], Answer], problem: Problem, limit: float) -> Outcome:
-    """Unlike the peers' times, this includes the set-up and the way back to a point."""
+    """Unlike the peers' times, this includes the set-up."""
     limits = Limits.start(Options(timeout=limit))
     clocks = time.process_time(), time.perf_counter()
     answer = engine(problem, limits)
@@ -154,8 +162,9 @@ def compare(chosen: list[Group], arguments: argparse.Namespace) -> tuple[list[ob
     """A row against the peers, and one against our single engines."""
     whole_seconds(chosen)  # Loads the kernels.
     whole, count = whole_seconds(chosen), sum(len(group.images) for group in chosen)
-    problems = [group.task([image]).problem() for group in chosen for image in group.images]
-    problems = [problem for problem in problems if not problem.settled and problem.residual]
+    asked = (group.task([image]).problem() for group in chosen for image in group.images)
+    undecoded = (Undecoded(problem.network, problem.region, problem.goal) for problem in asked)
+    problems: list[Problem] = [problem for problem in undecoded if not problem.settled and problem.residual]
     with one_thread():
         for engine in ENGINES.values():  # Loads kernels and starts child processes.
             ours(engine, problems[0], 0.5)
