@@ -25,6 +25,7 @@ from bnnverify.solvers.witness import confirmed
 
 ENGINE = "halfspaces"
 _MOST_GAPS = 32  # Leaves of a grid that may wait for CP-SAT while the search looks for an easier one.
+_LONG_SETUP = 0.1  # Seconds. After a shorter one the first slice follows at once, and settles most problems.
 _TABLES_SHARE = 4.0  # Tables give up at once on most circuits, and win by far on the rest.
 
 
@@ -42,7 +43,8 @@ def search_real(problem: Problem, limits: Limits) -> Search:
     if 2 * setup > limits.remaining():  # The circuit and its wiring are each built in one piece.
         return Answer(ENGINE)
     system, circuit = split(problem)
-    yield setup
+    if setup > _LONG_SETUP:
+        yield setup
     if variables.allowance:
         search = _search_supports(system, circuit, variables.allowance, limits)
         return (yield from _answer(problem, ENGINE, search, lambda values: values))

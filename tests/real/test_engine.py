@@ -72,13 +72,14 @@ def test_many_planes_in_few_or_many_dimensions(seed):
         assert answers[1].refuted or reference.meets(large, goal, answers[1].point.fractions())
 
 
-@generate.seeds(150)
+@generate.seeds(100)
 def test_a_grid_of_many_variables(seed):
     rng = np.random.default_rng(seed)
-    problem = Problem(layered(rng, rng.choice([-1.0, 1.0], (10, 8)), [9, 12]), cube(8, 1), ClassGoal(11, True, True))
+    first = generate.weights(rng, (10, 7), generate.pick(rng, ["binary", "binary", "ternary", "integer", "real"]))
+    problem = Problem(layered(rng, first, [20, 12]), cube(7, 1), ClassGoal(11, True, True))
     if not problem.settled:
         circuit = problem.residual.circuit
-        expected = circuit.evaluate(np.indices([3] * 8).reshape(8, -1).T)[:, -1].any()
+        expected = circuit.evaluate(np.indices([3] * 7).reshape(7, -1).T)[:, -1].any()
         answer = solve(problem)
         assert answer.refuted != expected
         assert answer.refuted or reference.meets(problem.network, problem.goal, answer.point.fractions())

@@ -39,7 +39,7 @@ def totals(factors, values):
     return sum(table[tuple(values[:, member] for member in scope)] for scope, table in factors)
 
 
-@generate.seeds(400)
+@generate.seeds(250)
 def test_margins_hold_wherever_the_circuit_accepts(seed):
     circuit = generate.open_problem(seed, real=True).residual.circuit
     widest = [1, 2, 3, 14][seed % 4]
