@@ -16,7 +16,7 @@ def whole_words(count: int) -> int:
     return -(-count // WORD)
 
 
-def aligned(values: Array, dtype: DTypeLike = None) -> Array:
+def aligned(values: Array, dtype: DTypeLike | None = None) -> Array:
     """A contiguous copy that starts on a cache line. A vector that straddles two lines loads at half the rate."""
     kind = np.dtype(dtype or values.dtype)
     raw = np.empty(values.size * kind.itemsize + _CACHE_LINE, dtype=np.uint8)

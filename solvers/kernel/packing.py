@@ -11,7 +11,7 @@ from bnnverify.encoders.steps import Step, lower
 from bnnverify.model.goals import ClassGoal, Goal
 from bnnverify.model.network import Network, per_network
 from bnnverify.model.pool import Pool
-from bnnverify.model.rationals import INT64_ROOM, Array, ceil_div, magnitude
+from bnnverify.model.rationals import INT64_ROOM, Array, ceil_div, magnitude, multiply
 from bnnverify.model.rows import Rows, offsets
 from bnnverify.solvers.kernel.bits import WORD, aligned, pack, padded, whole_words
 from bnnverify.solvers.kernel.tail import LAYER, NARROW, Tail
@@ -37,15 +37,17 @@ class Gates:
     def of(cls, rows: Rows, inputs: int, cuts: Array) -> "Gates":
         """Neuron j fires if its row's product with the ±1 inputs is at least `cuts[j]`."""
         sizes = np.abs(rows.weights)
-        needs = ceil_div(cuts + rows.fold(np.add, sizes), 2)
-        units = np.maximum(rows.fold(np.gcd, sizes), 1)
-        wide = rows.fold(np.add, sizes) // units >= INT64_ROOM >> 1
-        if wide.any():
-            units = np.where(wide, rows.fold(np.maximum, sizes) >> _ROUNDED_BITS, units)
-        kept = sizes // np.repeat(units, rows.lengths)
-        lost = rows.fold(np.add, sizes - kept * np.repeat(units, rows.lengths))
-        beyond = rows.fold(np.add, kept) + 1
-        sure, possible = (np.clip(ceil_div(n, units), 0, beyond).astype(np.int64) for n in (needs, needs - lost))
+        totals = rows.fold(np.add, sizes)
+        needs, units = ceil_div(cuts + totals, 2), np.maximum(rows.fold(np.maximum, sizes), 1)
+        if (totals == multiply(units, rows.lengths)).all():  # One size of weight in each row, as is usual.
+            kept, kept_totals = np.ones(len(sizes), dtype=np.int8), rows.lengths
+        else:
+            divisors = np.maximum(rows.fold(np.gcd, sizes), 1)
+            units = np.where(totals // divisors >= INT64_ROOM >> 1, units >> _ROUNDED_BITS, divisors)
+            kept = sizes // np.repeat(units, rows.lengths)
+            kept_totals = rows.fold(np.add, kept)
+        bounds = needs, needs - (totals - kept_totals * units)
+        sure, possible = (np.clip(ceil_div(bound, units), 0, kept_totals + 1).astype(np.int64) for bound in bounds)
         weights = np.zeros((rows.height, inputs), dtype=np.int8 if magnitude(kept) < 128 else np.int64)
         weights[rows.owners, rows.columns] = np.where(rows.weights < 0, -kept, kept)
         return cls(weights, sure, possible)

@@ -10,11 +10,14 @@ from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
+from numba import extending
 from numba.core import cgutils, types
 from numba.core.typing import templates
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import lower_builtin, models, register_model
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+intrinsic: Any = extending.intrinsic  # Its declared type would make callers pass the typing context.
 
 _LANE = ir.IntType(32)
 _WORD = ir.IntType(64)
@@ -26,7 +29,7 @@ def lean(function: F) -> F:
     It counts no references. Numba would do so atomically for each array in each tuple that is passed on,
     which costs more than a whole layer.
     """
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True, "_nrt": False}
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True, "_nrt": False}
     return cast(F, numba.njit(error_model="numpy", **options)(function))
 
 

@@ -131,7 +131,7 @@ def propagate(tail: Tail, state: State, changed: np.uint64) -> int:
             unknown += popcount(state.low[word] ^ state.high[word])
         changed = run_layer(tail, state, layer, unknown)
     last = len(state.low) - 1
-    return np.int64(state.low[last] + state.high[last]) - 1
+    return int(np.int64(state.low[last] + state.high[last])) - 1
 
 
 @lean

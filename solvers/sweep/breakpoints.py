@@ -15,7 +15,7 @@ from bnnverify.solvers.sweep.window import OFFSET, SLOPE, SMALL, First, Paint, W
 
 # The breakpoint lies within `radius` of `key`.
 EVENT = np.dtype(
-    [("key", np.float64), ("radius", np.float64), ("neuron", np.int32), ("bit", np.int32), ("falling", np.int64)]
+    [("key", np.float64), ("radius", np.float64), ("neuron", np.int64), ("bit", np.int64), ("falling", np.int64)]
 )
 
 _ROUNDING = 2.0**-50  # Eight roundoffs.
@@ -69,11 +69,11 @@ def _locate(first: First, paint: Paint, window: Window, found: Array, count: int
 @lean
 def _first_flipped(first: First, paint: Paint, window: Window, shades: Shades, event: np.record) -> int:
     before, after = 0, shades.top
-    guess = np.int64(min(max(event.key / shades.step, 0.0), np.float64(after))) + 1
+    guess = int(min(max(event.key / shades.step, 0.0), float(after))) + 1
     while after - before > 1:
         probe = min(max(guess, before + 1), after - 1)
         shade, residue = probe * shades.step, np.uint64(probe) * shades.step_residue
-        if fires(first, paint, window, np.int64(event.neuron), shade, residue) == bool(event.falling):
+        if fires(first, paint, window, event.neuron, shade, residue) == bool(event.falling):
             before = probe
         else:
             after = probe

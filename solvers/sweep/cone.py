@@ -43,9 +43,8 @@ class Flow(NamedTuple):
 
 
 def new_flow(cone: Cone) -> Flow:
-    signs, outputs = len(cone.floor), len(cone.minimum)
-    words = (np.zeros(count, dtype=np.uint64) for count in (signs, outputs))
-    return Flow(*words, aligned(cone.floor), new_queue(signs), new_queue(outputs))
+    signs, outputs = (np.zeros(len(words), dtype=np.uint64) for words in (cone.floor, cone.minimum))
+    return Flow(signs, outputs, aligned(cone.floor), new_queue(len(signs)), new_queue(len(outputs)))
 
 
 @lean

@@ -40,14 +40,14 @@ def new_notes(tail: Tail) -> Notes:
 @lean
 def room(notes: Notes) -> int:
     """How many more notes to take before judging. Few, so that a failure ends the walk soon."""
-    return min(np.int64(8 * notes.status[0].stride), _ROOM) - notes.status[0].count
+    return min(int(8 * notes.status[0].stride), _ROOM) - notes.status[0].count
 
 
 @lean
 def note(tail: Tail, state: State, notes: Notes) -> None:
     count = np.uint64(notes.status[0].count)
-    for index in range(np.uint64(tail.layers[0].words)):
-        notes.words[count, index] = entry_word(state, np.int64(index))
+    for index in range(tail.layers[0].words):
+        notes.words[count, index] = entry_word(state, index)
     notes.status[0].count += 1
 
 
@@ -73,7 +73,7 @@ def judge(tail: Tail, state: State, notes: Notes) -> int:
     start, end = 0, status.count
     status.count = 0
     while start < end:
-        run = end - start if end - start < 1.5 * status.stride else np.int64(status.stride + 0.5)
+        run = end - start if end - start < 1.5 * status.stride else int(status.stride + 0.5)
         verdict = propagate(tail, state, _put_run(tail, state, notes.words, start, start + run))
         if verdict == SAFE:
             start += run

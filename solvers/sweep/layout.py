@@ -84,7 +84,8 @@ def layout_of(network: Network) -> Layout | None:
 @per_network
 def tail_of(network: Network, goal: ClassGoal) -> Tail | None:
     """The tail that follows the network's cone."""
-    layout, (last, tree) = layout_of(network), comparisons(network, goal)
+    # As a formula, the comparisons are not kept. Over a wide layer they are far larger than the tail.
+    layout, (last, tree) = layout_of(network), comparisons(network, goal.formula(network.scores))
     if layout is None or (compared := stage_gates([last])) is None:
         return None
     if not layout.hidden and (compared := _reading(compared, layout.exit)) is None:

@@ -6,7 +6,7 @@ from bnnverify.model.rationals import Array
 from bnnverify.solvers.kernel.simd import lean
 
 # The items are entries 1 to n, and entry 0 has n.
-_ENTRY = np.dtype([("item", np.int32), ("queued", np.int32)])
+_ENTRY = np.dtype([("item", np.int64), ("queued", np.int64)])
 
 
 def new_queue(count: int) -> Array:
@@ -24,12 +24,12 @@ def capacity(queue: Array) -> int:
 
 @lean
 def length(queue: Array) -> int:
-    return np.int64(queue[0].item)
+    return queue[0].item
 
 
 @lean
 def item(queue: Array, index: int) -> int:
-    return np.int64(queue[index + 1].item)
+    return queue[np.uint64(index + 1)].item
 
 
 @lean

@@ -90,7 +90,7 @@ def _cross(events: Events, back: Back, boundary: int) -> None:
     """Go from cell `boundary` to the one after it, or the other way."""
     index = np.uint64(boundary)
     for k in range(np.uint64(events.ends[index]), np.uint64(events.ends[index + ONE])):
-        bit = np.int64(np.uint32(events.found[np.uint64(events.order[k])].bit))
+        bit = events.found[np.uint64(events.order[k])].bit
         if len(back.flow.outputs):
             set_signs(back.cone, back.flow, bit >> 6, back.flow.signs[bit >> 6] ^ ONE << np.uint64(bit & 63))
         else:

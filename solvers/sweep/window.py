@@ -65,9 +65,9 @@ class Window(NamedTuple):
     """One thread's sums. The first axis is OFFSET or SLOPE."""
 
     shown: Array  # [2, inputs]
-    changed: Array  # The inputs whose change is not yet in the sums,
-    changes: Array  # and [changed, 2] by how much,
-    residue_changes: Array
+    changed: Array  # The inputs whose change is not yet in the sums.
+    changes: Array  # [changed, 2]: by how much, as floats
+    residue_changes: Array  # and as residues.
     near: Array  # [2, neurons]
     residues: Array
     touched: Array  # The places under the window, or under it before its last move.
@@ -231,11 +231,13 @@ def fires(first: First, paint: Paint, window: Window, neuron: int, shade: float,
         return margin > 0
     window.status[0].unsure |= slack >= SMALL
     total = window.residues[OFFSET, neuron] + window.residues[SLOPE, neuron] * residue
-    return np.int64(total - paint.thresholds[first.kinds[neuron]].cut) >= 0
+    return bool(np.int64(total - paint.thresholds[first.kinds[neuron]].cut) >= 0)
 
 
 @lean
-def signs(first: First, paint: Paint, window: Window, start: int, end: int, shade: float, residue: np.uint64) -> int:
+def signs(
+    first: First, paint: Paint, window: Window, start: int, end: int, shade: float, residue: np.uint64
+) -> np.uint64:
     """`fires` for the neurons from `start` to `end`, as a word."""
     word, unsettled = NONE, NONE
     shades, errors = splat(shade, LANES), splat(error(window, paint.drift), LANES)

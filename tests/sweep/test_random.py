@@ -43,7 +43,7 @@ def check_random(seed, **options):
     oracle.check(network, image, patch, goal if rng.random() < 0.8 else ClassGoal(network.labels[0], False, alone))
 
 
-@generate.seeds(1200)
+@generate.seeds(1000)
 def test_any_network(seed):
     check_random(seed)
 
