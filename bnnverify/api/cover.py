@@ -34,6 +34,10 @@ class Cover(ImageQuestion[OcclusionQuery]):
         if not self.sweeps or query.engine in ("cnf", "cpsat"):
             self.patch.region(network, self.image(0), query.position or (0, 0))  # Refuses an unbounded window.
 
+    @property
+    def real(self) -> bool:
+        return super().real and self.query.color is None
+
     def _window_scale(self) -> Scale:
         span = self.query.color_range
         return Scale.of(self.network, span, level_count(self.query), "color_range") if span else self.scale

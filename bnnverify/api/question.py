@@ -28,6 +28,11 @@ class Question(ABC, Generic[Q]):
         """How many results there are."""
         return 1
 
+    @property
+    def real(self) -> bool:
+        """Whether some input varies over the reals."""
+        return self.scale.step is None
+
     def statement(self) -> dict[str, Any]:
         """What the results say was asked."""
         return {"kind": self.query.kind, **self.query.model_dump(mode="json", exclude_none=True)}

@@ -43,13 +43,17 @@ def points(problem: Problem) -> float:
 
 
 def enumeration(problem: Problem) -> Search:
-    """The search on one thread, for a problem with a finite number of `points`."""
+    """The search on one thread. It gives up where there is no finite number of `points`."""
+    if points(problem) == math.inf:
+        return Answer(NAME)
     return (yield from _searches(problem)(0, 1))
 
 
 def enumerate_points(problem: Problem, limits: Limits) -> Answer:
     """The same on all threads."""
-    parts = limits.threads if limits.threads > 1 and points(problem) >= _THREADS_FROM else 1
+    if (count := points(problem)) == math.inf:
+        return Answer(NAME)
+    parts = limits.threads if count >= _THREADS_FROM else 1
     search, stop = _searches(problem), Event()
     if parts == 1:
         return finish(search(0, 1), limits, NAME)

@@ -113,6 +113,7 @@ def test_no_sweep_gets_a_false_colour_past_the_replay(monkeypatch):
         ("robustness", PAPER, IMAGE, {"radius": 1, "minimum": True}, "radius: give either"),
         ("robustness", PAPER, IMAGE, {"radius": 0.5, "norm": "l0"}, "whole number"),
         ("robustness", PAPER, IMAGE, {"radius": "1/0"}, "radius: .* not a finite number"),
+        ("robustness", PAPER, IMAGE, {"radius": 0.1, "engine": "cpsat"}, "levels: engine cpsat needs inputs on a grid"),
         ("sat", PAPER, None, {}, "target: required"),
         ("sat", DIGITS, None, {"range": (0, 1), "target": 1}, "levels: required"),
         ("sat", PAPER, None, {"target": 1, "engine": "cpsat", "proof": "unused"}, "proof: only the engine cnf"),

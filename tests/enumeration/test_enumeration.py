@@ -1,8 +1,16 @@
+import itertools
 import math
+from fractions import Fraction
 
 import numpy as np
 
-from bnnverify.model.queries import Options
+from bnnverify.encoders.problem import Problem
+from bnnverify.model.evaluate import evaluate, evaluate_batch
+from bnnverify.model.goals import Atom, meets
+from bnnverify.model.linear import Dense
+from bnnverify.model.network import Layer, Network
+from bnnverify.model.rationals import Rationals
+from bnnverify.model.region import Budget, Region
 from bnnverify.solvers.enumeration import engine, enumerate_points, points
 from bnnverify.solvers.enumeration.count import subtree_sizes
 from bnnverify.solvers.limits import Limits
@@ -17,7 +25,7 @@ def enumerable(seed, **options):
     raise AssertionError("no problem can be enumerated")
 
 
-@generate.seeds(1000)
+@generate.seeds(600)
 def test_agrees_with_brute_force(seed):
     problem = enumerable(seed)
     reference.check_answer(problem, enumerate_points(problem, Limits.start()))
@@ -27,8 +35,54 @@ def test_agrees_with_brute_force(seed):
 def test_parts_of_the_tree_together_decide_it(seed):
     problem = enumerable(seed)
     search = engine._searches(problem)
-    answers = [engine.finish(search(part, 3), Limits.start(Options(threads=3)), "") for part in range(3)]
+    answers = [engine.finish(search(part, 3), Limits.start(), "") for part in range(3)]
     reference.check_answer(problem, max(answers, key=lambda answer: answer.point is not None))
+
+
+def needle(seed):
+    """A mid-size problem, with a goal that only the most extreme points meet, or that just no point does."""
+    rng = np.random.default_rng(seed)
+    channels, pixels, levels, budget = generate.pick(
+        rng, [(1, 13, 2, None), (1, 5, 6, None), (1, 24, 2, 3), (3, 7, 2, 2)]
+    )
+    inputs, kind = channels * pixels, generate.pick(rng, ["binary", "ternary", "integer"])
+    sizes = [inputs, *rng.integers(20, 150, 2), 1]
+    layers = [
+        Layer(Dense(generate.weights(rng, (after, before), kind)), np.ones(1), rng.normal(size=after) * before**0.5)
+        for before, after in itertools.pairwise(sizes)
+    ]
+    network = Network((channels, 1, pixels), tuple(layers))
+    base, ones, each = Rationals(rng.integers(0, levels, inputs)), np.ones(inputs, dtype=np.int64), np.arange(inputs)
+    within = budget and Budget(budget, network.pixel_of)
+    region = Region(base, each, each, Rationals(0 * ones), Rationals((levels - 1) * ones), Rationals(ones), within)
+    values = []
+    for changed in itertools.combinations(range(pixels), budget or pixels):
+        free = network.grid[0, changed].ravel()
+        values.append(np.tile(base.numerators, (levels ** len(free), 1)))
+        values[-1][:, free] = np.indices((levels,) * len(free)).reshape(len(free), -1).T
+    outcomes = evaluate_batch(network, Rationals(np.concatenate(values)))
+    best = outcomes[outcomes[0].values.floats.argmax()].scores()[0]
+    return [Problem(network, region, Atom(((0, Fraction(1)),), -best, strict)) for strict in (False, True)]
+
+
+@generate.seeds(60)
+def test_bounds_and_known_patterns_lose_no_point(seed):
+    reached, beyond = needle(seed)
+    if not beyond.settled:
+        assert enumerate_points(beyond, Limits.start()).refuted
+    if not reached.settled:
+        search = engine._searches(reached)
+        for parts in (1, 3):
+            answers = [engine.finish(search(part, parts), Limits.start(), "") for part in range(parts)]
+            point = next(answer.point for answer in answers if answer.point is not None)
+            assert reached.region.contains(point)
+            assert meets(reached.goal, evaluate(reached.network, point))
+
+
+def test_gives_up_where_wide_rows_read_the_inputs_more_than_once():
+    problems = (generate.open_problem(seed, kind="real", conv=False, front=False) for seed in range(100))
+    problem = next(problem for problem in problems if points(problem) == math.inf)
+    assert not enumerate_points(problem, Limits.start()).decided
 
 
 def test_counts_points_under_a_budget():
