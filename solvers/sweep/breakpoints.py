@@ -20,6 +20,7 @@ EVENT = np.dtype(
 
 _ROUNDING = 2.0**-50  # Eight roundoffs.
 _UNDERFLOW = 2.0**-1000
+_IDENTIFIED = 2.0**115  # Below this, no two integers share both their nearest float and their residue.
 _BLOCK = 32
 _MOST_RANKED = 2048  # Ranking takes n² / _BLOCK steps.
 _GAPS = (1035711, 406123, 159251, 62447, 24487, 9601, 3767, 1477, 579, 227, 89, 35, 13, 4)
@@ -107,8 +108,34 @@ def _exact_difference(first: First, paint: Paint, window: Window, a: np.record, 
     rests = most_a + most_b if tag_a or tag_b else 0.0
     difference = whole + rest_a * near_b - rest_b * near_a
     settled = not rests or abs(difference) > _ROUNDING * (abs(whole) + rests) + 2 * slack
-    window.status[0].unsure |= not (settled and apart * most_a * most_b + rests < SMALL)
-    return difference
+    if settled and apart * most_a * most_b + rests < SMALL:
+        return difference
+    window.status[0].unsure |= not _twins(first, window, a.neuron, b.neuron)
+    return 0.0
+
+
+@lean
+def _twins(first: First, window: Window, a: int, b: int) -> bool:
+    """Whether two neurons of one family see the same values, so that they share a breakpoint however wide it is.
+
+    That is the rule under the window of a convolution, and for the two halves of a three-valued sign.
+    """
+    if first.families[a] != first.families[b]:
+        return False
+    place_a, place_b = a // first.small.shape[1], b // first.small.shape[1]
+    for tap in range(first.fields.shape[1]):
+        pixel_a, pixel_b = first.fields[place_a, tap], first.fields[place_b, tap]
+        if pixel_a != pixel_b and min(pixel_a, pixel_b) < 0:
+            return False
+        for channel in range(first.pixels.shape[1] if pixel_a != pixel_b else 0):
+            for part in range(2):
+                x, y = (
+                    window.shown[part, first.pixels[pixel_a, channel]],
+                    window.shown[part, first.pixels[pixel_b, channel]],
+                )
+                if x.near != y.near or x.residue != y.residue or abs(x.near) >= _IDENTIFIED:
+                    return False
+    return True
 
 
 @lean

@@ -14,8 +14,8 @@ from bnnverify.solvers.kernel.bits import unpack
 from bnnverify.solvers.sweep.cells import Cell, Cut, interval, runs
 from bnnverify.solvers.sweep.compiled import Compiled
 from bnnverify.solvers.sweep.judge import FAILS
-from bnnverify.solvers.sweep.layout import Shape, bit_of
 from bnnverify.solvers.sweep.lines import Lines
+from bnnverify.solvers.sweep.shapes import Shape, bit_of
 
 _LABEL_BATCH = 1 << 22  # Signs that are unpacked at once.
 

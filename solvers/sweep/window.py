@@ -43,6 +43,9 @@ class First(NamedTuple):
     residues: Array  # and modulo 2⁶⁴.
     sizes: Array  # Per neuron, at least the sum of the sizes of its weights.
     kinds: Array  # Per neuron, the index of its threshold.
+    families: Array  # Per neuron. Within one, weights and thresholds are equal, or all opposite.
+    fields: Array  # [places, taps]: the pixel under each tap of a convolution, or -1 in the padding.
+    pixels: Array  # [pixels, channels]: a convolution's inputs.
 
 
 class Paint(NamedTuple):

@@ -15,7 +15,7 @@ from bnnverify.model.patch import Axis
 from bnnverify.model.rationals import Rationals
 from bnnverify.solvers.kernel import packing
 from bnnverify.solvers.limits import Limits
-from bnnverify.solvers.sweep import layout, sweep
+from bnnverify.solvers.sweep import first_layer, sweep
 from bnnverify.solvers.sweep.compiled import Compiled
 from bnnverify.solvers.sweep.job import Job
 from tests import generate
@@ -70,7 +70,7 @@ def test_a_stop_keeps_what_was_decided(seed):
     assert found.failing == list(found.intervals)
 
 
-@pytest.mark.parametrize("limit", [(packing, "MAX_WEIGHTS"), (layout, "_MAX_ENTRIES")])
+@pytest.mark.parametrize("limit", [(packing, "MAX_WEIGHTS"), (first_layer, "MAX_ENTRIES")])
 def test_a_network_past_the_kernels_limits_is_still_decided(limit, monkeypatch):
     monkeypatch.setattr(*limit, 0)
     for seed in range(3):

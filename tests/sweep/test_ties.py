@@ -9,10 +9,11 @@ import pytest
 
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.inputs import Normalizer
-from bnnverify.model.linear import Dense
+from bnnverify.model.linear import Conv, Dense
 from bnnverify.model.network import Layer, Network
 from bnnverify.model.patch import Axis
 from bnnverify.model.rationals import Rationals
+from bnnverify.model.sliding import Sliding
 from bnnverify.solvers.limits import Limits
 from bnnverify.solvers.sweep import driver, sweep
 from tests import generate
@@ -75,6 +76,33 @@ def test_breakpoints_within_a_few_floats_of_one_colour(seed):
     network, goal = telltale(weights, shift, (1, 6), scale, generate.pick(rng, [1, 1, 0, -1]), front)
     patch = oracle.patch_of(network, (1, side), generate.pick(rng, AXES))
     oracle.check(network, image, patch, goal)
+
+
+@pytest.mark.parametrize("form", ["bytes", "float32", "float64"])
+@generate.seeds(12)
+def test_the_kernel_alone_knows_twins_with_real_weights_behind_a_normaliser(form, seed):
+    rng = np.random.default_rng(seed)
+    conv = Conv(rng.normal(size=(2, 2, 1, 2)).astype(np.float32).astype(float), Sliding((2, 1, 6), (1, 2)))
+    first = Layer(conv, rng.normal(size=2), rng.normal(size=2) / 4, generate.pick(rng, [1, 0]))
+    front = Normalizer(np.repeat([1 / 0.229, 1 / 0.224], 6), np.repeat([-0.485 / 0.229, -0.456 / 0.224], 6))
+    network = Network((2, 1, 6), (first, Layer(Dense(rng.choice([-1.0, 1], (4, 10))), np.ones(1), np.zeros(4))), front)
+    image = pixels(rng, form)[np.repeat(np.arange(6), 2)]
+    with mock.patch.object(driver, "plain_failure", side_effect=AssertionError("left to the plain sweep")):
+        oracle.check(network, image, oracle.patch_of(network, (1, 4), UNIT), oracle.own_goal(network, image))
+
+
+@generate.seeds(60)
+def test_near_twins_are_not_twins(seed):
+    """Two places of a convolution see pixels that differ by a float or so, or one sees the padding."""
+    rng = np.random.default_rng(seed)
+    conv = Conv(rng.normal(size=(1, 1, 1, 3)), Sliding((1, 1, 3), (1, 3), padding=(0, seed % 2, 0, 1)))
+    conv.weights[..., 2] = generate.pick(rng, [conv.weights[0, 0, 0, 0], 1e-25])
+    conv.weights[..., :2] = conv.weights[0, 0, 0, 0]
+    first = Layer(conv, np.ones(1), -conv.weights[0, 0, 0, :1], generate.pick(rng, [1, 0]))
+    scores, goal = telltale(np.eye(conv.outputs), np.zeros(conv.outputs), (conv.outputs,))
+    network = Network((1, 3), (first, scores.layers[1]), Normalizer(np.full(3, 1 / 0.7), np.full(3, 0.1)))
+    image = Rationals.from_floats(nudged(rng, np.full(3, generate.pick(rng, [0.3, 1e-9]))))
+    oracle.check(network, image, oracle.patch_of(network, (1, int(rng.integers(1, 4))), Axis(None, None)), goal)
 
 
 @pytest.mark.parametrize("bits", [10, 30, 50, 52, 60, 64, 65, 90, 110, 128, 200, 470, 490, 1074])
