@@ -53,7 +53,8 @@ def _attempts(problem: Problem, limits: Limits) -> Iterator[Answer]:
         yield from _together(problem, [(witnesses, 1)], [], limits)
         return
     real, cube = problem.variables.real, shape.is_small_cube(problem)
-    if (real or not shape.is_quick(problem, weights)) and not (cube or shape.has_few_points(problem)):
+    small = cube or shape.has_few_points(problem) or shape.has_few_halfspaces(problem)
+    if (real or not shape.is_quick(problem, weights)) and not small:
         yield _run(bounded(witnesses, min(4 * weights * shape.WEIGHT_SECONDS, options.timeout / 4)), limits)
     if limits.expired():
         return

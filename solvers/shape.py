@@ -13,6 +13,7 @@ WEIGHT_SECONDS = 3e-8  # The time for that.
 _THIN = 40  # Weights per gate.
 _QUICK = 1 << 16  # Weights left.
 _FEW_BITS = 22
+_FEW_SIGNS = 200
 _FEW_REALS, _FEW_GRIDS = 6, 4  # Variables.
 _FINE = 15  # Steps.
 
@@ -54,6 +55,11 @@ def has_few_points(problem: Problem) -> bool:
     if allowance:
         return allowance.pixels * np.logaddexp2.reduce(np.bincount(allowance.pixel_of, bits)) <= _FEW_BITS
     return bits.sum() <= _FEW_BITS
+
+
+def has_few_halfspaces(problem: Problem) -> bool:
+    """Whether branching on the first layer's open signs mostly ends sooner than a turn of the falsifier."""
+    return (problem.variables.real or has_levels(problem)) and np.count_nonzero(problem.signs[0] == 0) <= _FEW_SIGNS
 
 
 def has_levels(problem: Problem) -> bool:
