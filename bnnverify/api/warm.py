@@ -1,42 +1,48 @@
-"""Compile every kernel, or load it from the cache, by asking small queries that between them reach each one."""
+"""Compile every kernel, or load it from the cache, by running each engine on a small random network."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from bnnverify.api.calls import occlusion, robustness
-from bnnverify.model.linear import Conv, Dense, Linear
+from bnnverify.api.calls import occlusion
+from bnnverify.api.task import Task
+from bnnverify.model.images import Images
+from bnnverify.model.linear import Dense
 from bnnverify.model.network import Layer, Network
-from bnnverify.model.sliding import Sliding
+from bnnverify.model.queries import RobustnessQuery
+from bnnverify.solvers.cdcl import cdcl
+from bnnverify.solvers.enumeration import enumeration
+from bnnverify.solvers.falsify.anneal import Landscape, Walker, anneal
+from bnnverify.solvers.falsify.climb import climb
+from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.real import search_real
+from bnnverify.solvers.search import bounded, finish
 
-_SHAPE = (3, 8, 8)
-_SECONDS = 0.1  # For each query. Compiling does not count.
-
-
-def _network(convolutional: bool) -> Network:
-    signs = partial(np.random.default_rng(0).choice, [-1.0, 1.0])
-    linears: list[Linear] = [Dense(signs((72, 192))), Dense(signs((72, 72)))]
-    if convolutional:
-        linears = [
-            Conv(signs((8, 3, 3, 3)), Sliding(_SHAPE, (3, 3))),
-            Conv(signs((8, 8, 2, 2)), Sliding((8, 6, 6), (2, 2))),
-        ]
-    linears += [Dense(signs((72, linears[-1].outputs))), Dense(signs((3, 72)))]
-    return Network(_SHAPE, tuple(Layer(linear, np.ones(1), np.full(1, 0.5)) for linear in linears))
+_SIZES = (16, 24, 24, 3)
+_SECONDS = 0.02  # Nominal, for each search.
 
 
 def warm() -> None:
     """The most common queries come first, so that a starting service is soon of use."""
-    image = np.random.default_rng(0).integers(0, 256, _SHAPE, dtype=np.uint8)
-    queries: list[Callable[..., object]] = [
-        partial(occlusion, size=(3, 3), channels="grey", report="positions"),
-        partial(occlusion, size=(2, 2), position=(0, 0), mode="free", levels=2),
-        partial(occlusion, size=(2, 2), position=(0, 0), channels="independent"),
-        partial(robustness, radius=1, levels=256),
-        partial(robustness, radius=1),
-    ]
-    networks = [_network(False), _network(True)]
-    for query in queries:
-        for network in networks:
-            query(network, image, range=(0, 255), engine="native", threads=1, timeout=_SECONDS)
+    rng = np.random.default_rng(0)
+    shapes = zip(_SIZES[1:], _SIZES, strict=False)
+    layers = [Layer(Dense(rng.choice([-1.0, 1.0], shape)), np.ones(1), np.full(1, 0.5)) for shape in shapes]
+    network, image = Network((4, 4), tuple(layers)), rng.integers(0, 4, (4, 4))
+    occlusion(network, image, range=(0, 3), size=(2, 2), report="intervals", threads=1)
+
+    ball = partial(dict, range=(0, 3), radius=1)
+    grid, box, pixel = (
+        Task(network, RobustnessQuery.parse(options), Images(image)).problem()
+        for options in (ball(levels=4), ball(), ball(norm="l0"))
+    )
+    circuit, limits = grid.residual.circuit, Limits.start()
+    climb(circuit, 0, 0)
+    land = Landscape.of(circuit)
+    anneal(land, Walker.at(circuit, land, 0 * circuit.top), 1.0, 1, 0)
+    for search in (
+        cdcl(grid, 0, limits.memory),
+        enumeration(grid),
+        search_real(box, limits),
+        search_real(pixel, limits),
+    ):
+        finish(bounded(search, _SECONDS), limits, "")
