@@ -104,7 +104,7 @@ def command(name: str, side: int, count: int) -> tuple[float, int]:
     options = f"--range 0 1 --size {side}x{side} --select 0:{count} --label predicted --report positions --threads 1"
     start = time.perf_counter()
     arguments = [sys.executable, "-c", script, "occlusion", *files, *options.split(), "--json"]
-    with subprocess.Popen(arguments, stdout=subprocess.DEVNULL) as child:
+    with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as child:
         _, status, usage = os.wait4(child.pid, 0)
     if os.waitstatus_to_exitcode(status) not in (0, 1):
         raise RuntimeError(f"{' '.join(arguments)} failed")
