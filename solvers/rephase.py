@@ -13,16 +13,18 @@ from bnnverify.model.rows import Rows
 _CHILDREN, _GENERATIONS = 32, 200
 _STALE = 15  # Generations without gain, after which the climb starts afresh.
 _MOST_WORK = 1 << 27  # Products of a weight and a node, which take about a second.
+_BLOCK_WORK = 1 << 14  # What NumPy's calls for one block cost, in those products.
 
 
 def promising_inputs(circuit: Circuit, seed: int) -> Array:
-    """Boolean inputs that meet the goal, or come close. A climb starts from draws at all densities."""
+    """Boolean inputs that meet the goal, or come close. All are false if the circuit is too large to climb."""
     random = np.random.default_rng(seed)
     ranges = [np.arange(start, end) for start, end in zip(circuit.blocks[:-1], circuit.blocks[1:], strict=True)]
     blocks = [(gates, circuit.rows.take(gates)) for gates in ranges]
     best, best_margin = np.zeros(circuit.inputs, dtype=bool), -np.inf
     parent, parent_margin, stale = best, best_margin, _STALE
-    for _ in range(min(_GENERATIONS, _MOST_WORK // (_CHILDREN * len(circuit.rows.columns)))):
+    affordable = _MOST_WORK // (_CHILDREN * len(circuit.rows.columns) + _BLOCK_WORK * len(blocks))
+    for _ in range(min(_GENERATIONS, affordable) if affordable >= _STALE else 0):
         if stale < _STALE:
             rates = np.geomspace(2 / circuit.inputs, 0.05, _CHILDREN)
         else:

@@ -1,5 +1,6 @@
 """One try at a part in one solver process: storing what it reports, and stopping it when that is due."""
 
+import itertools
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -40,15 +41,14 @@ class Attempt:
 
     def run(self, start: int) -> Iterator[float]:
         """Yield the current image's seconds after each report. However it ends, the solver is idle or dead."""
-        shown: str | None = ""
-        report = self._call("begin", self._job, start)
+        shown, report = None, self._call("begin", self._job, start)
         try:
-            while True:
+            for tick in itertools.count():
                 if report.answers:
                     self._store(report.answers)
                 if report.finished or self._unwanted():
                     return
-                if report.progress != shown:
+                if report.progress != shown or tick % 10 == 0:  # A worker that gave the job up may write late.
                     shown = report.progress
                     self._jobs.update(self._job, state="running", progress=shown)
                 yield report.spent

@@ -37,7 +37,7 @@ Run = Generator[float, None, None]
 
 class _HeadStart(NamedTuple):
     future: Future[None]
-    due: float  # When its ticket can be claimed, at the latest.
+    due: float  # When its ticket comes due.
 
 
 class _Interrupted(BaseException):
@@ -80,7 +80,8 @@ class Worker:
         """Delete the tickets that head starts have made needless. One that is nearly due is left to find that out."""
         needless = []
         for job, (future, due) in list(self._started.items()):
-            if future.done() and self._started.pop(job, None) and not future.exception() and time.monotonic() < due - 1:
+            taken = future.done() and self._started.pop(job, None) is not None
+            if taken and not future.exception() and time.monotonic() < due - 1:
                 needless.append(queue.ticket(NEW, job)["workflow_id"])
         if needless:
             DBOS.delete_workflows(needless)
