@@ -12,11 +12,12 @@ from bnnverify.app.bench.records import Instance
 from bnnverify.app.cli.arguments import selected_images
 from bnnverify.formats.files import read_text
 from bnnverify.model.errors import InputError
-from bnnverify.model.queries import QUERIES
+from bnnverify.model.queries import QUERIES, SatQuery
 from bnnverify.model.results import Verdict
 from bnnverify.solvers import clock
 
 _PULSE = 0.1  # Seconds between two reports of the clock.
+_WARM_UP = b"p cnf 2 2\n1 2 0\n-1 -2 0\n"
 
 _network = lru_cache(maxsize=4)(load)
 _images = lru_cache(maxsize=4)(selected_images)
@@ -30,6 +31,7 @@ def timed(
     The network and the image of any query but `sat` are read before the clock starts.
     """
     solve = pkgutil.resolve_name(solver)
+    _start_child(options.get("engine", "auto"))
     if instance.kind != "sat":
         network = _network(instance.subject)
         if instance.images:
@@ -49,6 +51,12 @@ def timed(
     finally:
         finished.set()
         thread.join()
+
+
+def _start_child(engine: str) -> None:
+    """Otherwise the first run, and each after a time-out, would pay for a solver's process."""
+    if engine != "native":
+        list(Task(load_subject(_WARM_UP), SatQuery(engine="cpsat" if engine == "cpsat" else "cnf")).results())
 
 
 def solve(instance: Instance, options: dict[str, Any], memory: int) -> tuple[Verdict, str]:
