@@ -18,7 +18,7 @@ lint: .venv/installed-dev
 	$(BIN)/pip install --quiet --no-deps --no-compile --target build/site .
 	cp -r benchmarks build/site/
 	cd build/site && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache bnnverify benchmarks
-	cd build/site && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd build/site && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache
 
 # Needs uv.
 PIN := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
@@ -30,6 +30,7 @@ pins:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -r requirements.txt
 	$(BIN)/pip install --quiet --no-deps --editable .
+	$(BIN)/python -m compileall -q app bnnverify encoders solvers
 	touch $@
 
 .venv/installed-dev: .venv/installed requirements-dev.txt

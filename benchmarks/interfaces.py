@@ -50,8 +50,8 @@ class Case(NamedTuple):
 def _cases(folder: Path) -> Iterator[Case]:
     """The tiny case of each kind comes first."""
     paper, wide, large = ROOT / "examples/paper.json", network_path("dense-wide"), network_path("dense-large")
-    signs = partial(np.random.default_rng(0).choice, [-1.0, 1.0])
-    layers = [Layer(Dense(signs(shape)), np.ones(1), np.full(1, 0.5)) for shape in ((256, 8100), (256, 256), (10, 256))]
+    random, shapes = np.random.default_rng(0), ((256, 8100), (256, 256), (10, 256))
+    layers = [Layer(Dense(random.choice([-1.0, 1.0], shape)), np.ones(1), np.full(1, 0.5)) for shape in shapes]
     bnnverify.save(Network((90, 90), tuple(layers)), big := folder / "big.json")
     digits = data_set("dense-wide")[0][5000:]
     arrays = {"one": digits[0], "100": digits[:100], "1000": digits[:1000], "big": np.resize(digits, (90, 90))}

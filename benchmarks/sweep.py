@@ -72,8 +72,10 @@ class Baseline:
 
 def sweep_all(network: Network, images: Array, side: int, threads: int = 1) -> list[int]:
     """How many positions fail on each image."""
-    options = {"size": (side, side), "range": (0, 1), "report": "positions", "threads": threads}
-    return [len(result.violations or ()) for result in bnnverify.occlusion_each(network, images, **options)]
+    each = bnnverify.occlusion_each(
+        network, images, size=(side, side), range=(0, 1), report="positions", threads=threads
+    )
+    return [len(result.violations or ()) for result in each]
 
 
 def best(run: Callable[[], list[int]]) -> tuple[float, list[int]]:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from bnnverify.encoders.integer_map import FLOAT32_EXACT, IntegerMap
+from bnnverify.encoders.integer_map import IntegerMap
 from bnnverify.encoders.steps import Step
 from bnnverify.encoders.variables import Variables
 from bnnverify.model.linear import Dense, Linear
-from bnnverify.model.rationals import INT64_ROOM, Array, magnitude
+from bnnverify.model.rationals import FLOAT32_EXACT, INT64_ROOM, Array, magnitude
 from bnnverify.model.rows import Rows
 
 _CHUNK = 4096  # Neurons whose gains are sorted at once.

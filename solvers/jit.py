@@ -23,14 +23,14 @@ _IMPORT = re.compile(r"^from (bnnverify\.solvers\.[\w.]+) import", re.MULTILINE)
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls. Division by zero and indices are not checked."""
-    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    dispatcher: Any = numba.njit(nogil=True, error_model="numpy")(function)
     dispatcher._cache = _Cache(function)
     return cast(F, dispatcher)
 
 
 def helper(function: F) -> F:
     """Compile a function that only kernels call. LLVM inlines it into them, and it is cached as their part."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
     return cast(F, numba.njit(error_model="numpy", **options)(function))
 
 

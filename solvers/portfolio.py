@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from bnnverify.encoders.problem import Problem
-from bnnverify.model.errors import LimitError, UnsupportedError
+from bnnverify.model.errors import LimitError
 from bnnverify.solvers import shape
 from bnnverify.solvers.cdcl import cdcl
 from bnnverify.solvers.enumeration import enumerate_points, enumeration, points
@@ -35,9 +35,7 @@ def decide(problem: Problem, limits: Limits) -> Answer:
     engine, real = limits.options.engine, problem.variables.real
     if problem.settled and (real or not limits.proof):
         return Answer("bounds", problem.any_point()) if problem.settled > 0 else Answer("bounds", refuted=True)
-    if real and (limits.proof or engine in ("cnf", "cpsat")):
-        what = "a proof" if limits.proof else f"engine {engine}"
-        raise UnsupportedError(f"levels: {what} needs inputs on a grid; give levels, such as 256")
+    assert not real or not (limits.proof or engine in ("cnf", "cpsat")), "Task refuses real inputs for these"
     if limits.proof or engine == "cnf":
         return _cnf(problem, limits)
     if engine == "cpsat":

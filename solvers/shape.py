@@ -59,7 +59,7 @@ def has_few_points(problem: Problem) -> bool:
 
 def has_few_halfspaces(problem: Problem) -> bool:
     """Whether branching on the first layer's open signs mostly ends sooner than a turn of the falsifier."""
-    return (problem.variables.real or has_levels(problem)) and np.count_nonzero(problem.signs[0] == 0) <= _FEW_SIGNS
+    return (problem.variables.real or has_levels(problem)) and int((problem.signs[0] == 0).sum()) <= _FEW_SIGNS
 
 
 def has_levels(problem: Problem) -> bool:

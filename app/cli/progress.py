@@ -55,14 +55,15 @@ class Display:
         from rich import progress
         from rich.console import Console
 
-        columns = [
+        columns: list[progress.ProgressColumn | str] = [
             progress.BarColumn(),
             progress.MofNCompleteColumn(),
             progress.TimeElapsedColumn(),
             "{task.description}",
         ]
-        options = {"auto_refresh": False, "transient": True, "redirect_stdout": False}
-        with progress.Progress(*columns, console=Console(stderr=True), **options) as bar:
+        with progress.Progress(
+            *columns, console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False
+        ) as bar:
             task = bar.add_task("", total=self._total if self._total > 1 else None)
             while not self._finished.wait(_PERIOD):
                 within = self._within if self._total == 1 else None

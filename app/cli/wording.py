@@ -77,7 +77,8 @@ class Tally:
 
     def summary(self, labelled: bool, seconds: float) -> str:
         total, robust, unknown = self.verdicts.total(), self.verdicts[Verdict.ROBUST], self.verdicts[Verdict.UNKNOWN]
-        text = f"{total} images in {seconds:.3g} s: {robust} robust, {total - robust - unknown} non_robust, {unknown} unknown"
+        counts = f"{robust} robust, {total - robust - unknown} non_robust, {unknown} unknown"
+        text = f"{total} images in {seconds:.3g} s: {counts}"
         if labelled:
             text += f"\nclean accuracy {self.correct / total:.2%}, certified accuracy {robust / total:.2%}"
         return text

@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 
@@ -112,7 +113,7 @@ class Cover(ImageQuestion[OcclusionQuery]):
         """A uniform window may be robust where a smaller one is not, so every side is tried in turn."""
         row, column = self.query.position or (0, 0)
         most = min(self.network.grid.shape[0] - row, self.network.grid.shape[1] - column)
-        side, files = 0, []
+        side, files = 0, list[Path]()
         patch, found = self.patch, Findings("evaluation")
         while side < most and not subject.broken:
             patch = self._patch((side + 1, side + 1))

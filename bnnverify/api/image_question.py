@@ -33,7 +33,7 @@ class ImageQuestion(Question[Q]):
         if images is None:
             raise InputError("image: required")
         self.network, self.images = network, images.fitted(network)
-        filled = {"range": input_range(network, query.range, "unbounded"), "levels": query.levels or "real"}
+        filled: Fields = {"range": input_range(network, query.range, "unbounded"), "levels": query.levels or "real"}
         self.labels = self.images.labels if query.label is None else None
         if self.labels is not None:
             for label in np.unique(self.labels).tolist():

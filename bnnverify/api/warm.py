@@ -1,7 +1,5 @@
 """Compile every kernel, or load it from the cache, by running each engine on a small random network."""
 
-from functools import partial
-
 import numpy as np
 
 from bnnverify.api.calls import occlusion
@@ -30,10 +28,10 @@ def warm() -> None:
     network, image = Network((4, 4), tuple(layers)), rng.integers(0, 4, (4, 4))
     occlusion(network, image, range=(0, 3), size=(2, 2), report="intervals", threads=1)
 
-    ball = partial(dict, range=(0, 3), radius=1)
+    ball = {"range": (0, 3), "radius": 1}
     grid, box, pixel = (
         Task(network, RobustnessQuery.parse(options), Images(image)).problem()
-        for options in (ball(levels=4), ball(), ball(norm="l0"))
+        for options in (ball | {"levels": 4}, ball, ball | {"norm": "l0"})
     )
     circuit, limits = grid.residual.circuit, Limits.start()
     climb(circuit, 0, 0)

@@ -37,7 +37,7 @@ def _prepare(network: Network) -> list[_Prepared]:
 
     The inputs' own rounding, the scale and the shift add one roundoff each.
     """
-    prepared = []
+    prepared: list[_Prepared] = []
     for layer in network.layers:
         linear = layer.linear
         scale, shift = per_neuron(linear, layer.scale), per_neuron(linear, layer.shift)
@@ -98,7 +98,7 @@ class _Values:
         sizes = np.abs(self.floats)
         settled = (sizes > self.errors) & (sizes < np.inf)
         if np.count_nonzero(settled) < settled.size:
-            for point in np.flatnonzero(~settled.all(axis=1)):
+            for point in np.flatnonzero(~settled.all(axis=1)).tolist():
                 neurons = np.flatnonzero(~settled[point])
                 exact = self.exact(point, neurons).numerators
                 signs[point, neurons] = np.where(exact == 0, self.layer.zero, np.where(exact > 0, 1, -1))

@@ -58,7 +58,7 @@ class Dense:
 
     @cached_property
     def _mostly_zero(self) -> bool:
-        return self.weights.size >= 1 << 15 and 12 * np.count_nonzero(self.weights) <= self.weights.size
+        return self.weights.size >= 1 << 15 and 12 * int(np.count_nonzero(self.weights)) <= self.weights.size
 
     def apply(self, values: Array) -> Array:
         """[N, inputs] → [N, outputs]. For one vector, reading many zeros takes longer than skipping them."""

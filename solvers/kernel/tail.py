@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnverify.model.rationals import Array
-from bnnverify.solvers.jit import kernel
 from bnnverify.solvers.kernel.bits import NONE, ONE, WORD, aligned, whole_words
 from bnnverify.solvers.kernel.simd import lean, load, lowest_bit, popcount, splat, store, widen
 
@@ -188,11 +187,3 @@ def _planed_block(tail: Tail, state: State, layer: np.record, first: int, unknow
         least += factors * agreeing
         slack += factors * undecided
     return least >= load(tail.numbers, numbers, NARROW), least + slack >= load(tail.numbers, numbers + NARROW, NARROW)
-
-
-@kernel
-def verdicts(tail: Tail, state: State, inputs: Array, results: Array) -> None:
-    """The verdict on each row of [N, words] packed inputs."""
-    for row in range(len(inputs)):
-        set_bits(tail, state, inputs[row])
-        results[row] = verdict(tail, state)

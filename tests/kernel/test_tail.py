@@ -9,10 +9,11 @@ from bnnverify.encoders.comparisons import Signal, Tree, comparisons, truth
 from bnnverify.encoders.integer_map import IntegerMap
 from bnnverify.encoders.steps import Step, lower
 from bnnverify.model.linear import Dense
+from bnnverify.solvers.jit import kernel
 from bnnverify.solvers.kernel import packing
 from bnnverify.solvers.kernel.bits import pack, unpack
 from bnnverify.solvers.kernel.packing import pack_gates, stage_gates, tail_for, tree_gates
-from bnnverify.solvers.kernel.tail import new_state, verdicts
+from bnnverify.solvers.kernel.tail import new_state, set_bits, verdict
 from tests import generate
 
 
@@ -27,6 +28,13 @@ def expected(steps, tree, signs):
         signs = np.where(step.weights.apply(signs) >= step.cuts(), 1, -1)
         signs = step.pool.apply(signs) if step.pool else signs
     return truth(tree, signs)
+
+
+@kernel
+def verdicts(tail, state, inputs, results):
+    for row in range(len(inputs)):
+        set_bits(tail, state, inputs[row])
+        results[row] = verdict(tail, state)
 
 
 def computed(tail, signs):

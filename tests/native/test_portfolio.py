@@ -13,7 +13,7 @@ import pytest
 from bnnverify.encoders.problem import Problem
 from bnnverify.encoders.reduction import network_from_cnf
 from bnnverify.model.cnf import Cnf
-from bnnverify.model.errors import EngineError, UnsupportedError
+from bnnverify.model.errors import EngineError
 from bnnverify.model.evaluate import evaluate
 from bnnverify.model.goals import ClassGoal, meets
 from bnnverify.model.linear import Dense
@@ -153,8 +153,8 @@ def test_formulas_and_tiny_problems_need_no_numba():
 
 
 @pytest.mark.parametrize("engine", ["cnf", "cpsat"])
-def test_formula_engines_refuse_real_inputs(engine):
-    with pytest.raises(UnsupportedError, match="give levels"):
+def test_formula_engines_never_get_real_inputs(engine):
+    with pytest.raises(AssertionError, match="real inputs"):
         decide(generate.open_problem(0, real=True), limits(engine=engine))
 
 
