@@ -13,7 +13,7 @@ from bnnverify.model.rationals import Array
 def offsets(lengths: Array) -> Array:
     """Where each of consecutive runs starts, and where the last one ends."""
     starts = np.zeros(len(lengths) + 1, dtype=np.int64)
-    np.cumsum(lengths, out=starts[1:])
+    lengths.cumsum(out=starts[1:])
     return starts
 
 
@@ -85,13 +85,15 @@ class Rows(NamedTuple):
     def fold(self, operation: np.ufunc, values: Array) -> Array:
         """Reduce per-entry values (the last axis) within each row. An empty row gives 0."""
         filled = self.starts[1:] > self.starts[:-1]
+        if self.height and np.count_nonzero(filled) == self.height:
+            return operation.reduceat(values, self.starts[:-1], axis=-1, dtype=values.dtype)
         folded = np.zeros((*values.shape[:-1], self.height), dtype=values.dtype)
         folded[..., filled] = operation.reduceat(values, self.starts[:-1][filled], axis=-1)
         return folded
 
     def dot(self, values: Array) -> Array:
         """Each row's product with the last axis of `values`. The caller rules out overflow."""
-        return self.fold(np.add, self.weights * values[..., self.columns])
+        return self.fold(np.add, self.weights * values.take(self.columns, axis=-1))
 
     def substituted(self, terms: "Rows") -> "Rows":
         """Each column c replaced by row c of `terms`: the matrix product, with repeated columns left apart."""

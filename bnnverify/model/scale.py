@@ -11,7 +11,7 @@ from bnnverify.model.errors import InputError, UnsupportedError
 from bnnverify.model.inputs import Quantizer
 from bnnverify.model.network import Network, Range
 from bnnverify.model.patch import Axis
-from bnnverify.model.rationals import Array, Rationals
+from bnnverify.model.rationals import Array, Rationals, compact, multiply
 
 FLOAT32_ROUNDING = 2.0**-22  # A few roundings, relative to the ends of the range.
 
@@ -56,13 +56,18 @@ class Scale:
         return self.low, self.high
 
     @cached_property
-    def _byte(self) -> Rationals:
+    def _bytes(self) -> tuple[Array, Array, int]:
+        """The numerators of byte 0 and of one step, in a type that holds byte 255 too, and their denominator."""
         low, high = self.ends("an 8-bit image")
-        return (high - low) * Rationals.from_fractions([Fraction(1, 255)])
+        origin, step, denominator = low.align((high - low) * Rationals.from_fractions([Fraction(1, 255)]))
+        kind = np.result_type(origin, multiply(step, 255), high.over(denominator))
+        return origin.astype(kind), step.astype(kind), denominator
 
     def from_bytes(self, pixels: Array) -> Rationals:
         """Value k becomes `low + k × (high - low) / 255`."""
-        return Rationals(pixels.astype(np.int64)) * self._byte + self.ends("an 8-bit image")[0]
+        origin, step, denominator = self._bytes
+        numerators = pixels.astype(step.dtype) * step + origin
+        return Rationals(compact(numerators) if step.dtype == object else numerators, denominator)
 
     @cached_property
     def slack(self) -> Array:

@@ -90,7 +90,8 @@ class _Run:
         return FAILS if failure else SAFE
 
     def _positions(self, verdict: int) -> list[Position]:
-        return list(zip(*self.job.patch.positions[self.verdicts == verdict].T.tolist(), strict=True))
+        rows, columns = self.job.patch.positions.compress(self.verdicts == verdict, axis=0).T.tolist()
+        return list(zip(rows, columns, strict=True))
 
     def findings(self) -> Findings:
         failing, undecided = self._positions(FAILS), self._positions(UNSURE)
