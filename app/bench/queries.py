@@ -17,7 +17,7 @@ _FILES = {"sat": (), "verify": ("property",), "occlusion": ("images", "labels"),
 
 def read_queries(path: Path) -> list[Instance]:
     """Files and options are checked here, so that a slip does not surface hours into a run."""
-    lines = read_lines(path)
+    lines = read_lines(path, "kind")
     competition = any(".vnnlib" in cell.lower() for cell in lines[0][1])
     instances = []
     rows = map(_competition_cells, lines) if competition else named_cells(lines, ["kind", "network"])
@@ -47,7 +47,7 @@ def _instance(table: Path, cells: dict[str, str]) -> Instance:
         if column not in cells:
             raise InputError(f"{column}: {kind} needs this file")
     files = {column: named_file(table, cells.pop(column)) for column in ("network", *_FILES[kind]) if column in cells}
-    select = cells.pop("select", None) if "images" in files else None
+    select = cells.pop("select", "").removesuffix(".0") or None if "images" in files else None  # As pandas saves it.
     if unknown := [column for column in cells if column not in QUERIES[kind].model_fields]:
         raise InputError(f"{unknown[0]}: {kind} has no such option; a column of your own must start with `note`")
     options = {column: _value(column, cell) for column, cell in cells.items()}

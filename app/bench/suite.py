@@ -57,7 +57,7 @@ def _check_names(path: Path, instances: list[Instance]) -> None:
 def _with_answers(instances: list[Instance], path: Path) -> list[Instance]:
     """The column `file` has an instance's name, or for VNN-COMP its property, as seen from the table or the suite."""
     known: dict[str, Verdict | None] = {}
-    for place, cells in named_cells(read_lines(path), ["file", "answer"]):
+    for place, cells in named_cells(read_lines(path, "answer"), ["file", "answer"]):
         with located(place):
             name, verdict = _key(cells.get("file", "")), expected_verdict(cells.get("answer", ""))
             if known.setdefault(name, verdict) != verdict:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -13,9 +14,14 @@ COMPRESSED = ("", ".gz", ".bz2", ".xz")
 Line = tuple[str, list[str]]  # A place for messages, and the cells.
 
 
-def read_lines(path: Path) -> list[Line]:
-    """The lines that are not blank, split at the comma, semicolon or tab that the first line uses most."""
+def read_lines(path: Path, heading: str) -> list[Line]:
+    """The lines that are not blank, from the first that has `heading` as a cell, if one does. Above that is a title.
+
+    They are split at the comma, semicolon or tab that the first of them uses most.
+    """
     text = read_text(path)
+    if header := re.search(rf'(?im)^(?:.*[,;\t])?[ "]*{heading}[ "]*(?:[,;\t]|$)', text):
+        text = "\n" * text.count("\n", 0, header.start()) + text[header.start() :]
     separator = max(",;\t", key=text.lstrip().partition("\n")[0].count)
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
     try:

@@ -129,6 +129,13 @@ def test_a_table_of_queries(bench, networks):
     assert [run["verdict"] for run in runs] == ["robust", "non_robust", "non_robust", "sat"]
 
 
+def test_a_title_above_the_header_is_skipped(networks):
+    (table := networks / "queries.csv").write_text(QUERIES)
+    clean = read_suite(table)
+    table.write_text(f"sep=,\nOne kind of query; and another; and a third\n\n{QUERIES}", newline="\r\n")
+    assert read_suite(table) == clean
+
+
 def test_the_competitions_table_omits_gz(bench, networks):
     (networks / "instances.csv").write_text("n.json,p.vnnlib,480.0\n")
     status, (record,) = bench(networks / "instances.csv")
