@@ -19,11 +19,11 @@ def read_lines(path: Path, heading: str) -> list[Line]:
 
     They are split at the comma, semicolon or tab that the first of them uses most.
     """
-    text = read_text(path)
+    text = io.StringIO(read_text(path), newline=None).read()
     if header := re.search(rf'(?im)^(?:.*[,;\t])?[ "]*{heading}[ "]*(?:[,;\t]|$)', text):
         text = "\n" * text.count("\n", 0, header.start()) + text[header.start() :]
     separator = max(",;\t", key=text.lstrip().partition("\n")[0].count)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     try:
         lines = [(f"{path}: line {reader.line_num}", [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:
