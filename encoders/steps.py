@@ -5,7 +5,6 @@ Scales, padding and the rule for sign(0) are all folded away here, exactly, once
 
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from bnnverify.encoders.integer_map import IntegerMap, whole_filters
 from bnnverify.model.linear import NO_CONSTANTS, Conv, Dense, Linear, Sparse, per_neuron
 from bnnverify.model.network import Layer, Network, per_network
 from bnnverify.model.pool import Pool
-from bnnverify.model.rationals import Array, compact, to_float
+from bnnverify.model.rationals import Array, compact
 from bnnverify.model.rows import Rows
 
 # With s(z) = +1 for z ≥ 0 and else -1, each rule for sign(0) is the mean of d × s(d × z) over these d.
@@ -45,11 +44,6 @@ class Step:
                 self._cuts.clear()
             self._cuts[denominator] = cuts
         return cuts
-
-    @cached_property
-    def float_thresholds(self) -> Array:
-        """Per neuron, the nearest float64 to its threshold. It may be infinite."""
-        return np.array([to_float(value) for value in self.thresholds])[self.which]
 
     def pooled(self, signs: Array) -> Array:
         """The step's outputs for one vector of signs, in which 0 may stand for an unknown one."""

@@ -28,12 +28,6 @@ def kernel(function: F) -> F:
     return cast(F, dispatcher)
 
 
-def helper(function: F) -> F:
-    """Compile a function that only kernels call. LLVM inlines it into them, and it is cached as their part."""
-    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-    return cast(F, numba.njit(error_model="numpy", **options)(function))
-
-
 @cache
 def _sources(module: str) -> str:
     """A hash of a module and of the solver modules that it imports names from."""

@@ -107,9 +107,4 @@ def satisfiable(network, region, goal):
 
 def check_answer(problem, answer):
     """Assert that an engine decided a real problem rightly."""
-    assert answer.decided
-    if answer.refuted:
-        assert not satisfiable(problem.network, problem.region, problem.goal)
-    else:
-        assert problem.region.contains(answer.point)
-        assert reference.meets(problem.network, problem.goal, answer.point.fractions())
+    reference.check_answer(problem, answer, satisfiable)

@@ -120,8 +120,8 @@ def satisfiable(network, region, goal):
     return any(meets(network, goal, point) for point in points(network, region))
 
 
-def check_answer(problem, answer):
-    """Assert that an engine decided a discrete problem rightly."""
+def check_answer(problem, answer, satisfiable=satisfiable):
+    """Assert that an engine decided a problem rightly. By default the problem is discrete."""
     assert answer.decided
     if answer.refuted:
         assert not satisfiable(problem.network, problem.region, problem.goal)

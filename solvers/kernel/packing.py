@@ -6,10 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from bnnverify.encoders.comparisons import Signal, Tree, comparisons
-from bnnverify.encoders.steps import Step, lower
-from bnnverify.model.goals import ClassGoal, Goal
-from bnnverify.model.network import Network, per_network
+from bnnverify.encoders.comparisons import Signal, Tree
+from bnnverify.encoders.steps import Step
 from bnnverify.model.pool import Pool
 from bnnverify.model.rationals import INT64_ROOM, Array, ceil_div, magnitude, multiply
 from bnnverify.model.rows import Rows, offsets
@@ -90,30 +88,6 @@ class Gates:
         factors, members = zip(*_planes(sizes), strict=True)
         masks = np.stack([negative, *(pack(member).T for member in members)])
         return len(factors), blocks(masks), np.concatenate([limits, blocks(np.array(factors, dtype=np.int64))], axis=1)
-
-
-def tail_for(network: Network, goal: Goal) -> Tail | None:
-    """All that follows the signs of the first of `Problem.steps`, starting with that step's pool.
-
-    Returns None if a layer has more than `MAX_WEIGHTS`.
-    """
-    return _class_tail(network, goal) if isinstance(goal, ClassGoal) else _tail(network, goal)
-
-
-def _tail(network: Network, goal: Goal) -> Tail | None:
-    last, tree = comparisons(network, goal)
-    hidden, compared = _hidden_gates(network), stage_gates([last] if lower(network).steps else [])
-    if hidden is None or compared is None:
-        return None
-    return pack_gates([*hidden, *compared, *tree_gates([tree], len(last.which))])
-
-
-_class_tail = per_network(_tail)
-
-
-@per_network
-def _hidden_gates(network: Network) -> list[Gates] | None:
-    return stage_gates(stages_of(lower(network).steps)[1:])
 
 
 def stages_of(steps: list[Step]) -> list[Step | Pool]:

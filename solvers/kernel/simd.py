@@ -24,10 +24,10 @@ _WORD = ir.IntType(64)
 
 
 def lean(function: F) -> F:
-    """Like `jit.helper`, for a function that allocates nothing and returns no array.
+    """Compile a function that only kernels call, and that allocates nothing and returns no array.
 
-    It counts no references. Numba would do so atomically for each array in each tuple that is passed on,
-    which costs more than a whole layer.
+    LLVM inlines it into them, and it is cached as their part. It counts no references. Numba would do so atomically
+    for each array in each tuple that is passed on, which costs more than a whole layer.
     """
     options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True, "_nrt": False}
     return cast(F, numba.njit(error_model="numpy", **options)(function))

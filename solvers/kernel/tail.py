@@ -88,13 +88,6 @@ def set_word(tail: Tail, state: State, index: int, word: np.uint64) -> None:
 
 
 @lean
-def set_bits(tail: Tail, state: State, bits: Array) -> None:
-    """Set all inputs."""
-    for index in range(len(state.bits)):
-        set_word(tail, state, index, bits[index])
-
-
-@lean
 def entry_word(state: State, index: int) -> np.uint64:
     """A word of the first popcount layer's input."""
     return fired(state.sums, index * WORD) if len(state.sums) else state.bits[index]
@@ -106,16 +99,6 @@ def put(state: State, index: int, low: np.uint64, high: np.uint64) -> np.uint64:
     changed = (state.low[index] ^ low) | (state.high[index] ^ high)
     state.low[index], state.high[index] = low, high
     return changed
-
-
-@lean
-def verdict(tail: Tail, state: State) -> int:
-    """+1 if the goal holds for the present inputs and -1 if it fails. 0 is possible only if not `tail.exact`."""
-    changed = NONE
-    for index in range(tail.layers[0].words):
-        word = entry_word(state, index)
-        changed |= put(state, index, word, word)
-    return propagate(tail, state, changed)
 
 
 @lean

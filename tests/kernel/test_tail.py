@@ -12,8 +12,8 @@ from bnnverify.model.linear import Dense
 from bnnverify.solvers.jit import kernel
 from bnnverify.solvers.kernel import packing
 from bnnverify.solvers.kernel.bits import pack, unpack
-from bnnverify.solvers.kernel.packing import pack_gates, stage_gates, tail_for, tree_gates
-from bnnverify.solvers.kernel.tail import new_state, set_bits, verdict
+from bnnverify.solvers.kernel.packing import pack_gates, stage_gates, stages_of, tree_gates
+from bnnverify.solvers.kernel.tail import entry_word, new_state, propagate, put, set_word
 from tests import generate
 
 
@@ -33,8 +33,13 @@ def expected(steps, tree, signs):
 @kernel
 def verdicts(tail, state, inputs, results):
     for row in range(len(inputs)):
-        set_bits(tail, state, inputs[row])
-        results[row] = verdict(tail, state)
+        for index in range(len(state.bits)):
+            set_word(tail, state, index, inputs[row, index])
+        changed = np.uint64(0)
+        for index in range(tail.layers[0].words):
+            word = entry_word(state, index)
+            changed |= put(state, index, word, word)
+        results[row] = propagate(tail, state, changed)
 
 
 def computed(tail, signs):
@@ -59,7 +64,7 @@ def test_any_network_and_goal(seed):
     last, tree = comparisons(problem.network, problem.goal)
     first, *rest = [*lower(problem.network).steps, last]
     signs = walk(np.random.default_rng(seed), len(first.which))
-    tail = tail_for(problem.network, problem.goal)
+    tail = pack_gates([*stage_gates(stages_of([first, *rest])[1:]), *tree_gates([tree], len(last.which))])
     results = computed(tail, signs)
     right = results == expected(rest, tree, first.pool.apply(signs) if first.pool else signs)
     assert (right if tail.exact else right | (results == 0)).all()
