@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnverify.model.rationals import Array
-from bnnverify.solvers.kernel.simd import lean, load, popcount, splat
+from bnnverify.solvers.kernel.simd import lean, load, popcount, splat, store
 from bnnverify.solvers.sweep.window import OFFSET, SLOPE, SMALL, First, Paint, Window, error, fires, residue_of
 
 # The breakpoint lies within `radius` of `key`.
@@ -53,18 +53,27 @@ def new_events(first: First) -> Events:
 
 
 @lean
-def _locate(first: First, paint: Paint, window: Window, found: Array, count: int) -> None:
-    """Fill in the keys and radii of neurons whose signs differ at the two ends of the axis."""
+def _locate(first: First, paint: Paint, window: Window, shades: Shades, events: Events, count: int) -> None:
+    """Fill in the keys, radii and digests of neurons whose signs differ at the two ends of the axis.
+
+    A loop over the digests alone would be vectorised with gathers, which are slower than all the rest.
+    """
     drift, slope_drift = error(window, paint.drift), error(window, paint.slope_drift)
     for index in range(np.uint64(count)):
-        neuron = np.uint64(found[index].neuron)
+        event = events.found[index]
+        neuron = np.uint64(event.neuron)
         threshold, slope = paint.thresholds[np.uint64(first.kinds[neuron])].near, window.near[SLOPE, neuron]
         slack = first.sizes[neuron] * drift + _ROUNDING * abs(threshold)
         slope_slack, inverse = first.sizes[neuron] * slope_drift, 1 / slope
         key = (threshold - window.near[OFFSET, neuron]) * inverse
         radius = 2 * (slack + abs(key) * slope_slack) * abs(inverse) + _ROUNDING * abs(key) + _UNDERFLOW
         known = (abs(slope) > 2 * slope_slack) & (radius < np.inf)  # Then the true slope is at least half the float.
-        found[index].key, found[index].radius = (key, radius) if known else (0.0, np.inf)
+        event.key, event.radius = (key, radius) if known else (0.0, np.inf)
+        if shades.grid:
+            event.key, event.radius, event.falling = _first_flipped(first, paint, window, shades, event), 0.0, 0
+        bits = np.float32(event.key * shades.shrink).view(np.int32)
+        events.digests[index] = (bits ^ (bits >> 31 & 0x7FFFFFFF)) & ~1 | event.falling
+        events.ends[index] = 0
 
 
 @lean
@@ -148,15 +157,10 @@ def _compare(first: First, paint: Paint, window: Window, a: np.record, b: np.rec
 
 
 @lean
-def _rank(events: Events, count: int, shrink: float) -> None:
-    """Sort by float32 keys, by counting for each how many are smaller. Nothing here branches on the data."""
+def _rank(events: Events, count: int) -> None:
+    """Sort by digests, by counting for each how many are smaller. `ends` must be 0. Nothing branches on the data."""
     digests, taken = events.digests, events.ends
-    for index in range(np.uint64(count)):
-        bits = np.float32(events.found[index].key * shrink).view(np.int32)
-        digests[index] = (bits ^ (bits >> 31 & 0x7FFFFFFF)) & ~1 | events.found[index].falling
-        taken[index] = 0
-    for index in range(_BLOCK):
-        digests[count + index] = 0x7FFFFFFF
+    store(digests, count, splat(np.int32(0x7FFFFFFF), _BLOCK))
     for index in range(np.uint64(count)):
         mine, rank = splat(digests[index], _BLOCK), 0
         for at in range(0, count, _BLOCK):
@@ -188,12 +192,9 @@ def arrange(first: First, paint: Paint, window: Window, shades: Shades, events: 
     The rough sort is only for speed: an insertion sort by exact comparisons follows, and nearly always makes
     one comparison per event. It notes for each event whether it differs from the one before.
     """
-    _locate(first, paint, window, events.found, count)
-    for index in range(count if shades.grid else 0):
-        event = events.found[index]
-        event.key, event.radius, event.falling = _first_flipped(first, paint, window, shades, event), 0.0, 0
+    _locate(first, paint, window, shades, events, count)
     if count <= _MOST_RANKED:
-        _rank(events, count, shades.shrink)
+        _rank(events, count)
     else:
         _shell_sort(events, count)
     found, order, opens = events.found, events.order, events.digests
