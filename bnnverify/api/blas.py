@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
-from threadpoolctl import LibController, ThreadpoolController
+from threadpoolctl import LibController, OpenBLASController, ThreadpoolController
 
 _lock = threading.Lock()
 _before: list[tuple[LibController, int]] = []
@@ -17,6 +17,12 @@ def _libraries() -> list[LibController]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def _set(library: LibController, count: int) -> None:
+    """The thread that sets OpenBLAS's count would keep control of it, and all others would be ignored."""
+    library.set_num_threads(count)
+    OpenBLASController.clear_controlling_thread()
+
+
 @contextmanager
 def one_thread() -> Iterator[None]:
     """The setting is the whole process's, so the last query to leave restores it."""
@@ -25,7 +31,7 @@ def one_thread() -> Iterator[None]:
         if not _users:
             _before[:] = [(library, count) for library in _libraries() if (count := library.get_num_threads()) > 1]
             for library, _ in _before:
-                library.set_num_threads(1)
+                _set(library, 1)
         _users += 1
     try:
         yield
@@ -33,4 +39,4 @@ def one_thread() -> Iterator[None]:
         with _lock:
             _users -= 1
             for library, count in () if _users else _before:
-                library.set_num_threads(count)
+                _set(library, count)
