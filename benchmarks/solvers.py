@@ -1,7 +1,8 @@
 """The four families of the solver suite, on its own images and on others, against five peers and our own engines.
 
-All run on one thread, and all start from the circuit that the bounds leave. A query that is not solved counts at
-the time limit. Only the best of a row matters, so a solver is dropped once it is clearly behind.
+All run on one thread, after the bounds. Against the peers, all get the circuit ready built. Among our own engines
+each builds it if it needs it, as `auto` has to weigh that cost. A query that is not solved counts at the time limit.
+Only the best of a row matters, so a solver is dropped once it is clearly behind.
 Seconds are processor time, which is what MiniSatCS reports, except for our engines that run in a child process.
 """
 
@@ -121,6 +122,13 @@ def ours(engine: Callable[[Problem, Limits], Answer], problem: Problem, limit: f
     return (not answer.refuted, seconds) if answer.decided else (None, limit)
 
 
+def unbuilt(engine: Callable[[Problem, Limits], Answer], problem: Problem, limit: float) -> Outcome:
+    """`ours`, from the bounds alone."""
+    fresh = Undecoded(problem.network, problem.region, problem.goal)
+    assert not fresh.settled
+    return ours(engine, fresh, limit)
+
+
 def measure(solvers: dict[str, Solver], problems: list[Problem], limit: float) -> tuple[dict[str, Run], Run]:
     """Each solver's run, and the best of those that went through all problems."""
     runs: dict[str, Run] = {}
@@ -169,7 +177,8 @@ def compare(chosen: list[Group], arguments: argparse.Namespace) -> tuple[list[ob
         for engine in ENGINES.values():  # Loads kernels and starts child processes.
             ours(engine, problems[0], 0.5)
         auto = measure({"auto": partial(ours, decide)}, problems, arguments.limit)[1]
-        solvers: dict[str, Solver] = {name: partial(ours, engine) for name, engine in ENGINES.items()}
+        auto_unbuilt = measure({"auto": partial(unbuilt, decide)}, problems, arguments.limit)[1]
+        solvers: dict[str, Solver] = {name: partial(unbuilt, engine) for name, engine in ENGINES.items()}
         if any(points(problem) > ENUMERABLE for problem in problems):
             del solvers["enumeration"]
         if not all(verdict for verdict, _ in auto.outcomes):  # It would wait out the limit on each robust query.
@@ -182,8 +191,8 @@ def compare(chosen: list[Group], arguments: argparse.Namespace) -> tuple[list[ob
         ):
             raise SystemExit(f"{name} contradicts auto")
     against_peers = [*(others.get(name, "-") for name in PEERS), best_peer.seconds() / auto.seconds()]
-    against_ours = [*(singles.get(name, "-") for name in ENGINES), auto.seconds() / best_single.seconds()]
-    return [count, len(problems), count / whole, auto, *against_peers], [auto, *against_ours]
+    against_ours = [*(singles.get(name, "-") for name in ENGINES), auto_unbuilt.seconds() / best_single.seconds()]
+    return [count, len(problems), count / whole, auto, *against_peers], [auto_unbuilt, *against_ours]
 
 
 def main() -> None:
