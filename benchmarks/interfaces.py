@@ -59,7 +59,7 @@ def _cases(folder: Path) -> Iterator[Case]:
         np.save(folder / name, array)
     queries: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
         "occlusion": ({"size": [2, 2]}, {"size": [5, 5], "report": "positions"}),
-        "robustness": ({"radius": 5}, {"radius": 0.1}),
+        "robustness": ({"radius": 5}, {"radius": 0.2}),
     }
     for kind, (tiny, usual) in queries.items():
         yield Case("tiny", kind, paper, ROOT / "examples/paper-image.json", tiny)
