@@ -115,9 +115,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--suite", type=Path, default=SHARED / "public/satlib")
     parser.add_argument("--only", choices=["trip", "backends", "scaling"])
-    parser.add_argument("--timeout", type=float, default=60, help="seconds for a file on the whole trip")
-    parser.add_argument("--backend-timeout", type=float, default=10, help="the same, where back ends are compared")
-    parser.add_argument("--every", type=int, default=3, help="compare back ends on one file in so many")
+    parser.add_argument("--timeout", type=float, default=60, help="seconds a file")
     parser.add_argument("--clauses", type=int, default=1_000_000)
     arguments = parser.parse_args()
     intact = list(filter(_is_intact, read_suite(arguments.suite)))
@@ -135,8 +133,8 @@ def main() -> None:
             whole_trip(intact, arguments.timeout),
         ),
         "backends": (
-            ["Back end", f"Solved of {len(intact[:: arguments.every])}", "Total (s)", "PAR-2 (s)"],
-            backends(intact[:: arguments.every], arguments.backend_timeout),
+            ["Back end", f"Solved of {len(intact)}", "Total (s)", "PAR-2 (s)"],
+            backends(intact, arguments.timeout),
         ),
         "scaling": (
             ["Clauses", "Read (s)", "Reduce (s)", "Encode (s)", "Total (s)", "µs a clause", "Peak (MiB)"],
