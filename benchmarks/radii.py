@@ -5,10 +5,14 @@ Radii are in steps of 0..255, for the first test images that each network classi
 
 import argparse
 import itertools
+import math
 import multiprocessing
+import statistics
+from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
 from fractions import Fraction
 from functools import cache, partial
+from typing import Any
 
 import bnnverify
 from benchmarks.common import data_set, network_path, print_table
@@ -53,8 +57,12 @@ def row(timeout: float, case: tuple[str, int]) -> list[object]:
     result = bnnverify.robustness(load(name), data_set(name)[0][index], norm="linf", minimum=True, **options)
     assert result.radius
     intervals, lower, upper = interval_radius(name, index), result.radius.lower, result.radius.upper
-    ratio = float(lower / intervals) if intervals else "-"
-    return [name, index, float(intervals), float(lower), ratio, float(upper) if upper else "-", result.seconds]
+    ratio = float(lower / intervals) if intervals else math.inf if lower else 1.0
+    return [name, index, float(intervals), float(lower), ratio, float(upper or math.inf), result.seconds]
+
+
+def medians(rows: Iterable[list[Any]]) -> list[float]:
+    return [statistics.median(column) for column in list(zip(*rows, strict=True))[2:]]
 
 
 def main() -> None:
@@ -67,7 +75,11 @@ def main() -> None:
     names = [f"traffic-signs-{side}" for side in arguments.sides]
     cases = [(name, index) for name in names for index in correct(name, arguments.images)]
     with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn")) as pool:
-        print_table(HEADER, pool.map(partial(row, arguments.timeout), cases))
+        shown, kept = itertools.tee(pool.map(partial(row, arguments.timeout), cases))
+        print_table(HEADER, shown)
+    print("\nMedians:\n")
+    groups = itertools.groupby(kept, lambda cells: cells[0])
+    print_table(["Network", *HEADER[2:]], ([name, *medians(rows)] for name, rows in groups))
 
 
 if __name__ == "__main__":
