@@ -156,8 +156,10 @@ def test_metrics_and_logs_tell_of_a_job(client, service):
     assert any(json.loads(line).get("job") == job["id"] for line in service.log.read_text().splitlines())
 
 
-def test_the_commands_in_the_manual_run(service):
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/http.md").read_text(), re.DOTALL)
+@pytest.mark.parametrize("page", ["README.md", "docs/http.md"])
+def test_the_curl_commands_in_the_manual_run(service, page):
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
+    blocks = [block for block in blocks if "curl " in block]
     strict = 'curl() { command curl --fail-with-body --silent --noproxy "*" "$@"; }\n'
     script = strict + "".join(blocks).replace("localhost:8000", service.url)
     done = subprocess.run(["bash", "-e", "-o", "pipefail", "-c", script], cwd=ROOT, capture_output=True, text=True)
