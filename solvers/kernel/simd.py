@@ -1,7 +1,8 @@
 """Vectors for numba kernels, as LLVM's generic vector types, which it lowers to whatever the CPU has.
 
-`+ - * & | ^` work lane by lane on two vectors of one type, and integers wrap. Comparisons give a uint64 with
-one bit per lane. Indices count elements from the start of a C-contiguous array, and are not checked.
+`+ - * & | ^` work lane by lane on two vectors of one type, and integers wrap. So do `/` on floats and `>>` on signed
+integers. Comparisons give a uint64 with one bit per lane. Indices count elements from the start of a C-contiguous
+array, and are not checked.
 """
 
 import operator
@@ -96,15 +97,36 @@ def splat(_: Any, value: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def widen(_: Any, vector: Any, kind: Any) -> Any:
-    """Signed integer lanes as a wider type, such as `np.int16` or `np.float64`."""
-    wide = Vector(kind.dtype, vector.lanes)
+def convert(_: Any, vector: Any, kind: Any) -> Any:
+    """Signed integer lanes as wider ones or as floats; or floats as integers, which is undefined where they do not fit."""
+    converted = Vector(kind.dtype, vector.lanes)
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        convert = builder.sitofp if isinstance(wide.dtype, types.Float) else builder.sext
-        return convert(arguments[0], context.get_value_type(wide))
+        from_integers = builder.sitofp if isinstance(converted.dtype, types.Float) else builder.sext
+        emit = builder.fptosi if isinstance(vector.dtype, types.Float) else from_integers
+        return emit(arguments[0], context.get_value_type(converted))
 
-    return wide(vector, kind), build
+    return converted(vector, kind), build
+
+
+def _call(builder: Any, name: str, *arguments: Any) -> Any:
+    """Call one of LLVM's functions whose result has the type of its first argument, a vector or an integer."""
+    kind = arguments[0].type
+    suffix = f"v{kind.count}{kind.element}" if isinstance(kind, ir.VectorType) else kind
+    declared = ir.FunctionType(kind, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, declared, f"llvm.{name}.{suffix}"), arguments)
+
+
+@intrinsic
+def compress(_: Any, vector: Any, chosen: Any) -> Any:
+    """The integer lanes whose bits are set in `chosen`, moved to the front. The other lanes are undefined."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.trunc(arguments[1], ir.IntType(vector.lanes))
+        flags = builder.bitcast(bits, ir.VectorType(ir.IntType(1), vector.lanes))
+        return _call(builder, "experimental.vector.compress", arguments[0], flags, arguments[0].type(ir.Undefined))
+
+    return vector(vector, types.uint64), build
 
 
 @intrinsic
@@ -113,14 +135,8 @@ def popcount(_: Any, value: Any) -> Any:
     lanes = value.lanes if isinstance(value, Vector) else None
     if (value.dtype if lanes else value).bitwidth != 64:
         return None
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind, name = arguments[0].type, f"llvm.ctpop.v{lanes}i64" if lanes else "llvm.ctpop.i64"
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name), arguments
-        )
-
-    return (Vector(types.int64, lanes) if lanes else types.int64)(value), build
+    counts = Vector(types.int64, lanes) if lanes else types.int64
+    return counts(value), lambda _, builder, __, arguments: _call(builder, "ctpop", *arguments)
 
 
 @intrinsic
@@ -161,5 +177,7 @@ def _comparison(symbol: str) -> Callable[..., Any]:
 for _name in ("add", "sub", "mul", "and_", "or_", "xor"):
     _define(getattr(operator, _name), _arithmetic(_name))
     _define(getattr(operator, "i" + _name.rstrip("_")), _arithmetic(_name))
+_define(operator.truediv, _arithmetic("div"))
+_define(operator.rshift, _arithmetic("ashr"))
 _define(operator.ge, _comparison(">="), types.uint64)
 _define(operator.gt, _comparison(">"), types.uint64)

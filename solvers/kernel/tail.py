@@ -13,7 +13,7 @@ import numpy as np
 
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.kernel.bits import NONE, ONE, WORD, aligned, whole_words
-from bnnverify.solvers.kernel.simd import lean, load, lowest_bit, popcount, splat, store, widen
+from bnnverify.solvers.kernel.simd import convert, lean, load, lowest_bit, popcount, splat, store
 
 NARROW = 16  # Neurons in a block, in a layer with planes.
 
@@ -56,10 +56,15 @@ def new_state(tail: Tail) -> State:
 
 
 @lean
+def signed_column(columns: Array, start: int, rising: bool) -> Array:
+    """What a flip adds to 64 sums, as a vector."""
+    return splat(np.int16(2 * rising - 1), WORD) * convert(load(columns, start, WORD), np.int16)
+
+
+@lean
 def add_column(sums: Array, at: int, columns: Array, start: int, rising: bool) -> None:
     """Add 64 weights to as many sums, or subtract them."""
-    column = splat(np.int16(2 * rising - 1), WORD) * widen(load(columns, start, WORD), np.int16)
-    store(sums, at, load(sums, at, WORD) + column)
+    store(sums, at, load(sums, at, WORD) + signed_column(columns, start, rising))
 
 
 @lean

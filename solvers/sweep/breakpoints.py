@@ -21,8 +21,8 @@ EVENT = np.dtype(
 _ROUNDING = 2.0**-50  # Eight roundoffs.
 _UNDERFLOW = 2.0**-1000
 _IDENTIFIED = 2.0**115  # Below this, no two integers share both their nearest float and their residue.
-_BLOCK = 32
-_MOST_RANKED = 2048  # Ranking takes n² / _BLOCK steps.
+BLOCK = 32
+_MOST_RANKED = 2048  # Ranking takes n² / BLOCK steps.
 _GAPS = (1035711, 406123, 159251, 62447, 24487, 9601, 3767, 1477, 579, 227, 89, 35, 13, 4)
 
 
@@ -48,7 +48,7 @@ class Events(NamedTuple):
 
 
 def new_events(first: First) -> Events:
-    room = len(first.sizes) + _BLOCK
+    room = len(first.sizes) + BLOCK
     return Events(np.empty(room, dtype=EVENT), *(np.empty(room, dtype=np.int32) for _ in range(3)))
 
 
@@ -157,14 +157,28 @@ def _compare(first: First, paint: Paint, window: Window, a: np.record, b: np.rec
 
 
 @lean
+def seal(digests: Array, count: int) -> None:
+    """End a list of digests for `rank_of`."""
+    store(digests, count, splat(np.int32(0x7FFFFFFF), BLOCK))
+
+
+@lean
+def rank_of(digests: Array, count: int, digest: np.int32) -> int:
+    """How many digests are smaller. To sort by this branches on no data."""
+    mine = splat(digest, BLOCK)
+    rank = popcount(mine > load(digests, 0, BLOCK))
+    for at in range(BLOCK, count, BLOCK):
+        rank += popcount(mine > load(digests, at, BLOCK))
+    return int(rank)
+
+
+@lean
 def _rank(events: Events, count: int) -> None:
-    """Sort by digests, by counting for each how many are smaller. `ends` must be 0. Nothing branches on the data."""
+    """Sort by digests, which may be equal. `ends` must be 0."""
     digests, taken = events.digests, events.ends
-    store(digests, count, splat(np.int32(0x7FFFFFFF), _BLOCK))
+    seal(digests, count)
     for index in range(np.uint64(count)):
-        mine, rank = splat(digests[index], _BLOCK), 0
-        for at in range(0, count, _BLOCK):
-            rank += popcount(mine > load(digests, at, _BLOCK))
+        rank = rank_of(digests, count, digests[index])
         events.order[np.uint64(rank + taken[np.uint64(rank)])] = index
         taken[np.uint64(rank)] += 1
 

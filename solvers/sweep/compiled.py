@@ -17,6 +17,7 @@ from bnnverify.solvers.sweep.job import Job
 from bnnverify.solvers.sweep.judge import UNSURE, new_notes
 from bnnverify.solvers.sweep.layout import Layout, layout_of, tail_of
 from bnnverify.solvers.sweep.palette import Palette, Scaled, palette_of
+from bnnverify.solvers.sweep.screen import new_screen
 from bnnverify.solvers.sweep.walk import Back, Front, Trace, walk
 from bnnverify.solvers.sweep.window import Paint, new_window
 
@@ -30,6 +31,7 @@ class _Memory:
     def __init__(self, layout: Layout) -> None:
         self.window, self.events, self.flow = new_window(layout.first), new_events(layout.first), new_flow(layout.cone)
         self.cursors = np.empty((layout.first.grid.size, 2), dtype=np.int64)
+        self.screens = new_screen(layout.first, False), new_screen(layout.first, not len(layout.cone.minimum))
         self.backs: dict[ClassGoal, Back] = {}
         self.paint: Paint | None = None
 
@@ -94,7 +96,9 @@ class Compiled:
             memory.backs[job.goal] = back
         size, events = job.patch.size, memory.events
         cursors = memory.cursors[: size[0] * size[1] * layout.first.grid.shape[2]]
-        front = Front(layout.first, self.paint, scaled.shades, scaled.levels, size, memory.window, events, cursors)
+        shades, levels = scaled.shades, scaled.levels
+        screen = memory.screens[shades.high - shades.low < math.inf and not len(levels.shades)]
+        front = Front(layout.first, self.paint, shades, levels, size, memory.window, events, cursors, screen)
         # Sums that round start anew each time, so that nothing depends on how threads shared the positions.
         fresh, memory.paint = memory.paint is not self.paint or self.paint.drift > 0, self.paint
         verdicts, trace = np.full(len(positions), UNSURE, dtype=np.int8), Trace(np.empty(2), cells, bits)

@@ -14,6 +14,7 @@ from bnnverify.solvers.sweep.cone import Cone, Flow, set_signs, settle
 from bnnverify.solvers.sweep.judge import FAILS, SAFE, UNSURE, Notes, judge, note, room
 from bnnverify.solvers.sweep.levels import END, Levels, climb, rewind
 from bnnverify.solvers.sweep.queues import item, length
+from bnnverify.solvers.sweep.screen import Screen, round_image, try_position
 from bnnverify.solvers.sweep.window import First, Paint, Window, add_up, move, signs, start_image
 
 
@@ -28,6 +29,7 @@ class Front(NamedTuple):
     window: Window
     events: Events
     cursors: Array
+    screen: Screen
 
 
 class Back(NamedTuple):
@@ -171,11 +173,17 @@ def walk(front: Front, back: Back, trace: Trace, positions: Array, verdicts: Arr
         start_image(front.first, front.paint, front.window)
         for index in range(back.cone.exit, len(back.flow.outputs)):
             set_word(back.tail, back.state, index - back.cone.exit, back.flow.outputs[index])
+        if len(front.screen.clean):
+            round_image(front.first, front.paint, front.window, front.shades.high, front.size, front.screen)
     trace.room[0], trace.room[1] = 0.0, 0.0
     index, traced, tracing, failed = 0, 0, False, False
     while index < len(positions):
-        move(front.first, front.paint, front.window, positions[index, 0], positions[index, 1], front.size)
-        verdict, cells = _walk(front, back, trace, tracing, index % 2 == 1)
+        corner, verdict, cells = (positions[index, 0], positions[index, 1]), UNSURE, 0
+        if len(front.screen.clean) and len(positions) > 1 and not tracing:
+            verdict = try_position(front.first, front.screen, back.tail, back.state, back.notes, corner, front.size)
+        if verdict == UNSURE or (verdict == FAILS and front.shades.grid):  # A grid may miss the failing cells.
+            move(front.first, front.paint, front.window, corner[0], corner[1], front.size)
+            verdict, cells = _walk(front, back, trace, tracing, index % 2 == 1)
         if tracing:
             traced = cells if verdict == FAILS else 0
             if hasty:

@@ -11,7 +11,7 @@ import numpy as np
 
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.kernel.bits import NONE, ONE, aligned
-from bnnverify.solvers.kernel.simd import lean, load, lowest_bit, splat, store, widen
+from bnnverify.solvers.kernel.simd import convert, lean, load, lowest_bit, splat, store
 from bnnverify.solvers.sweep.queues import capacity, clear, new_queue, push
 
 LANES = 16
@@ -134,7 +134,7 @@ def _add_rows(first: First, changed: Array, group: tuple, sums: Array, wide: Arr
         offsets, slopes = load(sums, place + k, LANES), load(sums, place + k + sums.shape[1], LANES)
         for entry in range(start, end):
             at = row + k + first.reach[changed[entry], 2] * width
-            weights = widen(load(small, at, LANES), kind) if len(small) else load(wide, at, LANES)
+            weights = convert(load(small, at, LANES), kind) if len(small) else load(wide, at, LANES)
             offsets += splat(changes[entry, OFFSET], LANES) * weights
             slopes += splat(changes[entry, SLOPE], LANES) * weights
         store(sums, place + k, offsets)

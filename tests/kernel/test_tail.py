@@ -11,6 +11,7 @@ from bnnverify.encoders.steps import Step, lower
 from bnnverify.model.linear import Dense
 from bnnverify.solvers.jit import kernel
 from bnnverify.solvers.kernel import packing
+from bnnverify.solvers.kernel.batch import BATCH, holding
 from bnnverify.solvers.kernel.bits import pack, unpack
 from bnnverify.solvers.kernel.packing import pack_gates, stage_gates, stages_of, tree_gates
 from bnnverify.solvers.kernel.tail import entry_word, new_state, propagate, put, set_word
@@ -81,6 +82,25 @@ def test_widths_around_words_and_blocks(seed):
     tail = pack_tail(steps, tree, summed=rng.random() < 0.7)
     assert tail.exact
     assert (computed(tail, signs) == expected(steps, tree, signs)).all()
+
+
+@kernel
+def batch_verdicts(tail, batch):
+    return holding(tail, batch)
+
+
+@generate.seeds(100)
+def test_a_batch_of_inputs(seed):
+    rng = np.random.default_rng(seed)
+    widths = rng.choice([1, 15, 17, 33, 64, 65, 130], rng.integers(2, 5)).tolist()
+    kinds = [[-1, 1], [-1, 1], [-1, 0, 1], np.arange(-9, 10), [-(2**40), 2**40, 3]]
+    steps = [random_step(rng, a, b, generate.pick(rng, kinds)) for a, b in pairwise(widths)]
+    tree = Tree(bool(seed % 2), tuple(Signal(int(at), bool(at % 2)) for at in rng.choice(widths[-1], 2)))
+    signs, tail = rng.choice([-1, 1], (BATCH, widths[0])), pack_tail(steps, tree, summed=False)
+    batch = np.zeros((tail.layers["words"].sum() + 1, BATCH), dtype=np.int64)
+    batch[: tail.layers["words"][0]] = pack(signs > 0).view(np.int64).T
+    results = unpack(np.array([batch_verdicts(tail, batch)], dtype=np.uint64), BATCH)
+    assert (results == (expected(steps, tree, signs) > 0)).all()
 
 
 def test_sums_at_the_edge_of_int16():

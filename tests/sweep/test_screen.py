@@ -1,0 +1,103 @@
+"""The screen's rounding must never hide a cell or make one up."""
+
+from fractions import Fraction
+from unittest import mock
+
+import numpy as np
+
+from bnnverify.model.evaluate import evaluate
+from bnnverify.model.goals import ClassGoal
+from bnnverify.model.inputs import Normalizer
+from bnnverify.model.linear import Dense
+from bnnverify.model.network import Layer, Network
+from bnnverify.model.patch import Axis
+from bnnverify.model.rationals import Rationals
+from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.sweep import compiled, screen, sweep
+from bnnverify.solvers.sweep.job import Job
+from tests import generate
+from tests.sweep import oracle
+
+UNIT = Axis(Fraction(0), Fraction(1))
+
+
+def pixels(rng, count, origin=0):
+    values = rng.integers(0, 256, count)
+    form = generate.pick(rng, [None, np.float32, np.float64])
+    return (
+        Rationals.from_floats((values / 255 + origin).astype(form)) if form else Rationals(values + 255 * origin, 255)
+    )
+
+
+def failing(job):
+    return sweep(*job, "positions", Limits.start()).failing
+
+
+def unscreened(job):
+    """The exact walk alone, on a copy of the network that has no memory yet."""
+    with mock.patch.object(compiled, "new_screen", lambda first, wanted: screen.new_screen(first, False)):
+        network = job.network
+        return failing(job._replace(network=Network(network.input_shape, network.layers, network.front)))
+
+
+@generate.seeds(600)
+def test_a_failing_cell_about_as_wide_as_the_rounding(seed):
+    """At one position, the class is wrong only between two breakpoints, or between one and an end of the axis."""
+    rng = np.random.default_rng(seed)
+    side, origin = int(rng.integers(2, 40)), generate.pick(rng, [0, 0, -1, 2**20, 2**26])
+    weights, image = rng.choice([-1.0, 0, 1], (2, side + 2), p=[0.45, 0.1, 0.45]), pixels(rng, side + 2, origin)
+    weights *= np.where(weights[:, 1:-1].sum(axis=1) < 0, -1, 1)[:, None] * [[1], [-1]]  # One rises, and one falls.
+    front = generate.pick(rng, [None, None, Normalizer(1 / rng.choice([0.229, 0.224], side + 2), np.ones(side + 2))])
+    middle, gap = (
+        generate.pick(rng, [0, 1, rng.random(), rng.random()]),
+        rng.choice([-1, 1]) * 2 ** rng.uniform(-34, -14),
+    )
+    points = np.tile(image.floats, (2, 1))
+    points[:, 1:-1] = origin + middle + np.array([[-gap], [gap]])
+    shift = -(weights * (points * front.scale + front.shift if front else points)).sum(axis=1)
+    both = Layer(Dense(np.ones((1, 2))), np.ones(1), -np.ones(1))
+    network = Network((1, side + 2), (Layer(Dense(weights), np.ones(2), shift), both), front)
+    patch = oracle.patch_of(network, (1, side), Axis(UNIT.low + origin, UNIT.high + origin))
+    job = Job(network, image, patch, ClassGoal(-1, False))
+    assert failing(job) == unscreened(job)
+    if seed % 10 == 0:
+        oracle.check(*job)
+
+
+def dense_job(rng, widths, axis=UNIT):
+    shape = generate.pick(rng, [(9, 8), (3, 6, 7), (1, 30)])
+    layers, size, kind = [], int(np.prod(shape)), generate.pick(rng, ["binary", "ternary"])
+    for width in widths:
+        weights = generate.weights(rng, (width, size), kind)
+        shift = rng.normal(size=width) - (0 if layers else weights.sum(axis=1) / 2)
+        layers.append(Layer(Dense(weights), np.ones(width), shift))
+        size = width
+    scale = generate.pick(rng, [np.ones(size), rng.uniform(0.9, 1.1, size)])
+    network = Network(shape, (*layers[:-1], Layer(layers[-1].linear, scale, layers[-1].shift)))
+    image = pixels(rng, network.inputs)
+    size = min(int(rng.integers(1, 4)), network.grid.shape[0]), int(rng.integers(1, 4))
+    return Job(network, image, oracle.patch_of(network, size, axis), ClassGoal(evaluate(network, image).label, False))
+
+
+@generate.seeds(120)
+def test_dense_networks_of_many_widths_against_the_exact_walk(seed):
+    rng = np.random.default_rng(seed)
+    widths = [*rng.choice([5, 16, 50, 64, 100, 130, 700], rng.integers(1, 4)), generate.pick(rng, [1, 2, 10, 40])]
+    half = UNIT.high / 2
+    job = dense_job(
+        rng, widths, generate.pick(rng, [UNIT, UNIT, UNIT, Axis(half, half), Axis(UNIT.low, UNIT.high, half)])
+    )
+    expected = unscreened(job)
+    assert failing(job) == expected
+    assert sweep(*job, "first", Limits.start()).failing == expected[:1]
+    some = rng.permutation(job.patch.positions)[:20]  # In no order, and with the memory that the others left.
+    verdicts = compiled.Compiled.of(job).walk(some, False).verdicts
+    assert [tuple(at) in expected for at in some.tolist()] == (verdicts > 0).tolist()
+
+
+def test_it_decides_ordinary_positions_alone():
+    """The exact walk moves only to the first failing position, for the witness."""
+    jobs = (dense_job(np.random.default_rng(seed), [100, 50, 10]) for seed in range(50))
+    job = next(job for job in jobs if 1 < len(failing(job)) < len(job.patch.positions) / 2)
+    (memory,) = compiled._idle_memory(job.network)
+    assert (memory.window.status["row"][0], memory.window.status["column"][0]) == failing(job)[0]
