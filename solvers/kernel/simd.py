@@ -98,7 +98,7 @@ def splat(_: Any, value: Any, lanes: Any) -> Any:
 
 @intrinsic
 def convert(_: Any, vector: Any, kind: Any) -> Any:
-    """Signed integer lanes as wider ones or as floats; or floats as integers, which is undefined where they do not fit."""
+    """Signed integer lanes as wider ones or as floats; or floats as integers, undefined where they do not fit."""
     converted = Vector(kind.dtype, vector.lanes)
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

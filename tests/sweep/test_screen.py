@@ -44,14 +44,15 @@ def unscreened(job):
 def test_a_failing_cell_about_as_wide_as_the_rounding(seed):
     """At one position, the class is wrong only between two breakpoints, or between one and an end of the axis."""
     rng = np.random.default_rng(seed)
-    side, origin = int(rng.integers(2, 40)), generate.pick(rng, [0, 0, -1, 2**20, 2**26])
-    weights, image = rng.choice([-1.0, 0, 1], (2, side + 2), p=[0.45, 0.1, 0.45]), pixels(rng, side + 2, origin)
-    weights *= np.where(weights[:, 1:-1].sum(axis=1) < 0, -1, 1)[:, None] * [[1], [-1]]  # One rises, and one falls.
-    front = generate.pick(rng, [None, None, Normalizer(1 / rng.choice([0.229, 0.224], side + 2), np.ones(side + 2))])
-    middle, gap = (
-        generate.pick(rng, [0, 1, rng.random(), rng.random()]),
-        rng.choice([-1, 1]) * 2 ** rng.uniform(-34, -14),
+    side, origin = generate.pick(rng, [3, 25, 99, 301]), generate.pick(rng, [0, 0, -1, 2**26, 2**30, 2**36])
+    # One neuron rises and one falls, both as slowly as can be.
+    weights = np.pad(
+        [rng.permutation(np.resize([sign, -sign], side)) for sign in (1.0, -1.0)], [(0, 0), (1, 1)], "edge"
     )
+    image = pixels(rng, side + 2, origin)
+    front = generate.pick(rng, [None, None, Normalizer(1 / rng.choice([0.229, 0.228], side + 2), np.ones(side + 2))])
+    middle = generate.pick(rng, [0, 1, rng.random(), rng.random()])
+    gap = rng.choice([-1, 1]) * 2 ** rng.uniform(-30, -14)
     points = np.tile(image.floats, (2, 1))
     points[:, 1:-1] = origin + middle + np.array([[-gap], [gap]])
     shift = -(weights * (points * front.scale + front.shift if front else points)).sum(axis=1)
@@ -60,7 +61,7 @@ def test_a_failing_cell_about_as_wide_as_the_rounding(seed):
     patch = oracle.patch_of(network, (1, side), Axis(UNIT.low + origin, UNIT.high + origin))
     job = Job(network, image, patch, ClassGoal(-1, False))
     assert failing(job) == unscreened(job)
-    if seed % 10 == 0:
+    if side == 3:
         oracle.check(*job)
 
 
