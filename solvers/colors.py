@@ -26,7 +26,7 @@ def solve_colors(
     network: Network, image: Rationals, patch: Patch, goal: ClassGoal, report: Report, limits: Limits
 ) -> Findings:
     """Decide each position of a patch whose axes are bounded. `report` is `first` or `positions`."""
-    left: list[Position] = [(row, column) for row, column in patch.positions.tolist()]
+    left: list[Position] = patch.corners.tolist()
     parts: list[Findings] = []
     corners = itertools.product(*(dict.fromkeys((axis.low, axis.high)) for axis in patch.axes))
     for color in itertools.islice(corners, 0 if limits.proof else _CORNERS):
@@ -46,5 +46,5 @@ def solve_colors(
         engine="+".join(sorted({name for part in parts for name in part.engine.split("+")})),
         failing=sorted(position for part in parts for position in part.failing),
         undecided=parts[-1].undecided if left else (),
-        point=earliest.point,
+        color=earliest.color,
     )

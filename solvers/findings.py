@@ -1,6 +1,7 @@
 """What a search over the positions of a window finds."""
 
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,12 +13,14 @@ from bnnverify.model.results import Interval
 class Findings(NamedTuple):
     """Positions are listed row by row. With report `first`, the search stops at one failing position.
 
-    `point` is a violation at `failing[0]`, and `intervals` has every failing position where they were asked for.
+    A violation at `failing[0]` is the `point` if the window is free, and else the `color`, with a value per axis.
+    `intervals` has every failing position where they were asked for.
     """
 
     engine: str
     failing: Sequence[Position] = ()
     undecided: Sequence[Position] = ()
     point: Rationals | None = None
+    color: Sequence[Fraction] = ()
     intervals: Mapping[Position, list[Interval]] | None = None
     files: Sequence[Path] = ()

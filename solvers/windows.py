@@ -21,7 +21,7 @@ _BLOCK = 2  # Positions down and across whose windows are first bounded as one.
 
 def scan(network: Network, image: Rationals, patch: Patch, goal: ClassGoal, report: Report, limits: Limits) -> Findings:
     """Decide each position with the engine that the options name."""
-    positions: list[Position] = [(row, column) for row, column in patch.positions.tolist()]
+    positions: list[Position] = patch.corners.tolist()
     sharing = patch.fill == "free" and not limits.proof and len(positions) > 1
     cleared = set(_cleared(network, image, patch, goal, limits)) if sharing else set()
     witnesses: list[tuple[Array, Array, Answer]] = []
@@ -43,11 +43,15 @@ def scan(network: Network, image: Rationals, patch: Patch, goal: ClassGoal, repo
     answers = in_rounds(attempt, len(positions), limits, report == "first")
     failing = sorted(index for index, answer in answers.items() if answer.point is not None)
     stopped = report == "first" and failing
+    point, color = answers[failing[0]].point if failing else None, []
+    if point is not None and patch.fill != "free":
+        point, color = None, point[patch.inputs(network, positions[failing[0]])[0, 0, : len(patch.axes)]].fractions()
     return Findings(
         answers[failing[0]].engine if stopped else engines(answers.values()),
         [positions[index] for index in failing],
         [] if stopped else [position for index, position in enumerate(positions) if index not in answers],
-        answers[failing[0]].point if failing else None,
+        point,
+        color,
         files=[file for index in sorted(answers) for file in answers[index].files],
     )
 

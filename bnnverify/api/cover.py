@@ -16,7 +16,6 @@ from bnnverify.model.images import Images
 from bnnverify.model.network import Network
 from bnnverify.model.patch import Axis, Patch, Position
 from bnnverify.model.queries import OcclusionQuery
-from bnnverify.model.rationals import Rationals
 from bnnverify.model.results import Sides, Verdict, Violation, Witness
 from bnnverify.model.scale import Scale, check_domain
 from bnnverify.solvers.findings import Findings
@@ -147,14 +146,14 @@ class Cover(ImageQuestion[OcclusionQuery]):
 
     def _witness(self, subject: Subject, patch: Patch, found: Findings) -> Witness:
         position, point, color = found.failing[0], found.point, None
-        assert point is not None
         if patch.fill == "free":
+            assert point is not None
             require(patch.region(self.network, subject.image, position).contains(point), "leaves its window")
-        else:  # Only the colour is taken from the engine.
-            values = point[patch.inputs(self.network, position)[0, 0, : len(patch.axes)]].fractions()
-            require(all(map(Axis.__contains__, patch.axes, values)), "has a colour outside the range")
-            point = patch.painted(self.network, subject.image, position, Rationals.from_fractions(values))
-            color = values
+        else:
+            color = list(found.color)
+            inside = len(color) == len(patch.axes) and all(map(Axis.__contains__, patch.axes, color))
+            require(inside, "has a colour outside the range")
+            point = patch.painted(self.network, subject.image, position, color)
         return replay(self.network, subject.goal, point, position=position, size=patch.size, color=color)
 
 

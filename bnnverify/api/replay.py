@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -54,11 +55,22 @@ def _holds(point: Rationals, floats: np.ndarray) -> bool:
 
 
 def _texts(point: Rationals) -> list[str]:
-    """Each value as a fraction. An image has few distinct ones."""
-    numerators, denominator = point.numerators.tolist(), point.denominator
-    texts = {}
-    for numerator in set(numerators):
-        common = math.gcd(numerator, denominator)
-        whole = common == denominator
-        texts[numerator] = f"{numerator // common}" if whole else f"{numerator // common}/{denominator // common}"
-    return list(map(texts.__getitem__, numerators))
+    """Each value as a fraction. An image has few distinct ones, and the next image has the same."""
+    known = _fractions(point.denominator)
+    return list(map(known.__getitem__, point.numerators.tolist()))
+
+
+@lru_cache(maxsize=64)
+class _fractions(dict[int, str]):
+    """The texts of the fractions over one denominator, by numerator."""
+
+    def __init__(self, denominator: int) -> None:
+        self.denominator = denominator
+
+    def __missing__(self, numerator: int) -> str:
+        common = math.gcd(numerator, self.denominator)
+        top, bottom = numerator // common, self.denominator // common
+        text = f"{top}" if bottom == 1 else f"{top}/{bottom}"
+        if len(self) < 1024:
+            self[numerator] = text
+        return text

@@ -1,7 +1,9 @@
 """An occlusion: a window, the positions that it takes, and what it may show."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -44,14 +46,19 @@ class Patch:
     fill: Literal["grey", "color", "free"]
     axes: tuple[Axis, ...]
 
+    @cached_property
+    def corners(self) -> Array:
+        """The positions as an array of `Position` tuples."""
+        return np.fromiter(map(tuple, self.positions.tolist()), dtype=object)
+
     def inputs(self, network: Network, position: Position) -> Array:
         """[height, width, channels]: the inputs under the window."""
         (row, column), (height, width) = position, self.size
         return network.grid[row : row + height, column : column + width]
 
-    def painted(self, network: Network, image: Rationals, position: Position, color: Rationals) -> Rationals:
+    def painted(self, network: Network, image: Rationals, position: Position, color: Sequence[Fraction]) -> Rationals:
         """The image with the window in one colour, which has a value per axis."""
-        return image.replaced(self.inputs(network, position), color)
+        return image.replaced(self.inputs(network, position), Rationals.from_fractions(color))
 
     def region(self, network: Network, image: Rationals, position: Position) -> Region:
         """All that the window can make of the image at one position."""

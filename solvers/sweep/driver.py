@@ -63,18 +63,18 @@ class _Run:
     def decide(self, part: slice) -> slice:
         if self.limits.expired():
             return part
-        positions, hasty = self.job.patch.positions[part], self.report == "first"
+        patch, hasty = self.job.patch, self.report == "first"
         verdicts = quick = self.verdicts[part]
         if self.compiled:
-            quick, color = self.compiled.verdicts(positions, hasty)
+            quick, color = self.compiled.verdicts(patch.positions[part], hasty)
             verdicts[:] = np.minimum(quick, UNSURE) if self.report == "intervals" else quick
             if color is not None:
-                self.colors[tuple(positions[quick.argmax()].tolist())] = color
+                self.colors[patch.corners[part.start + quick.argmax()]] = color
         with suppress(Expired):
-            for index in np.flatnonzero(verdicts == UNSURE).tolist():
+            for index in (verdicts == UNSURE).nonzero()[0].tolist():
                 if hasty and FAILS in verdicts[:index]:
                     break
-                verdicts[index] = self._examine(tuple(positions[index].tolist()), quick[index] == FAILS)
+                verdicts[index] = self._examine(patch.corners[part.start + index], quick[index] == FAILS)
         return part
 
     def _examine(self, position: Position, fails: bool) -> int:
@@ -89,16 +89,12 @@ class _Run:
             self.colors[position], self.intervals[position] = failure
         return FAILS if failure else SAFE
 
-    def _positions(self, verdict: int) -> list[Position]:
-        rows, columns = self.job.patch.positions.compress(self.verdicts == verdict, axis=0).T.tolist()
-        return list(zip(rows, columns, strict=True))
-
     def findings(self) -> Findings:
-        failing, undecided = self._positions(FAILS), self._positions(UNSURE)
+        failing, undecided = (self.job.patch.corners[self.verdicts == verdict].tolist() for verdict in (FAILS, UNSURE))
         if failing and self.report == "first":
             failing, undecided = failing[:1], []
-        point = self.job.painted(failing[0], self._color(failing[0])) if failing else None
-        return Findings(ENGINE, failing, undecided, point, self.intervals if self.report == "intervals" else None)
+        color = self.job.color(self._color(failing[0])) if failing else ()
+        return Findings(ENGINE, failing, undecided, None, color, self.intervals if self.report == "intervals" else None)
 
     def _color(self, position: Position) -> Fraction:
         if position in self.colors:

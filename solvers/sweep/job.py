@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.network import Network
-from bnnverify.model.patch import Axis, Patch, Position
+from bnnverify.model.patch import Axis, Patch
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.results import Interval
 
@@ -22,10 +22,9 @@ class Job(NamedTuple):
     def axis(self) -> Axis:
         return self.patch.axes[0]
 
-    def painted(self, position: Position, color: Fraction) -> Rationals:
-        """The image with the window at this value of the first axis."""
-        others = [axis.low for axis in self.patch.axes[1:] if axis.low is not None]
-        return self.patch.painted(self.network, self.image, position, Rationals.from_fractions([color, *others]))
+    def color(self, value: Fraction) -> list[Fraction]:
+        """The colour that has this value on the first axis."""
+        return [value, *(axis.low for axis in self.patch.axes[1:] if axis.low is not None)]
 
 
 class Failure(NamedTuple):

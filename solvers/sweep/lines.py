@@ -27,9 +27,7 @@ class Lines:
     @cached_property
     def _features(self) -> tuple[Array, int]:
         """The numerators of the features at colour 0 and of their slopes, as two rows, and their denominator."""
-        painted = (
-            self.patch.painted(self.network, self.image, self.position, Rationals(np.array([c]))) for c in (0, 1)
-        )
+        painted = (self.patch.painted(self.network, self.image, self.position, [Fraction(c)]) for c in (0, 1))
         at_zero, at_one, denominator = Rationals.align(*map(self.network.features, painted))
         return np.stack([at_zero, at_one - at_zero]), denominator
 

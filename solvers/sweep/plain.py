@@ -67,7 +67,7 @@ def _rivals(job: Job, position: Position, colors: list[Fraction], limits: Limits
         end = start + 1
         while end < min(start + most, len(colors)) and (job.axis.step or colors[end].denominator.bit_count() == 1):
             end += 1
-        points = [job.painted(position, color) for color in colors[start:end]]
+        points = [job.patch.painted(job.network, job.image, position, job.color(color)) for color in colors[start:end]]
         denominator = np.lcm.reduce(np.array([point.denominator for point in points], dtype=object))
         batch = Rationals(np.stack([point.over(denominator) for point in points]), denominator)
         yield from (job.goal.rival(outcome.leaders()) for outcome in evaluate_batch(job.network, batch))

@@ -32,8 +32,9 @@ def test_failing_positions_agree_with_the_references(seed):
         assert bool(found.failing) == bool(failing)
         assert list(found.failing) == failing if report == "positions" else set(found.failing) <= set(failing)
         if failing:
-            assert regions[found.failing[0]].contains(found.point)
-            assert reference.meets(network, goal, found.point.fractions())
+            point = patch.painted(network, image, found.failing[0], found.color)
+            assert regions[found.failing[0]].contains(point)
+            assert reference.meets(network, goal, point.fractions())
 
 
 @needs_shared

@@ -85,10 +85,8 @@ def check(network, image, patch, goal):
         check_intervals(reports["intervals"].intervals.get(position, []), tried, labels)
     for name, found in reports.items():
         assert (list(found.failing), list(found.undecided)) == (failing[:1] if name == "first" else failing, [])
-        assert (found.point is None) == (not failing)
+        assert len(found.color) == len(patch.axes) * bool(failing)
         if failing:
-            color = found.point.fraction(patch.inputs(network, failing[0])[0, 0, 0])
-            assert color in patch.axes[0]
-            assert found.point.fractions() == painted(network, image, patch, failing[0], color)
-            assert reference.meets(network, goal, found.point.fractions())
+            assert all(value in axis for value, axis in zip(found.color, patch.axes, strict=True))
+            assert reference.meets(network, goal, painted(network, image, patch, failing[0], found.color[0]))
     return reports["intervals"]

@@ -43,8 +43,7 @@ def test_any_number_of_threads_finds_the_same(seed):
     job = job_of(seed)
     for report in REPORTS:
         one, three = (sweep(*job, report, replace(Limits.start(), threads=threads)) for threads in (1, 3))
-        assert one._replace(point=None) == three._replace(point=None)
-        assert (one.point and one.point.fractions()) == (three.point and three.point.fractions())
+        assert one == three
 
 
 @pytest.mark.parametrize("report", REPORTS)
@@ -86,4 +85,4 @@ def test_the_witness_is_a_float32_in_the_widest_failing_cell():
     image, patch = Rationals(np.zeros(1, dtype=np.int64)), oracle.patch_of(network, (1, 1), AXIS)
     for report in REPORTS:
         found = sweep(network, image, patch, ClassGoal(-1, False), report, Limits.start())
-        assert found.point.fractions() == [Fraction(float(np.float32(2 / 3)))]
+        assert found.color == [Fraction(float(np.float32(2 / 3)))]
