@@ -13,12 +13,17 @@ from threadpoolctl import threadpool_limits
 
 import bnnverify
 from benchmarks.common import SHARED, data_set, network_path, print_table
+from bnnverify.api.cover import Cover
+from bnnverify.model.images import Images
 from bnnverify.model.network import Network
+from bnnverify.model.queries import OcclusionQuery
 from bnnverify.model.rationals import Array
+from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.sweep import sweep
 
 IMAGES = {"dense-small": 500, "dense-wide": 100, "dense-large": 10}  # For the comparison with NumPy.
 DATA_SET = {"dense-small": 5000, "dense-wide": 2000, "dense-large": 100}  # For threads and the command line.
-ROUNDS = 3
+ROUNDS = 5
 
 
 class Baseline:
@@ -78,25 +83,37 @@ def sweep_all(network: Network, images: Array, side: int, threads: int = 1) -> l
     return [len(result.violations or ()) for result in each]
 
 
-def best(run: Callable[[], list[int]]) -> tuple[float, list[int]]:
-    """The milliseconds per image of the fastest round, and the counts."""
-    times = []
-    for _ in range(ROUNDS):
-        start = time.perf_counter()
-        counts = run()
-        times.append(time.perf_counter() - start)
-    return 1000 * min(times) / len(counts), counts
+def sweep_alone(network: Network, images: Array, side: int) -> list[int]:
+    """The same from the engine, which does what the baseline does: bytes in, failing positions out, and no result."""
+    query = OcclusionQuery.parse({"size": (side, side), "range": (0, 1), "timeout": 3600})
+    cover, limits = Cover(network, query, Images(images)), Limits.start(query)
+    subjects = map(cover.subject, range(len(images)))
+    return [len(sweep(network, one.image, cover.patch, one.goal, "positions", limits).failing) for one in subjects]
+
+
+def best(*runs: Callable[[], list[int]]) -> list[tuple[float, list[int]]]:
+    """For each run, the milliseconds per image of its fastest round, and its counts. The runs take turns."""
+
+    def timed(run: Callable[[], list[int]]) -> tuple[float, list[int]]:
+        start, counts = time.perf_counter(), run()
+        return 1000 * (time.perf_counter() - start) / len(counts), counts
+
+    rounds = [list(map(timed, runs)) for _ in range(ROUNDS)]
+    return [min(times) for times in zip(*rounds, strict=True)]
 
 
 def against_numpy(name: str, side: int, scale: float) -> list[object]:
     network, images = bnnverify.load(network_path(name)), data_set(name)[0][: max(int(IMAGES[name] * scale), 1)]
     baseline = Baseline(network, side)
-    with threadpool_limits(1):
-        theirs, their_counts = best(lambda: [baseline.failing(image) for image in images])
     forms = images, (images / 255).astype(np.float32), images / 255
-    (ours, counts), *floats = (best(partial(sweep_all, network, form, side)) for form in forms)
-    times = (milliseconds for milliseconds, _ in floats)
-    return [name, len(images), theirs, ours, theirs / ours, *times, f"{sum(counts)} / {sum(their_counts)}"]
+    with threadpool_limits(1):
+        (theirs, their_counts), (alone, _), (whole, counts), *floats = best(
+            lambda: [baseline.failing(image) for image in images],
+            partial(sweep_alone, network, images, side),
+            *(partial(sweep_all, network, form, side) for form in forms),
+        )
+    times = alone, theirs / alone, whole, theirs / whole, *(milliseconds for milliseconds, _ in floats)
+    return [name, len(images), theirs, *times, f"{sum(counts)} / {sum(their_counts)}"]
 
 
 def command(name: str, side: int, count: int) -> tuple[float, int]:
@@ -115,7 +132,7 @@ def command(name: str, side: int, count: int) -> tuple[float, int]:
 
 def on_a_data_set(name: str, side: int, scale: float) -> list[object]:
     network, images = bnnverify.load(network_path(name)), data_set(name)[0][: max(int(DATA_SET[name] * scale), 1)]
-    one, two = (best(partial(sweep_all, network, images, side, threads))[0] for threads in (1, 2))
+    (one, _), (two, _) = best(*(partial(sweep_all, network, images, side, threads) for threads in (1, 2)))
     return [name, len(images), one, two, one / two]
 
 
@@ -145,6 +162,8 @@ def main() -> None:
         against_numpy,
         "NumPy, ms",
         "Sweep, ms",
+        "Ratio",
+        "Whole call, ms",
         "Ratio",
         "float32 images, ms",
         "float64 images, ms",
