@@ -13,7 +13,7 @@ from bnnverify.model.results import Interval
 class Findings(NamedTuple):
     """Positions are listed row by row. With report `first`, the search stops at one failing position.
 
-    A violation at `failing[0]` is the `point` if the window is free, and else the `color`, with a value per axis.
+    A violation at `failing[0]` is read from `point` if the window is free, and else from `color`, a value per axis.
     `intervals` has every failing position where they were asked for.
     """
 

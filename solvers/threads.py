@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from threading import Event
 from typing import TypeVar
 
@@ -18,20 +18,31 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_order(work: Callable[[T], R], items: Iterable[T], threads: int, stop: Event) -> Generator[R, None, None]:
-    """`map`, on several threads. `stop` is set when the caller leaves, and `work` should then end soon."""
+def in_order(
+    work: Callable[[T], R], items: Iterable[T], threads: int, stop: Event, delay: float = 0.0
+) -> Generator[R, None, None]:
+    """`map`, on several threads. `stop` is set when the caller leaves, and `work` should then end soon.
+
+    A result may come `delay` seconds late. Waking the caller for each of many quick ones slows the threads down.
+    """
     if threads == 1:
         yield from map(work, items)
         return
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[R]] = deque()
+
+    def take() -> R:
+        if delay and not pending[0].done():
+            wait([pending[len(pending) // 2]], delay)
+        return pending.popleft().result()
+
     try:
         for item in items:
             pending.append(pool.submit(work, item))
             if len(pending) >= threads * _AHEAD:
-                yield pending.popleft().result()
+                yield take()
         while pending:
-            yield pending.popleft().result()
+            yield take()
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)

@@ -45,7 +45,7 @@ def scan(network: Network, image: Rationals, patch: Patch, goal: ClassGoal, repo
     stopped = report == "first" and failing
     point, color = answers[failing[0]].point if failing else None, []
     if point is not None and patch.fill != "free":
-        point, color = None, point[patch.inputs(network, positions[failing[0]])[0, 0, : len(patch.axes)]].fractions()
+        color = point[patch.inputs(network, positions[failing[0]])[0, 0, : len(patch.axes)]].fractions()
     return Findings(
         answers[failing[0]].engine if stopped else engines(answers.values()),
         [positions[index] for index in failing],

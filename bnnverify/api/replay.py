@@ -15,6 +15,7 @@ from bnnverify.model.rationals import Rationals
 from bnnverify.model.results import Witness
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
+_KEPT_TEXTS = 1024
 
 
 def require(condition: bool, failure: str) -> None:
@@ -56,21 +57,22 @@ def _holds(point: Rationals, floats: np.ndarray) -> bool:
 
 def _texts(point: Rationals) -> list[str]:
     """Each value as a fraction. An image has few distinct ones, and the next image has the same."""
-    known = _fractions(point.denominator)
-    return list(map(known.__getitem__, point.numerators.tolist()))
+    return list(map(_texts_over(point.denominator).__getitem__, point.numerators.tolist()))
 
 
-@lru_cache(maxsize=64)
-class _fractions(dict[int, str]):
-    """The texts of the fractions over one denominator, by numerator."""
+class _Texts(dict[int, str]):
+    """The fractions over one denominator, by numerator."""
 
     def __init__(self, denominator: int) -> None:
         self.denominator = denominator
 
     def __missing__(self, numerator: int) -> str:
+        if len(self) >= _KEPT_TEXTS:
+            self.clear()
         common = math.gcd(numerator, self.denominator)
         top, bottom = numerator // common, self.denominator // common
-        text = f"{top}" if bottom == 1 else f"{top}/{bottom}"
-        if len(self) < 1024:
-            self[numerator] = text
+        text = self[numerator] = f"{top}" if bottom == 1 else f"{top}/{bottom}"
         return text
+
+
+_texts_over = lru_cache(maxsize=32)(_Texts)

@@ -79,7 +79,7 @@ class Task:
                 fields = self.question.answer(index, replace(shared, deadline=start + query.timeout))
             return Result(**fields, **self._about, seconds=clock.now() - start)
 
-        with closing(in_order(solve, range(len(self)), threads, left)) as results:
+        with closing(in_order(solve, range(len(self)), threads, left, delay=0.02)) as results:
             yield from results
 
     def undecided(self, index: int, seconds: float) -> Result:

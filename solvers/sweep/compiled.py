@@ -31,7 +31,8 @@ class _Memory:
     def __init__(self, layout: Layout) -> None:
         self.window, self.events, self.flow = new_window(layout.first), new_events(layout.first), new_flow(layout.cone)
         self.cursors = np.empty((layout.first.grid.size, 2), dtype=np.int64)
-        self.screens = new_screen(layout.first, False), new_screen(layout.first, not len(layout.cone.minimum))
+        self.screen = new_screen(layout.first, wanted=not len(self.flow.outputs))
+        self.no_screen = new_screen(layout.first, wanted=False)
         self.backs: dict[ClassGoal, Back] = {}
         self.paint: Paint | None = None
 
@@ -97,7 +98,7 @@ class Compiled:
         size, events = job.patch.size, memory.events
         cursors = memory.cursors[: size[0] * size[1] * layout.first.grid.shape[2]]
         shades, levels = scaled.shades, scaled.levels
-        screen = memory.screens[shades.high - shades.low < math.inf and not len(levels.shades)]
+        screen = memory.screen if shades.high - shades.low < math.inf and not len(levels.shades) else memory.no_screen
         front = Front(layout.first, self.paint, shades, levels, size, memory.window, events, cursors, screen)
         # Sums that round start anew each time, so that nothing depends on how threads shared the positions.
         fresh, memory.paint = memory.paint is not self.paint or self.paint.drift > 0, self.paint

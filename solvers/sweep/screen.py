@@ -50,14 +50,11 @@ class Screen(NamedTuple):
     status: Array
 
 
-def new_screen(first: First, wanted: bool = True) -> Screen:
-    """It has no neurons unless the first layer is dense, not huge, and has no weights but -1, 0 and 1."""
+def new_screen(first: First, wanted: bool) -> Screen:
+    """`wanted` only of a dense first layer. If that is huge or has weights beyond ±1, the screen has no neurons."""
     width, columns = len(first.sizes), first.grid.shape[1] + 1
-    dense = len(first.links) == 1 and first.small.shape == (first.grid.size, width)
-    if (
-        not (wanted and dense and width <= _MOST_NEURONS and width * columns <= _MOST_SUMS)
-        or magnitude(first.small) > 1
-    ):
+    fits = len(first.small) and width <= _MOST_NEURONS and width * columns <= _MOST_SUMS
+    if not (wanted and fits and magnitude(first.small) <= 1):
         width = 0
 
     def zeros(*shape: int) -> Array:

@@ -166,8 +166,9 @@ def _walk(front: Front, back: Back, trace: Trace, tracing: bool, downwards: bool
 def walk(front: Front, back: Back, trace: Trace, positions: Array, verdicts: Array, fresh: bool, hasty: bool) -> int:
     """Write the verdict of each position; if `hasty`, only until one fails. Returns the number of cells traced.
 
-    `fresh` is needed when the paint or the tail is not that of the call before. Every other walk goes down the
-    axis, as the signs at the end of one walk are nearly those at the same end of the next.
+    The screen has the first try, unless the position is alone. `fresh` is needed when the paint or the tail is not
+    that of the call before. Every other walk goes down the axis, as the signs at the end of one walk are nearly
+    those at the same end of the next.
     """
     if fresh:
         start_image(front.first, front.paint, front.window)
