@@ -26,7 +26,7 @@ _WINDOW = 2.0**29  # The most that a window adds to a margin, in units. With a c
 _CLEAN = 2.0**30  # Clean margins are clipped to this, from where no window brings them to 0.
 _WAY = 2.0**30  # The length of the axis in a digest.
 _INT32 = 2.0**31 - 1
-_MOST_NEURONS = 1 << 12
+_MOST_NEURONS = 512  # In wider networks nearly all time goes to the tail, and the screen gains nothing.
 _MOST_SUMS = 1 << 21
 _NO_ROW = -2
 _ALL = np.uint64((1 << LANES) - 1)
@@ -51,7 +51,7 @@ class Screen(NamedTuple):
 
 
 def new_screen(first: First, wanted: bool) -> Screen:
-    """`wanted` only of a dense first layer. If that is huge or has weights beyond ±1, the screen has no neurons."""
+    """`wanted` only of a dense first layer. If that is too wide or has weights beyond ±1, the screen has no neurons."""
     width, columns = len(first.sizes), first.grid.shape[1] + 1
     fits = len(first.small) and width <= _MOST_NEURONS and width * columns <= _MOST_SUMS
     if not (wanted and fits and magnitude(first.small) <= 1):

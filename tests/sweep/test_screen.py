@@ -83,11 +83,10 @@ def dense_job(rng, widths, axis=UNIT):
 @generate.seeds(120)
 def test_dense_networks_of_many_widths_against_the_exact_walk(seed):
     rng = np.random.default_rng(seed)
-    widths = [*rng.choice([5, 16, 50, 64, 100, 130, 700], rng.integers(1, 4)), generate.pick(rng, [1, 2, 10, 40])]
+    widths = [*rng.choice([5, 16, 50, 64, 100, 130, 500], rng.integers(1, 4)), generate.pick(rng, [1, 2, 10, 40])]
     half = UNIT.high / 2
-    job = dense_job(
-        rng, widths, generate.pick(rng, [UNIT, UNIT, UNIT, Axis(half, half), Axis(UNIT.low, UNIT.high, half)])
-    )
+    axes = [UNIT, UNIT, Axis(half, half), Axis(UNIT.low, UNIT.high, half), Axis(-40 * half, 40 * half)]
+    job = dense_job(rng, widths, generate.pick(rng, axes))
     expected = unscreened(job)
     assert failing(job) == expected
     assert sweep(*job, "first", Limits.start()).failing == expected[:1]
