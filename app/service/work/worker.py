@@ -193,10 +193,10 @@ class Worker:
         freed = self._freed[lane]
         while freed.wait():
             freed.clear()
-            for pause in (0.002, 0.008, 0.04):
-                time.sleep(pause)
+            for pause in (0.001, 0.002, 0.004, 0.008, 0.032):
+                again = freed.wait(pause)  # The next part may be quicker than a pause.
                 self._wake(lane)
-                if freed.is_set():
+                if again:
                     break
 
     def _warm(self) -> None:
