@@ -17,9 +17,12 @@ def whole_words(count: int) -> int:
 
 
 def aligned(values: Array, dtype: DTypeLike | None = None) -> Array:
-    """A contiguous copy that starts on a cache line. A vector that straddles two lines loads at half the rate."""
+    """A contiguous copy on cache lines of its own.
+
+    A vector that straddles two lines loads at half the rate, and a line that one thread writes stalls all others.
+    """
     kind = np.dtype(dtype or values.dtype)
-    raw = np.empty(values.size * kind.itemsize + _CACHE_LINE, dtype=np.uint8)
+    raw = np.empty(values.size * kind.itemsize + 2 * _CACHE_LINE, dtype=np.uint8)
     copy = np.ndarray(values.shape, kind, raw, -raw.ctypes.data % _CACHE_LINE)
     copy[...] = values
     return copy

@@ -52,7 +52,8 @@ def new_state(tail: Tail) -> State:
     words = int(tail.layers["words"].sum()) + 1
     # No input has a low above its high, so the first pass finds every layer changed.
     low, high = np.full(words, ONE), np.full(words, NONE)
-    return State(np.zeros(whole_words(len(tail.columns)), dtype=np.uint64), aligned(tail.floor), low, high)
+    bits = np.zeros(whole_words(len(tail.columns)), dtype=np.uint64)
+    return State(*map(aligned, (bits, tail.floor, low, high)))
 
 
 @lean

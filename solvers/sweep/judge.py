@@ -37,7 +37,7 @@ class Notes(NamedTuple):
 
 def new_notes(tail: Tail) -> Notes:
     words = padded(np.zeros((ROOM + 2, tail.layers["words"][0]), dtype=np.uint64), _LANES)
-    return Notes(aligned(words), np.array([(0, 8.0)], dtype=_STATUS), new_batch(tail))
+    return Notes(aligned(words), aligned(np.array([(0, 8.0)], dtype=_STATUS)), new_batch(tail))
 
 
 @lean

@@ -65,10 +65,10 @@ def new_screen(first: First, wanted: bool) -> Screen:
         zeros(first.grid.size if width else 0, 2),
         zeros(columns, 2, width),
         aligned(2 * np.arange(width), np.int32),
-        np.zeros(whole_words(width), dtype=np.uint64),
+        aligned(np.zeros(whole_words(width), dtype=np.uint64)),
         zeros(width + BLOCK),
         zeros(2 * width + BLOCK),
-        np.zeros(1, dtype=_STATUS),
+        aligned(np.zeros(1, dtype=_STATUS)),
     )
 
 

@@ -88,7 +88,7 @@ def new_window(first: First) -> Window:
         aligned(sums),
         aligned(sums, np.uint64),
         new_queue(len(first.sizes) // first.small.shape[1]),
-        np.zeros(1, dtype=_STATUS),
+        aligned(np.zeros(1, dtype=_STATUS)),
     )
 
 
