@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bnnverify.model.linear import Conv, Linear, cast
+from bnnverify.model.linear import Conv, Linear, cast, even_sizes, fold_filters, with_weights
 from bnnverify.model.rationals import (
     FLOAT32_EXACT,
     FLOAT_EXACT,
@@ -19,18 +19,19 @@ from bnnverify.model.rationals import (
 from bnnverify.model.rows import Rows
 
 
-def whole_filters(filters: Rows) -> tuple[Array, Array]:
-    """Split float rows into coprime integer weights, and the positive float that is each row's unit."""
-    sizes = np.abs(filters.weights)
-    units = filters.fold(np.maximum, sizes)
-    if (sizes == np.repeat(units, filters.lengths)).all():
-        return np.sign(filters.weights).astype(np.int64), np.where(units > 0, units, 1.0)
+def whole_filters(linear: Linear) -> tuple[Linear, Array]:
+    """Split float filters into coprime integer weights, and the positive float that is each filter's unit."""
+    units, even = even_sizes(linear)
+    if even.all():
+        signs = (linear.weights > 0).view(np.int8) - (linear.weights < 0).view(np.int8)
+        return with_weights(linear, signs.astype(np.int64)), units
+    filters = linear.filters
     exact = Rationals.from_floats(filters.weights)
     divisors = np.maximum(filters.fold(np.gcd, np.abs(exact.numerators)), 1)
     weights = compact(exact.numerators // np.repeat(divisors, filters.lengths))
     if magnitude(weights) * int(filters.lengths.max()) >= INT64_ROOM >> 1:
         weights = weights.astype(object)
-    return weights, Rationals(divisors, exact.denominator).floats
+    return linear.with_filters(weights), Rationals(divisors, exact.denominator).floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +43,18 @@ class IntegerMap:
     @cached_property
     def size(self) -> int:
         """The largest sum of the sizes of one neuron's weights."""
-        filters = self.linear.filters
-        return magnitude(filters.fold(np.add, np.abs(filters.weights)))
+        sizes = self.absolute.linear
+        return magnitude(fold_filters(sizes, np.add, sizes.weights))
+
+    @cached_property
+    def nonzeros(self) -> int:
+        """Over all filters."""
+        return int(np.count_nonzero(self.linear.weights))
 
     @cached_property
     def absolute(self) -> "IntegerMap":
         """The map with the size of each weight."""
-        return IntegerMap(self.linear.with_filters(np.abs(self.linear.filters.weights)))
+        return IntegerMap(with_weights(self.linear, np.abs(self.linear.weights)))
 
     @cached_property
     def float32(self) -> Linear:

@@ -88,7 +88,7 @@ def _used(rows: Rows) -> Array:
 def _restricted(weights: IntegerMap, neurons: Array, moving: Array, values: Array) -> tuple[Rows, Array]:
     """Some neurons' rows over only the `moving` inputs, and their whole sums at `values`."""
     linear = weights.linear
-    if isinstance(linear, Dense) and 4 * len(linear.filters.columns) > linear.weights.size:
+    if isinstance(linear, Dense) and 4 * weights.nonzeros > linear.weights.size:
         columns = np.flatnonzero(moving)  # Picking these first saves listing all the others.
         table = linear.weights.take(columns, axis=1)[neurons]
         rows = Rows.from_table(np.broadcast_to(columns, table.shape), table)

@@ -10,7 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnverify.encoders.integer_map import IntegerMap, whole_filters
-from bnnverify.model.linear import NO_CONSTANTS, Conv, Dense, Linear, Sparse, per_neuron
+from bnnverify.model.linear import (
+    NO_CONSTANTS,
+    Conv,
+    Dense,
+    Linear,
+    Sparse,
+    filter_count,
+    per_neuron,
+    per_weight,
+    with_weights,
+)
 from bnnverify.model.network import Layer, Network, per_network
 from bnnverify.model.pool import Pool
 from bnnverify.model.rationals import Array, compact
@@ -82,11 +92,10 @@ def lower(network: Network) -> Lowered:
 
 def _affine(layer: Layer, directions: tuple[int, ...]) -> Affine:
     """A layer over the step before it, which holds one copy of its neurons per direction."""
-    weights, units = whole_filters(layer.linear.filters)
-    linear = layer.linear.with_filters(weights)
+    linear, units = whole_filters(layer.linear)
     padding = np.zeros(1, dtype=np.int64)
     if isinstance(linear, Conv) and linear.constants.any():
-        padding = linear.apply(np.zeros((1, linear.inputs), dtype=weights.dtype))[0]
+        padding = linear.apply(np.zeros((1, linear.inputs), dtype=linear.weights.dtype))[0]
         linear = replace(linear, constants=NO_CONSTANTS)
     parts = [per_neuron(linear, part) for part in (units, layer.scale, layer.shift, padding)]
     firsts, which = _distinct(parts)
@@ -131,14 +140,14 @@ def _step(affine: Affine, pool: Pool | None, directions: tuple[int, ...]) -> Ste
     """`d × (scale × sum + shift) ≥ 0` is `d × sign(scale) × sum ≥ -d × shift / |scale|`."""
     linear, kinds, which = affine.weights.linear, affine.kinds, affine.which
     signs = np.array([(scale > 0) - (scale < 0) for scale, _ in kinds])[which]
-    by_filter = signs.reshape(linear.filters.height, -1)
+    by_filter = signs.reshape(filter_count(linear), -1)
     if isinstance(linear, Conv) and (
         (by_filter != by_filter[:, :1]).any() or (len(directions) > 1 and linear.groups > 1)
     ):
         linear, by_filter = _as_sparse(linear), signs[:, None]
     if directions != (1,) or (signs != 1).any():
-        weights = linear.filters.weights * np.repeat(by_filter[:, 0], linear.filters.lengths)
-        linear = _stack([linear.with_filters(weights * d) for d in directions])
+        flips = per_weight(linear, by_filter[:, 0])
+        linear = _stack([with_weights(linear, linear.weights * (flips * d)) for d in directions])
     thresholds = [-d * shift / (abs(scale) or 1) for d in directions for scale, shift in kinds]
     which = np.concatenate([which + copy * len(kinds) for copy in range(len(directions))])
     if pool:
@@ -150,6 +159,8 @@ def _step(affine: Affine, pool: Pool | None, directions: tuple[int, ...]) -> Ste
 
 def _stack(parts: list[Linear]) -> Linear:
     first = parts[0]
+    if len(parts) == 1:
+        return first
     if isinstance(first, Sparse):
         return Sparse(Rows.stack([part.filters for part in parts]), first.inputs)
     return replace(first, weights=np.concatenate([part.weights for part in parts]))

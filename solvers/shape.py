@@ -5,7 +5,7 @@ import numpy as np
 from bnnverify.encoders.circuit import Circuit
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.inputs import Quantizer
-from bnnverify.model.linear import Sparse
+from bnnverify.model.linear import Sparse, filter_count
 
 WEIGHT_BYTES = 64  # The peak, per weight left, while the residual circuit is built.
 WEIGHT_SECONDS = 3e-8  # The time for that.
@@ -22,8 +22,8 @@ def weights_left(problem: Problem) -> int:
     """About how many weights the neurons have that the bounds leave open."""
     total = 0
     for step, signs in zip(problem.steps, problem.signs, strict=True):
-        filters = step.weights.linear.filters
-        total += (len(signs) - int(np.count_nonzero(signs))) * len(filters.columns) // filters.height
+        open_neurons = len(signs) - int(np.count_nonzero(signs))
+        total += open_neurons * step.weights.nonzeros // filter_count(step.weights.linear)
     return total
 
 

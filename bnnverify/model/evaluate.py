@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnnverify.model.linear import Linear, Sparse, cast, per_neuron
+from bnnverify.model.linear import Linear, Sparse, cast, fold_filters, per_neuron
 from bnnverify.model.network import Layer, Network, Output, per_network
 from bnnverify.model.rationals import FLOAT32_EXACT, Array, Rationals, multiply
 
@@ -41,11 +41,8 @@ def _prepare(network: Network) -> list[_Prepared]:
     for layer in network.layers:
         linear = layer.linear
         scale, shift = per_neuron(linear, layer.scale), per_neuron(linear, layer.shift)
-        if isinstance(linear, Sparse):
-            sizes, terms = linear.filters.fold(np.add, np.abs(linear.weights)), linear.filters.lengths
-        else:
-            sizes = per_neuron(linear, np.abs(linear.weights).reshape(layer.channels, -1).sum(axis=1))
-            terms = np.array(linear.weights[0].size)
+        sizes = per_neuron(linear, fold_filters(linear, np.add, np.abs(linear.weights)))
+        terms = linear.filters.lengths if isinstance(linear, Sparse) else np.array(linear.weights[0].size)
         slope = np.abs(scale) * (sizes * ((terms + 4) * EPSILON) + TINY) + TINY
         floor = np.abs(scale) * (TINY * (1 + sizes)) + EPSILON * np.abs(shift) + TINY
         whole = None

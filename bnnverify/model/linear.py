@@ -176,11 +176,42 @@ class Conv:
 Linear = Dense | Sparse | Conv
 
 
+def with_weights(linear: Linear, weights: Array) -> Linear:
+    """The same form with another array in place of `weights`. Unlike `with_filters`, this lists no entries."""
+    return linear.with_filters(weights) if isinstance(linear, Sparse) else replace(linear, weights=weights)
+
+
 def cast(linear: Linear, dtype: type) -> Linear:
     """The same weights in another type."""
+    return with_weights(linear, linear.weights.astype(dtype))
+
+
+def filter_count(linear: Linear) -> int:
+    """Outside a convolution, this is the number of neurons."""
+    return linear.outputs if isinstance(linear, Sparse) else len(linear.weights)
+
+
+def fold_filters(linear: Linear, operation: np.ufunc, values: Array) -> Array:
+    """Reduce an array that is shaped like `weights` to one value per filter."""
     if isinstance(linear, Sparse):
-        return linear.with_filters(linear.weights.astype(dtype))
-    return replace(linear, weights=linear.weights.astype(dtype))
+        return linear.filters.fold(operation, values)
+    return operation.reduce(values.reshape(len(values), -1), axis=1)
+
+
+def per_weight(linear: Linear, values: Array) -> Array:
+    """One value per filter, in a shape that broadcasts with `weights`."""
+    if isinstance(linear, Sparse):
+        return np.repeat(values, linear.filters.lengths)
+    return values.reshape(-1, *[1] * (linear.weights.ndim - 1))
+
+
+def even_sizes(linear: Linear) -> tuple[Array, Array]:
+    """Per filter: its largest size, or 1 if it has none; and whether all its weights but zeros have that size."""
+    weights = linear.weights
+    sizes = np.maximum(fold_filters(linear, np.maximum, weights), -fold_filters(linear, np.minimum, weights))
+    spread = per_weight(linear, sizes)
+    uneven = fold_filters(linear, np.logical_or, (weights != spread) & (weights != -spread) & (weights != 0))
+    return np.where(sizes > 0, sizes, 1.0), ~uneven
 
 
 def per_neuron(linear: Linear, values: Array) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 
 from bnnverify.model.errors import InputError, LimitError, UnsupportedError
 from bnnverify.model.inputs import Normalizer, Quantizer
-from bnnverify.model.linear import Linear
+from bnnverify.model.linear import Linear, filter_count
 from bnnverify.model.pool import Pool
 from bnnverify.model.rationals import Array, Rationals
 
@@ -53,8 +53,7 @@ class Layer:
 
     @property
     def channels(self) -> int:
-        """The number of filters, which outside a convolution is the number of neurons."""
-        return len(self.linear.weights) if self.linear.weights.ndim > 1 else self.linear.outputs
+        return filter_count(self.linear)
 
     @property
     def outputs(self) -> int:

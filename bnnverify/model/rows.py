@@ -69,13 +69,14 @@ class Rows(NamedTuple):
 
     def take(self, which: Array) -> "Rows":
         """The rows with these indices."""
-        if len(which) == 1:
-            start, end = self.starts[which[0] : which[0] + 2]
-            return Rows(np.array([0, end - start]), self.columns[start:end].copy(), self.weights[start:end].copy())
+        if len(which) == 1 or (len(which) == self.height > 0 and (which == np.arange(self.height)).all()):
+            starts = self.starts[which[0] : which[-1] + 2]
+            entries = slice(starts[0], starts[-1])
+            return Rows(starts - starts[0], self.columns[entries].copy(), self.weights[entries].copy())
         starts = self.starts[which]
         lengths = self.starts[which + 1] - starts
-        entries = spans(starts, lengths)
-        return Rows(offsets(lengths), self.columns[entries], self.weights[entries])
+        picked = spans(starts, lengths)
+        return Rows(offsets(lengths), self.columns[picked], self.weights[picked])
 
     def keep(self, mask: Array) -> "Rows":
         """The same rows with only the entries that `mask` marks."""

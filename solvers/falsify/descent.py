@@ -11,6 +11,7 @@ import numpy as np
 
 from bnnverify.encoders.problem import Problem
 from bnnverify.encoders.residual import simplified
+from bnnverify.model.linear import filter_count
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.falsify.aim import Aim
 from bnnverify.solvers.falsify.smooth import Smooth
@@ -55,7 +56,7 @@ class Descent:
             self.smooth.calibrate(self.space.shifts(self.space.rounded(self._random(_SAMPLES).round())))
         self.aim = Aim(simplified(problem.comparisons.tree, problem.signs[-1]))
         linears = [layer.linear for layer in self.smooth.layers]
-        products = sum(linear.weights.size * linear.outputs // linear.filters.height for linear in linears)
+        products = sum(linear.weights.size * linear.outputs // filter_count(linear) for linear in linears)
         self.batch = min(max(_BATCH_PRODUCTS // max(products, 1), 1), _MAX_BATCH)
         neurons = self.space.size + sum(linear.outputs for linear in linears)
         self.seconds = 5e-5 * (len(linears) + 1) + 1e-10 * products * self.batch + 1e-8 * neurons * self.batch

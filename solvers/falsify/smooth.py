@@ -10,7 +10,7 @@ from bnnverify.encoders.steps import Step
 from bnnverify.encoders.variables import Variables
 from bnnverify.model.linear import Linear
 from bnnverify.model.pool import Pool
-from bnnverify.model.rationals import Array, Rationals, compact, magnitude, to_float
+from bnnverify.model.rationals import Array, Rationals, compact, to_float
 from bnnverify.solvers.falsify.adjoint import through_pool, transposed
 
 _LARGE = 1 << 30  # Weights that add up to more are scaled down, so that their squares fit float32.
@@ -32,7 +32,7 @@ def _layer(step: Step, known: Array, variables: Variables | None) -> _Layer:
     """`variables` are given for the first step only."""
     weights = step.weights
     unit = 1 if weights.size < _LARGE else weights.size
-    if magnitude(weights.linear.weights) == 1:  # The bounds have made these two already.
+    if weights.absolute.linear.weights.max(initial=0) == 1:  # The bounds have made these two already.
         linear, squared = weights.float32, weights.absolute.float32
     else:
         floats = Rationals(weights.linear.filters.weights, unit).floats.astype(np.float32)

@@ -9,6 +9,7 @@ from bnnverify.formats.tracing.curves import Ramp, Steps
 from bnnverify.formats.tracing.signal import PADDING, Signal, Source, Sums
 from bnnverify.model.errors import UnsupportedError
 from bnnverify.model.inputs import Normalizer, Quantizer
+from bnnverify.model.linear import filter_count
 from bnnverify.model.network import Layer
 from bnnverify.model.pool import Pool
 from bnnverify.model.rationals import Array
@@ -184,7 +185,6 @@ def _under_pool(pool: Pool, values: Array) -> Array:
 
 def affine_layer(sums: Sums, scale: Array, shift: Array, zero: Any = 1, pool: Pool | None = None) -> Layer:
     """The layer of `scale × sum + shift`, given per neuron."""
-    weights = sums.linear.weights
-    channels = len(weights) if weights.ndim > 1 else sums.linear.outputs
+    channels = filter_count(sums.linear)
     scale, shift = scale * sums.unit, shift + scale * sums.offset
     return Layer(sums.linear, shortened(scale, channels), shortened(shift, channels), zero, pool)

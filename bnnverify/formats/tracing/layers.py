@@ -10,7 +10,7 @@ from bnnverify.formats.tracing.closing import Features, close, is_whole
 from bnnverify.formats.tracing.curves import REAL_KEYS, Keys
 from bnnverify.formats.tracing.signal import MAX_SIGNAL, MAX_UNROLLED, PADDING, Signal, Sums, check_size, mixes_samples
 from bnnverify.model.errors import InputError, LimitError, UnsupportedError
-from bnnverify.model.linear import Conv, Dense, Linear, Sparse, per_neuron
+from bnnverify.model.linear import Conv, Dense, Linear, Sparse, even_sizes, per_neuron, per_weight, with_weights
 from bnnverify.model.network import MAX_LAYERS
 from bnnverify.model.pool import Pool
 from bnnverify.model.rationals import Array
@@ -79,18 +79,11 @@ def _opened(signal: Signal, features: Features, sums: Sums, keys: Keys, shape: t
 
 def _sums(linear: Linear, offset: Array) -> Sums:
     """A filter whose weights are all ±α or 0 keeps only their signs, and α becomes its unit."""
-    if isinstance(linear, Sparse):
-        rows = linear.filters
-        unit, least = (rows.fold(operation, np.abs(rows.weights)) for operation in (np.maximum, np.minimum))
-        unit = np.where((unit == least) & (unit > 0), unit, 1.0)
-        return Sums(linear.with_filters(rows.weights / unit[rows.owners]), unit, offset)
-    table = linear.weights.reshape(len(linear.weights), -1)
-    unit = np.maximum(table.max(axis=1), -table.min(axis=1))
-    if ((unit != 1) & (unit != 0)).any():
-        even = ((np.abs(table) == unit[:, None]) | (table == 0)).all(axis=1)
-        unit = np.where(even & (unit > 0), unit, 1.0)
-        linear = replace(linear, weights=(table / unit[:, None]).reshape(linear.weights.shape))
-    return Sums(linear, per_neuron(linear, np.where(unit == 0, 1.0, unit)), offset)
+    sizes, even = even_sizes(linear)
+    unit = np.where(even, sizes, 1.0)
+    if (unit != 1).any():
+        linear = with_weights(linear, linear.weights / per_weight(linear, unit))
+    return Sums(linear, per_neuron(linear, unit), offset)
 
 
 def _dense_sums(dense: Dense, features: Features) -> Sums:
