@@ -73,7 +73,7 @@ class Window(NamedTuple):
     residue_changes: Array  # and as residues.
     near: Array  # [2, neurons]
     residues: Array
-    touched: Array  # The places under the window, or under it before its last move.
+    touched: Array  # The places whose signs must be read at this position.
     status: Array  # `unsure` is set when a question was beyond the residues, and the answer given is a guess.
 
 
@@ -157,11 +157,14 @@ def start_image(first: First, paint: Paint, window: Window) -> None:
 
 @lean
 def move(first: First, paint: Paint, window: Window, row: int, column: int, size: tuple[int, int]) -> None:
-    """Put the window at a position. Only inputs that enter or leave it cost a row of weights."""
+    """Put the window at a position. Only inputs that enter or leave it cost a row of weights.
+
+    A place keeps its signs until it is touched, so after a guess all places are.
+    """
     status = window.status[0]
     places = capacity(window.touched)
     clear(window.touched)
-    if status.row == _NOWHERE or places == 1:
+    if status.row == _NOWHERE or status.unsure or places == 1:
         for place in range(places):
             push(window.touched, place)
     else:

@@ -53,6 +53,11 @@ def test_larger_convolutions(seed):
     check_random(seed, shape=(1 + seed % 2, 4, 5), conv=True)
 
 
+@generate.seeds(60)
+def test_convolutions_whose_sums_outgrow_the_residues(seed):
+    check_random(seed, shape=(1 + seed % 2, 3, 4), conv=True, kind="huge")
+
+
 @generate.seeds(200)
 def test_the_plain_sweep_alone(seed):
     with mock.patch.object(Compiled, "of", return_value=None):

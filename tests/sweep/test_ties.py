@@ -126,3 +126,15 @@ def test_rounding_that_builds_up_over_many_moves():
     together = sweep(network, image, patch, goal, "intervals", Limits.start())
     with mock.patch.object(driver.Compiled, "of", return_value=None):
         assert together.intervals == sweep(network, image, patch, goal, "intervals", Limits.start()).intervals
+
+
+@pytest.mark.parametrize("label", [1, -1])
+def test_a_sign_beyond_the_residues_is_not_trusted_at_later_positions(label):
+    """The score is the last place's sign. Its sum is -2⁶⁴, which the floats lose and the residue takes for 0."""
+    kernel = np.array([2.0**200, -(2.0**200), 2.0**64, 1]).reshape(1, 1, 1, 4)
+    first = Layer(Conv(kernel, Sliding((1, 1, 12), (1, 4), (1, 4))), np.ones(1), np.zeros(1))
+    network = Network((1, 1, 12), (first, Layer(Dense(np.array([[0.0, 0, 1]])), np.ones(1), np.zeros(1))))
+    image = Rationals(np.array([1, 0, 0, 0, 1, 0, 0, 0, 1, 1, -1, 0]))
+    oracle.check(
+        network, image, oracle.patch_of(network, (1, 1), Axis(2 * UNIT.high, 3 * UNIT.high)), ClassGoal(label, False)
+    )
