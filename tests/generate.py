@@ -27,7 +27,10 @@ def seeds(count):
     """Run a test on `count` fixed seeds, times BNNVERIFY_TEST_SCALE. The test takes `seed`."""
     count = max(1, int(count * float(os.environ.get("BNNVERIFY_TEST_SCALE", "1"))))
     configured = settings(max_examples=count, derandomize=True, deadline=None, database=None)
-    return lambda test: configured(given(seed=st.integers(0, 2**32 - 1))(test))
+    # Hypothesis also draws the literals of whichever modules are loaded. None lies this far out, so runs repeat.
+    far = 3**60
+    drawn = st.integers(far, far + 2**32 - 1).map(lambda number: number - far)
+    return lambda test: configured(given(seed=drawn)(test))
 
 
 def pick(rng, options):

@@ -63,7 +63,7 @@ def test_the_hard_pass_follows_the_network(seed):
     for position in space.rounded(rng.random((4, space.size), dtype=np.float32)):
         point = problem.point(np.rint(position * space.top).astype(np.int64))
         assert problem.region.contains(point)
-        if problem.variables.denominator < 1000:
+        if problem.variables.denominator < 1000 and problem.steps[-1].weights.size < 1 << 20:  # Or float32 rounds.
             margins = descent.smooth.hard(space.shifts(position[None]))[0]
             assert (truth(problem.comparisons.tree, np.sign(margins)) > 0) == is_witness(problem, point)
 
