@@ -2,12 +2,11 @@
 
 Python and the command line read the files each time. HTTP has its network stored, sends the images, and reads all
 results. An interface's *start-up* is its time for the tiny query of the same kind, and each ratio is its time over
-that start-up plus Python's time. Each time is the median of three runs, after one that is not counted.
+that start-up plus Python's time. The interfaces take turns, and each time is the best of five rounds.
 """
 
 import base64
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -120,7 +119,8 @@ def _rows(cases: list[Case], client: httpx.Client) -> Iterator[list[object]]:
     for case in cases:
         network = client.post("/networks", content=case.network.read_bytes()).json()["id"]
         calls = partial(_python, case), partial(_command, case), partial(_http, client, network, case)
-        python, *others = (statistics.median([_seconds(call) for _ in range(4)][1:]) for call in calls)
+        rounds = [list(map(_seconds, calls)) for _ in range(5)]
+        python, *others = map(min, zip(*rounds, strict=True))
         if case.name == "tiny":
             start_ups = others
         ratios = [seconds / (start_up + python) for seconds, start_up in zip(others, start_ups, strict=True)]
