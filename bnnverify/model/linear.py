@@ -2,7 +2,7 @@
 
 All act on flat vectors and work in the weights' own type, be it a float or Python ints. They share:
 
-- `filters`: the distinct rows. Neuron j uses filter `j // (outputs // filters.height)`.
+- `filters`: the distinct rows, listed entry by entry. Neuron j uses filter `j // (outputs // filters.height)`.
 - `rows(neurons)`: those neurons' rows. A column from `inputs` on stands for an entry of `constants`.
 - `with_filters(weights)`: the same form with other weights in place of `filters.weights`.
 """
