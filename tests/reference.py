@@ -1,7 +1,9 @@
 """Brute force in rational arithmetic, written from the manual and sharing no code with the product."""
 
 import itertools
+import math
 from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 
@@ -18,30 +20,49 @@ def _window(sliding, row, column):
         yield i, j, (y, x) if 0 <= y < sliding.shape[1] and 0 <= x < sliding.shape[2] else None
 
 
-def _sums(linear, values):
+def _terms(linear):
+    """Each neuron's (input, weight) pairs. Input `inputs + c` is the padding of channel c."""
     if isinstance(linear, Dense):
-        return [sum(Fraction(w) * v for w, v in zip(row, values, strict=True)) for row in linear.weights.tolist()]
+        return [list(enumerate(row)) for row in linear.weights.tolist()]
     if not isinstance(linear, Conv):
         starts, columns, weights = (part.tolist() for part in linear.filters)
-        return [
-            sum(Fraction(weights[k]) * values[columns[k]] for k in range(a, b)) for a, b in itertools.pairwise(starts)
-        ]
+        return [[(columns[k], weights[k]) for k in range(a, b)] for a, b in itertools.pairwise(starts)]
     channels, height, width = linear.sliding.shape
     filters, depth = linear.weights.shape[:2]
-    sums = []
+    neurons = []
     for f, row, column in np.ndindex(linear.output_shape):
-        total = 0
+        neurons.append([])
         for d, (i, j, pixel) in itertools.product(range(depth), _window(linear.sliding, row, column)):
             c = f // (filters * depth // channels) * depth + d
             if pixel is None:
-                value = int(linear.constants[c])
+                at = channels * height * width + c
             elif linear.channels_last:
-                value = values[(pixel[0] * width + pixel[1]) * channels + c]
+                at = (pixel[0] * width + pixel[1]) * channels + c
             else:
-                value = values[(c * height + pixel[0]) * width + pixel[1]]
-            total += Fraction(linear.weights[f, d, i, j]) * value
-        sums.append(total)
-    return sums
+                at = (c * height + pixel[0]) * width + pixel[1]
+            neurons[-1].append((at, linear.weights[f, d, i, j].item()))
+    return neurons
+
+
+def _whole(numbers):
+    """Numerators over one denominator, and that. Sums of these are far quicker than sums of fractions."""
+    ratios = [number.as_integer_ratio() for number in numbers]
+    denominator = math.lcm(*(bottom for _, bottom in ratios))
+    return [int(top) * (denominator // int(bottom)) for top, bottom in ratios], denominator
+
+
+@lru_cache(16)
+def _whole_terms(linear):
+    return [([at for at, _ in terms], *_whole(weight for _, weight in terms)) for terms in _terms(linear)]
+
+
+def _sums(linear, values):
+    values, denominator = _whole([*values, *linear.constants.tolist()])
+    assert len(values) == linear.inputs + len(linear.constants)
+    return [
+        Fraction(sum(weight * values[at] for at, weight in zip(inputs, weights, strict=True)), unit * denominator)
+        for inputs, weights, unit in _whole_terms(linear)
+    ]
 
 
 def features(network, point):
@@ -73,11 +94,15 @@ def activate(layer, values):
     ]
 
 
+@lru_cache(1024)
+def _scores_from(layers, values):
+    """Many points share their signs."""
+    sums = affine(layers[0], values)
+    return _scores_from(layers[1:], tuple(activate(layers[0], sums))) if layers[1:] else tuple(sums)
+
+
 def scores(network, point):
-    values = features(network, point)
-    for layer in network.layers[:-1]:
-        values = activate(layer, affine(layer, values))
-    return affine(network.layers[-1], values)
+    return list(_scores_from(tuple(network.layers), tuple(features(network, point))))
 
 
 def label(scores):
