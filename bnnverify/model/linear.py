@@ -21,6 +21,10 @@ from bnnverify.model.sliding import Sliding
 NO_CONSTANTS = np.zeros(0, dtype=np.int64)
 
 
+# Some OpenBLAS kernels compute on stale memory in lanes that they then drop, and NumPy would warn of that.
+_product = np.errstate(invalid="ignore")(np.matmul)
+
+
 def _refill(pattern: Array, weights: Array) -> Array:
     filled = np.zeros(pattern.shape, dtype=weights.dtype)
     filled[pattern != 0] = weights
@@ -62,7 +66,7 @@ class Dense:
 
     def apply(self, values: Array) -> Array:
         """[N, inputs] → [N, outputs]. For one vector, reading many zeros takes longer than skipping them."""
-        return self.filters.dot(values) if len(values) == 1 and self._mostly_zero else values @ self.weights.T
+        return self.filters.dot(values) if len(values) == 1 and self._mostly_zero else _product(values, self.weights.T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,7 +174,7 @@ class Conv:
         patches = self.sliding.patches(images, self.constants).transpose(0, 1, 4, 5, 2, 3)
         columns = patches.reshape(len(values), self.groups, -1, self.sliding.places)
         kernels = self.weights.reshape(self.groups, -1, self.weights[0].size)
-        return (kernels @ columns).reshape(len(values), -1)
+        return _product(kernels, columns).reshape(len(values), -1)
 
 
 Linear = Dense | Sparse | Conv
