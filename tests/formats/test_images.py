@@ -85,7 +85,7 @@ def test_a_file_that_cannot_be_read_is_named(tmp_path, monkeypatch):
         (saved(Image.new("L", (3, 2), 128).save, "JPEG"), np.full((2, 3), 128, np.uint8)),
         (saved(np.save, np.asfortranarray(RGB)), RGB),
         (saved(np.save, GREY.astype(">f4")), GREY.astype(np.float32)),
-        (gzip.compress(idx(RGB)), RGB),
+        (gzip.compress(idx(RGB), mtime=0), RGB),
         (idx(GREY.astype(">f8"), 14), GREY.astype(float)),
         (b"\xef\xbb\xbf[[0, 255, 0],\r\n [255, 255, 0]]", GREY.astype(float)),
     ],
@@ -196,7 +196,7 @@ def test_a_folder_is_read_in_natural_order_and_labelled_by_name(tmp_path):
         b",label\n0,7\n1,-1\n2,0\n",
         b"id\tclass\t\n5\t7\t\n6\t-1\t\n7\t0\t\n",
         saved(np.save, np.int8([7, -1, 0])),
-        gzip.compress(idx(np.int8([7, -1, 0]), 9)),
+        gzip.compress(idx(np.int8([7, -1, 0]), 9), mtime=0),
     ],
     ids=brief,
 )
