@@ -1,13 +1,18 @@
 """Where the benchmarks' data lies, and how they print."""
 
 import os
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from operator import itemgetter
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from bnnverify.model.rationals import Array
+
+T = TypeVar("T")
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = Path(os.environ.get("BNNVERIFY_DATA", ROOT.parent / "shared"))
@@ -28,6 +33,17 @@ def data_set(name: str) -> tuple[Array, Array]:
     path = SHARED / ("public/mnist/test.npz" if side == name else f"public/traffic-signs/images_{side}.npz")
     with np.load(path) as data:
         return data["images"], data["labels"]
+
+
+def fastest(*runs: Callable[[], T], rounds: int = 5) -> list[tuple[float, T]]:
+    """For each run, the seconds and the result of its fastest round. The runs take turns."""
+
+    def timed(run: Callable[[], T]) -> tuple[float, T]:
+        start, result = time.perf_counter(), run()
+        return time.perf_counter() - start, result
+
+    table = [list(map(timed, runs)) for _ in range(rounds)]
+    return [min(column, key=itemgetter(0)) for column in zip(*table, strict=True)]
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

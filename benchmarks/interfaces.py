@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ import httpx
 import numpy as np
 
 import bnnverify
-from benchmarks.common import ROOT, SHARED, data_set, network_path, print_table
+from benchmarks.common import ROOT, SHARED, data_set, fastest, network_path, print_table
 from benchmarks.servers import Process
 from bnnverify.formats.files import read_text
 from bnnverify.model.linear import Dense
@@ -109,18 +109,11 @@ def _http(client: httpx.Client, network: str, case: Case) -> None:
         time.sleep(0 if page["items"] else 0.01)
 
 
-def _seconds(call: Callable[[], None]) -> float:
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
-
-
 def _rows(cases: list[Case], client: httpx.Client) -> Iterator[list[object]]:
     for case in cases:
         network = client.post("/networks", content=case.network.read_bytes()).json()["id"]
         calls = partial(_python, case), partial(_command, case), partial(_http, client, network, case)
-        rounds = [list(map(_seconds, calls)) for _ in range(5)]
-        python, *others = map(min, zip(*rounds, strict=True))
+        python, *others = (seconds for seconds, _ in fastest(*calls))
         if case.name == "tiny":
             start_ups = others
         ratios = [seconds / (start_up + python) for seconds, start_up in zip(others, start_ups, strict=True)]
@@ -136,9 +129,8 @@ def main() -> None:
         cold = [
             (case, os.environ | {"NUMBA_CACHE_DIR": f"{name}/{case.kind}"}) for case in cases if case.name == "usual"
         ]
-        print_table(
-            ["Query", "First command, compiling, s"], ([c.kind, _seconds(partial(_command, c, e))] for c, e in cold)
-        )
+        firsts = ([case.kind, fastest(partial(_command, case, env), rounds=1)[0][0]] for case, env in cold)
+        print_table(["Query", "First command, compiling, s"], firsts)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import bnnverify
-from benchmarks.common import SHARED, data_set, network_path, print_table
+from benchmarks.common import SHARED, data_set, fastest, network_path, print_table
 from bnnverify.api.cover import Cover
 from bnnverify.model.images import Images
 from bnnverify.model.network import Network
@@ -23,7 +23,6 @@ from bnnverify.solvers.sweep import sweep
 
 IMAGES = {"dense-small": 500, "dense-wide": 100, "dense-large": 10}  # For the comparison with NumPy.
 DATA_SET = {"dense-small": 5000, "dense-wide": 2000, "dense-large": 100}  # For threads and the command line.
-ROUNDS = 5
 
 
 class Baseline:
@@ -92,14 +91,8 @@ def sweep_alone(network: Network, images: Array, side: int) -> list[int]:
 
 
 def best(*runs: Callable[[], list[int]]) -> list[tuple[float, list[int]]]:
-    """For each run, the milliseconds per image of its fastest round, and its counts. The runs take turns."""
-
-    def timed(run: Callable[[], list[int]]) -> tuple[float, list[int]]:
-        start, counts = time.perf_counter(), run()
-        return 1000 * (time.perf_counter() - start) / len(counts), counts
-
-    rounds = [list(map(timed, runs)) for _ in range(ROUNDS)]
-    return [min(times) for times in zip(*rounds, strict=True)]
+    """For each run, the milliseconds per image of its fastest round, and its counts."""
+    return [(1000 * seconds / len(counts), counts) for seconds, counts in fastest(*runs)]
 
 
 def against_numpy(name: str, side: int, scale: float) -> list[object]:
