@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bnnverify.model.linear import Conv, Linear, cast, even_sizes, fold_filters, with_weights
+from bnnverify.model.linear import Conv, Linear, cast, fold_filters, is_even, largest_sizes, with_weights
 from bnnverify.model.rationals import (
     FLOAT32_EXACT,
     FLOAT_EXACT,
@@ -21,8 +21,8 @@ from bnnverify.model.rows import Rows
 
 def whole_filters(linear: Linear) -> tuple[Linear, Array]:
     """Split float filters into coprime integer weights, and the positive float that is each filter's unit."""
-    units, even = even_sizes(linear)
-    if even.all():
+    units = largest_sizes(linear)
+    if is_even(linear, units).all():
         signs = (linear.weights > 0).view(np.int8) - (linear.weights < 0).view(np.int8)
         return with_weights(linear, signs.astype(np.int64)), units
     filters = linear.filters
@@ -45,6 +45,11 @@ class IntegerMap:
         """The largest sum of the sizes of one neuron's weights."""
         sizes = self.absolute.linear
         return magnitude(fold_filters(sizes, np.add, sizes.weights))
+
+    @cached_property
+    def largest(self) -> int:
+        """The largest size of a weight."""
+        return magnitude(self.linear.weights)
 
     @cached_property
     def nonzeros(self) -> int:

@@ -12,7 +12,7 @@ from bnnverify.formats.json_schema import ConvJson, LayerJson, NetworkJson, Pool
 from bnnverify.formats.json_values import listed
 from bnnverify.model.errors import InputError, LimitError
 from bnnverify.model.inputs import Normalizer, Quantizer
-from bnnverify.model.linear import Conv, Dense, Linear, Sparse
+from bnnverify.model.linear import Conv, Dense, Linear, Sparse, filter_count
 from bnnverify.model.network import MAX_WIDTH, Layer, Network
 from bnnverify.model.pool import Pool
 from bnnverify.model.rationals import Array
@@ -71,9 +71,10 @@ def _layer(spec: LayerJson, incoming: _Incoming) -> Layer:
     scale = np.ones(1) if spec.scale is None else np.atleast_1d(spec.scale)
     bias = np.zeros(1) if spec.bias is None else np.atleast_1d(spec.bias)
     layer = Layer(linear, scale, bias, cast(Any, spec.zero), pool)
+    filters = filter_count(linear)
     for name, given in (("bias", spec.bias), ("scale", spec.scale)):
-        if np.shape(given) == (1,) and layer.channels > 1:  # More likely a slip than one value for all.
-            raise InputError(f"{name} has 1 value for {layer.channels} rows of weights; a bare number serves all")
+        if np.shape(given) == (1,) and filters > 1:  # More likely a slip than one value for all.
+            raise InputError(f"{name} has 1 value for {filters} rows of weights; a bare number serves all")
     return layer
 
 
@@ -189,7 +190,7 @@ def _layer_to_json(layer: Layer) -> dict[str, Any]:
     if isinstance(linear, Conv):
         layout = {"channels_last": bool(linear.channels_last), "pad_values": _shortest(linear.constants)}
         value["conv"] = _window_to_json(linear.sliding) | layout
-    value["bias"] = listed(layer.shift.squeeze() if layer.channels > 1 else layer.shift)
+    value["bias"] = listed(layer.shift.squeeze() if filter_count(layer.linear) > 1 else layer.shift)
     if len(layer.scale) > 1 or layer.scale[0] != 1:
         value["scale"] = listed(layer.scale.squeeze())
     if layer.zero != 1:

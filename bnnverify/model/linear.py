@@ -209,13 +209,17 @@ def per_weight(linear: Linear, values: Array) -> Array:
     return values.reshape(-1, *[1] * (linear.weights.ndim - 1))
 
 
-def even_sizes(linear: Linear) -> tuple[Array, Array]:
-    """Per filter: its largest size, or 1 if it has none; and whether all its weights but zeros have that size."""
-    weights = linear.weights
-    sizes = np.maximum(fold_filters(linear, np.maximum, weights), -fold_filters(linear, np.minimum, weights))
-    spread = per_weight(linear, sizes)
-    uneven = fold_filters(linear, np.logical_or, (weights != spread) & (weights != -spread) & (weights != 0))
-    return np.where(sizes > 0, sizes, 1.0), ~uneven
+def largest_sizes(linear: Linear) -> Array:
+    """Per filter, the largest size of a weight, or 1 if all are zero."""
+    high, low = (fold_filters(linear, operation, linear.weights) for operation in (np.maximum, np.minimum))
+    sizes = np.maximum(high, -low)
+    return np.where(sizes > 0, sizes, 1.0)
+
+
+def is_even(linear: Linear, sizes: Array) -> Array:
+    """Per filter, whether all its weights but zeros have its size."""
+    weights, spread = linear.weights, per_weight(linear, sizes)
+    return ~fold_filters(linear, np.logical_or, (weights != spread) & (weights != -spread) & (weights != 0))
 
 
 def per_neuron(linear: Linear, values: Array) -> Array:

@@ -39,21 +39,17 @@ class Layer:
     pool: Pool | None = None
 
     def __post_init__(self) -> None:
-        outputs = self.linear.outputs
+        outputs, filters = self.linear.outputs, filter_count(self.linear)
         if outputs > MAX_WIDTH:
             raise LimitError(f"{outputs} neurons in one layer are more than the limit of {MAX_WIDTH}")
         for name, values in (("scale", self.scale), ("bias", self.shift)):
-            if values.ndim != 1 or len(values) not in (1, self.channels, outputs):
-                raise InputError(f"{name} has {values.size} values for {self.channels} rows of weights")
+            if values.ndim != 1 or len(values) not in (1, filters, outputs):
+                raise InputError(f"{name} has {values.size} values for {filters} rows of weights")
         for name, values in (("weights", self.linear.weights), ("scale", self.scale), ("bias", self.shift)):
             if values.dtype != np.float64 or not np.isfinite(values).all():
                 raise InputError(f"{name} must be finite float64 numbers, not NaN or infinity")
         if self.pool and self.pool.inputs != outputs:
             raise InputError(f"the pool takes {self.pool.inputs} values, but the layer has {outputs} neurons")
-
-    @property
-    def channels(self) -> int:
-        return filter_count(self.linear)
 
     @property
     def outputs(self) -> int:

@@ -32,7 +32,7 @@ def _layer(step: Step, known: Array, variables: Variables | None) -> _Layer:
     """`variables` are given for the first step only."""
     weights = step.weights
     unit = 1 if weights.size < _LARGE else weights.size
-    if weights.absolute.linear.weights.max(initial=0) == 1:  # The bounds have made these two already.
+    if weights.largest == 1:  # The bounds have made these two already.
         linear, squared = weights.float32, weights.absolute.float32
     else:
         floats = Rationals(weights.linear.filters.weights, unit).floats.astype(np.float32)

@@ -51,11 +51,7 @@ def first_layer(network: Network, step: Step) -> First | None:
 
 
 def _matrix(linear: Dense | Sparse) -> Array:
-    if isinstance(linear, Dense):
-        return linear.weights
-    matrix = np.zeros((linear.outputs, linear.inputs), dtype=linear.weights.dtype)
-    matrix[linear.filters.owners, linear.filters.columns] = linear.weights
-    return matrix
+    return linear.weights if isinstance(linear, Dense) else linear.filters.to_dense(linear.inputs)
 
 
 def _families(step: Step, weights: Array) -> Array:

@@ -5,7 +5,7 @@ import numpy as np
 from bnnverify.encoders.comparisons import truth
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.linear import Conv
-from bnnverify.model.rationals import Rationals
+from bnnverify.model.rationals import FLOAT32_EXACT, Rationals
 from bnnverify.model.region import Region
 from bnnverify.solvers.falsify import falsifier
 from bnnverify.solvers.falsify.adjoint import transposed
@@ -63,7 +63,7 @@ def test_the_hard_pass_follows_the_network(seed):
     for position in space.rounded(rng.random((4, space.size), dtype=np.float32)):
         point = problem.point(np.rint(position * space.top).astype(np.int64))
         assert problem.region.contains(point)
-        if problem.variables.denominator < 1000 and problem.steps[-1].weights.size < 1 << 20:  # Or float32 rounds.
+        if problem.variables.denominator < 1000 and problem.steps[-1].weights.size < FLOAT32_EXACT:
             margins = descent.smooth.hard(space.shifts(position[None]))[0]
             assert (truth(problem.comparisons.tree, np.sign(margins)) > 0) == is_witness(problem, point)
 

@@ -10,7 +10,17 @@ from bnnverify.formats.tracing.closing import Features, close, is_whole
 from bnnverify.formats.tracing.curves import REAL_KEYS, Keys
 from bnnverify.formats.tracing.signal import MAX_SIGNAL, MAX_UNROLLED, PADDING, Signal, Sums, check_size, mixes_samples
 from bnnverify.model.errors import InputError, LimitError, UnsupportedError
-from bnnverify.model.linear import Conv, Dense, Linear, Sparse, even_sizes, per_neuron, per_weight, with_weights
+from bnnverify.model.linear import (
+    Conv,
+    Dense,
+    Linear,
+    Sparse,
+    is_even,
+    largest_sizes,
+    per_neuron,
+    per_weight,
+    with_weights,
+)
 from bnnverify.model.network import MAX_LAYERS
 from bnnverify.model.pool import Pool
 from bnnverify.model.rationals import Array
@@ -79,9 +89,9 @@ def _opened(signal: Signal, features: Features, sums: Sums, keys: Keys, shape: t
 
 def _sums(linear: Linear, offset: Array) -> Sums:
     """A filter whose weights are all ±α or 0 keeps only their signs, and α becomes its unit."""
-    sizes, even = even_sizes(linear)
-    unit = np.where(even, sizes, 1.0)
+    unit = largest_sizes(linear)
     if (unit != 1).any():
+        unit = np.where(is_even(linear, unit), unit, 1.0)
         linear = with_weights(linear, linear.weights / per_weight(linear, unit))
     return Sums(linear, per_neuron(linear, unit), offset)
 
