@@ -29,8 +29,8 @@ from bnnverify.model.cnf import Cnf
 from bnnverify.model.errors import InputError
 from bnnverify.model.queries import Backend, SatQuery
 from bnnverify.model.results import Verdict
-from bnnverify.solvers.child import Child
-from bnnverify.solvers.pysat_search import CLAUSE_BACKEND
+from bnnverify.solvers.outside.pysat_search import CLAUSE_BACKEND
+from bnnverify.solvers.runtime.child import Child
 
 
 def direct(instance: Instance, options: dict[str, Any], memory: int) -> tuple[Verdict, str]:

@@ -17,8 +17,8 @@ from benchmarks.real_peers import Verdict
 from bnnverify.model.errors import EngineError
 from bnnverify.model.network import Network
 from bnnverify.model.rationals import Array
-from bnnverify.solvers import child
-from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.runtime import child
+from bnnverify.solvers.runtime.limits import Limits
 
 PEERS = {"marabou": "real", "plain_cpsat": 256}
 HEADER = ["Peer", "Levels", "Radius", "Queries", "We decide", "Our s", "Peer decides", "Peer contradicts us"]

@@ -27,7 +27,7 @@ import psutil
 import bnnverify
 from benchmarks.common import ROOT, data_set, network_path, print_table
 from benchmarks.servers import Cluster, Process, postgres, postgres_programs
-from bnnverify.solvers.threads import cores
+from bnnverify.solvers.runtime.threads import cores
 
 Row = tuple[str, str, float, str]
 

@@ -25,7 +25,7 @@ from bnnverify.encoders.export import export
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.rationals import Array, Rationals
-from bnnverify.solvers import child
+from bnnverify.solvers.runtime import child
 
 Outcome = tuple[bool | None, float]
 

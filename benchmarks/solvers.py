@@ -29,12 +29,12 @@ from bnnverify.model.network import Network
 from bnnverify.model.queries import OcclusionQuery, Options, Query, RobustnessQuery
 from bnnverify.model.rationals import Array, Rationals
 from bnnverify.solvers.cdcl import solve_cdcl
-from bnnverify.solvers.cnf import solve_cnf
-from bnnverify.solvers.cpsat import solve_cpsat
 from bnnverify.solvers.enumeration import enumerate_points, points
 from bnnverify.solvers.falsify import falsify
-from bnnverify.solvers.limits import Answer, Limits
-from bnnverify.solvers.portfolio import decide
+from bnnverify.solvers.outside.cnf import solve_cnf
+from bnnverify.solvers.outside.cpsat import solve_cpsat
+from bnnverify.solvers.portfolio.schedule import decide
+from bnnverify.solvers.runtime.limits import Answer, Limits
 
 FAMILIES = ["sparse-linf", "dense-linf", "dense-l0", "dense-patch"]
 PEERS = ["onnxruntime", "MiniSatCS", *solver_peers.LOADERS]

@@ -13,12 +13,12 @@ from threadpoolctl import threadpool_limits
 
 import bnnverify
 from benchmarks.common import SHARED, data_set, fastest, network_path, print_table
-from bnnverify.api.cover import Cover
+from bnnverify.api.occlusion import Cover
 from bnnverify.model.images import Images
 from bnnverify.model.network import Network
 from bnnverify.model.queries import OcclusionQuery
 from bnnverify.model.rationals import Array
-from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.sweep import sweep
 
 IMAGES = {"dense-small": 500, "dense-wide": 100, "dense-large": 10}  # For the comparison with NumPy.

@@ -12,9 +12,9 @@ from bnnverify.app.bench.journal import Journal, fingerprint
 from bnnverify.app.bench.records import HAS_WITNESS, Instance, Record, Setting
 from bnnverify.model.errors import BnnVerifyError, InputError
 from bnnverify.model.queries import Options
-from bnnverify.solvers import child
-from bnnverify.solvers.limits import Limits
-from bnnverify.solvers.threads import cores
+from bnnverify.solvers.runtime import child
+from bnnverify.solvers.runtime.limits import Limits
+from bnnverify.solvers.runtime.threads import cores
 
 _GRACE = 1.0  # Seconds past the time-out in which a worker may end by itself, and so stay warm.
 _OVERHEAD = 1 << 30  # Bytes that a worker may take beyond its solver's limit, for libraries and networks.

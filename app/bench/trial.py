@@ -14,7 +14,7 @@ from bnnverify.formats.files import read_text
 from bnnverify.model.errors import InputError
 from bnnverify.model.queries import QUERIES, SatQuery
 from bnnverify.model.results import Verdict
-from bnnverify.solvers import clock
+from bnnverify.solvers.runtime import clock
 
 _PULSE = 0.1  # Seconds between two reports of the clock.
 _WARM_UP = b"p cnf 2 2\n1 2 0\n-1 -2 0\n"

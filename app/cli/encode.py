@@ -16,7 +16,7 @@ from bnnverify.formats.files import read_text
 from bnnverify.model.errors import InputError
 from bnnverify.model.network import Network
 from bnnverify.model.queries import QUERIES, OcclusionQuery, RobustnessQuery, SatQuery
-from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.runtime.limits import Limits
 
 _OF_SEARCHES = ("engine", "timeout", "threads", "seed", "backend", "report", "largest", "minimum", "tolerance")
 

@@ -10,8 +10,8 @@ import numpy as np
 import typer
 
 from bnnverify.api.sources import load
-from bnnverify.api.specification import Specification
 from bnnverify.api.task import Task
+from bnnverify.api.verify import Specification
 from bnnverify.app.cli.arguments import Json, Memory, Proof, in_bytes
 from bnnverify.app.cli.options import with_options
 from bnnverify.app.cli.progress import Display

@@ -9,7 +9,7 @@ from bnnverify.app.service.errors import Closing
 from bnnverify.app.service.logs import log
 from bnnverify.app.service.settings import Settings
 from bnnverify.model.errors import BnnVerifyError
-from bnnverify.solvers.child import Child
+from bnnverify.solvers.runtime.child import Child
 
 _RUNTIME = 512 << 20  # What the interpreter and the libraries may take, on top of the setting `memory`.
 

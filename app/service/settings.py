@@ -9,8 +9,8 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from bnnverify.model.errors import InputError
 from bnnverify.model.queries import MAX_TIMEOUT
-from bnnverify.solvers.limits import Limits
-from bnnverify.solvers.threads import cores
+from bnnverify.solvers.runtime.limits import Limits
+from bnnverify.solvers.runtime.threads import cores
 
 
 class Settings(BaseSettings):

@@ -14,7 +14,7 @@ from bnnverify.model.images import Images, digest
 from bnnverify.model.network import Network
 from bnnverify.model.queries import ImageOptions
 from bnnverify.model.rationals import Rationals
-from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.runtime.limits import Limits
 
 Q = TypeVar("Q", bound=ImageOptions)
 

@@ -10,7 +10,7 @@ from bnnverify.model.network import Network
 from bnnverify.model.queries import Options
 from bnnverify.model.results import Verdict
 from bnnverify.model.scale import Scale
-from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.runtime.limits import Limits
 
 Q = TypeVar("Q", bound=Options)
 

@@ -17,9 +17,9 @@ from bnnverify.model.inputs import Quantizer
 from bnnverify.model.network import Network
 from bnnverify.model.queries import OcclusionQuery, Query, RobustnessQuery, SatQuery
 from bnnverify.model.results import Progress, Result
-from bnnverify.solvers import clock
-from bnnverify.solvers.limits import Limits
-from bnnverify.solvers.threads import cores, in_order
+from bnnverify.solvers.runtime import clock
+from bnnverify.solvers.runtime.limits import Limits
+from bnnverify.solvers.runtime.threads import cores, in_order
 
 
 class Task:
@@ -101,19 +101,19 @@ def _make_directory(path: Path) -> None:
 def _question(subject: Network | Cnf, query: Query, images: Images | None) -> Question:
     """Each kind is imported when asked for, which keeps a small command quick."""
     if isinstance(query, SatQuery):
-        from bnnverify.api.reach import Reach
+        from bnnverify.api.sat import SatQuestion
 
-        return Reach(subject, query)
+        return SatQuestion(subject, query)
     if isinstance(subject, Cnf):
         raise InputError(f"network: {query.kind} needs a network, not a DIMACS formula")
     if isinstance(query, OcclusionQuery):
-        from bnnverify.api.cover import Cover
+        from bnnverify.api.occlusion import OcclusionQuestion
 
-        return Cover(subject, query, images)
+        return OcclusionQuestion(subject, query, images)
     if isinstance(query, RobustnessQuery):
-        from bnnverify.api.perturb import Perturb
+        from bnnverify.api.robustness import RobustnessQuestion
 
-        return Perturb(subject, query, images)
-    from bnnverify.api.specification import Specification
+        return RobustnessQuestion(subject, query, images)
+    from bnnverify.api.verify import VerifyQuestion
 
-    return Specification(subject, query)
+    return VerifyQuestion(subject, query)

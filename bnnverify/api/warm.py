@@ -12,9 +12,9 @@ from bnnverify.solvers.cdcl import cdcl
 from bnnverify.solvers.enumeration import enumeration
 from bnnverify.solvers.falsify.anneal import Landscape, Walker, anneal
 from bnnverify.solvers.falsify.climb import climb
-from bnnverify.solvers.limits import Limits
 from bnnverify.solvers.real import search_real
-from bnnverify.solvers.search import bounded, finish
+from bnnverify.solvers.runtime.limits import Limits
+from bnnverify.solvers.runtime.search import bounded, finish
 
 _SIZES = (16, 24, 24, 3)
 _SECONDS = 0.02  # Nominal, for each search.

@@ -6,8 +6,8 @@ from bnnverify.encoders.boolean import boolean
 from bnnverify.encoders.circuit import NARROW
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.rationals import magnitude
-from bnnverify.solvers.limits import Answer, Limits
-from bnnverify.solvers.search import Search, finish
+from bnnverify.solvers.runtime.limits import Answer, Limits
+from bnnverify.solvers.runtime.search import Search, finish
 
 NAME = "cdcl"
 

@@ -21,8 +21,8 @@ from bnnverify.solvers.cdcl.state import (
     wide,
 )
 from bnnverify.solvers.cdcl.trail import assign, backtrack
-from bnnverify.solvers.jit import kernel
 from bnnverify.solvers.kernel.simd import lean
+from bnnverify.solvers.runtime.jit import kernel
 
 PAUSED, SATISFIED, REFUTED, FULL = range(4)
 

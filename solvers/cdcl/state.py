@@ -12,7 +12,7 @@ import numpy as np
 
 from bnnverify.encoders.circuit import Circuit
 from bnnverify.model.rationals import Array
-from bnnverify.solvers.jit import kernel
+from bnnverify.solvers.runtime.jit import kernel
 
 # The entries of `State.tally`.
 ASSIGNED = 0  # The length of the trail.

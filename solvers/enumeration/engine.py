@@ -10,8 +10,8 @@ import numpy as np
 from bnnverify.encoders.problem import Problem
 from bnnverify.solvers.enumeration.count import subtree_sizes
 from bnnverify.solvers.enumeration.layers import first_layer, later_layers, layered
-from bnnverify.solvers.limits import Answer, Limits
-from bnnverify.solvers.search import Search, finish
+from bnnverify.solvers.runtime.limits import Answer, Limits
+from bnnverify.solvers.runtime.search import Search, finish
 
 NAME = "enumeration"
 _MAX_PIXELS = 64  # More changed pixels than this make more than 2⁶⁴ points.

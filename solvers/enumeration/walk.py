@@ -7,10 +7,10 @@ import numpy as np
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.enumeration.memo import meets_goal, new_memo
 from bnnverify.solvers.enumeration.moves import Moves
-from bnnverify.solvers.jit import kernel
 from bnnverify.solvers.kernel.bits import NONE, WORD, aligned
 from bnnverify.solvers.kernel.simd import lean, load, splat, store
 from bnnverify.solvers.kernel.tail import State, Tail, new_state, propagate, put
+from bnnverify.solvers.runtime.jit import kernel
 
 RUNNING, FOUND, EXHAUSTED = 0, 1, 2
 _BOUND_COST = 8.0  # In points.

@@ -12,8 +12,8 @@ from bnnverify.encoders.circuit import Circuit
 from bnnverify.model.rationals import Array
 from bnnverify.model.rows import Rows, offsets
 from bnnverify.solvers.falsify.adjoint import by_column
-from bnnverify.solvers.jit import kernel
 from bnnverify.solvers.kernel.simd import lean
+from bnnverify.solvers.runtime.jit import kernel
 
 
 class Landscape(NamedTuple):

@@ -13,8 +13,8 @@ import numpy as np
 from bnnverify.encoders.circuit import Circuit
 from bnnverify.model.rationals import Array
 from bnnverify.model.rows import Rows
-from bnnverify.solvers.jit import kernel
 from bnnverify.solvers.kernel.simd import lean
+from bnnverify.solvers.runtime.jit import kernel
 
 STEPS = 16  # In one round.
 _HOT, _COLD = 3.0, 0.4

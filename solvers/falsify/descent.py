@@ -16,8 +16,8 @@ from bnnverify.model.rationals import Array
 from bnnverify.solvers.falsify.aim import Aim
 from bnnverify.solvers.falsify.smooth import Smooth
 from bnnverify.solvers.falsify.space import Space
-from bnnverify.solvers.limits import Answer
-from bnnverify.solvers.search import Search
+from bnnverify.solvers.runtime.limits import Answer
+from bnnverify.solvers.runtime.search import Search
 
 NAME = "falsifier"
 

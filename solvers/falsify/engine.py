@@ -4,9 +4,9 @@ import numpy as np
 
 from bnnverify.encoders.problem import Problem
 from bnnverify.solvers.falsify.descent import NAME, Descent
-from bnnverify.solvers.limits import Answer, Limits
-from bnnverify.solvers.search import Search, bounded, finish, interleaved
-from bnnverify.solvers.shape import WEIGHT_BYTES, WEIGHT_SECONDS, is_quick, weights_left
+from bnnverify.solvers.portfolio.shape import WEIGHT_BYTES, WEIGHT_SECONDS, is_quick, weights_left
+from bnnverify.solvers.runtime.limits import Answer, Limits
+from bnnverify.solvers.runtime.search import Search, bounded, finish, interleaved
 
 _CLIMB_SECONDS = 3e-9  # Per weight or node, and step.
 _HEAD_START = 0.02  # Nominal seconds for one search before the next joins in.

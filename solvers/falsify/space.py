@@ -8,7 +8,7 @@ from bnnverify.encoders.problem import Problem
 from bnnverify.model.linear import Sparse
 from bnnverify.model.rationals import Array, Rationals
 from bnnverify.solvers.falsify.adjoint import transposed
-from bnnverify.solvers.witness import confirmed
+from bnnverify.solvers.runtime.witness import confirmed
 
 # A real variable is rounded to this many steps. A power of two keeps sums over a box with whole ends exact in
 # float32, in whatever order a runtime adds them.

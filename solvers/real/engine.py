@@ -10,8 +10,7 @@ from bnnverify.encoders.problem import Problem
 from bnnverify.encoders.variables import Allowance
 from bnnverify.model.errors import EngineError
 from bnnverify.model.rationals import Rationals
-from bnnverify.solvers import child, shape
-from bnnverify.solvers.limits import Answer, Limits
+from bnnverify.solvers.portfolio import shape
 from bnnverify.solvers.real.boxes import FEW
 from bnnverify.solvers.real.gates import Gates
 from bnnverify.solvers.real.leaves import Leaf, Outcome, grid_point, realize
@@ -20,8 +19,10 @@ from bnnverify.solvers.real.search import EXHAUSTED, LEAF, Tree, advance
 from bnnverify.solvers.real.simplex import Program
 from bnnverify.solvers.real.supports import Supports, advance_supports
 from bnnverify.solvers.real.system import System, split
-from bnnverify.solvers.search import Search, finish, interleaved
-from bnnverify.solvers.witness import confirmed
+from bnnverify.solvers.runtime import child
+from bnnverify.solvers.runtime.limits import Answer, Limits
+from bnnverify.solvers.runtime.search import Search, finish, interleaved
+from bnnverify.solvers.runtime.witness import confirmed
 
 ENGINE = "halfspaces"
 _MOST_GAPS = 32  # Leaves of a grid that may wait for CP-SAT while the search looks for an easier one.

@@ -14,7 +14,7 @@ import numpy as np
 
 from bnnverify.model.rationals import Array, Rationals
 from bnnverify.model.rows import Rows
-from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.runtime.limits import Limits
 
 Terms = dict[int, Fraction]
 

@@ -13,9 +13,9 @@ from numba.extending import intrinsic
 from bnnverify.encoders.circuit import NARROW, Circuit
 from bnnverify.model.rationals import Array, magnitude
 from bnnverify.model.rows import Rows, offsets
-from bnnverify.solvers.jit import kernel
 from bnnverify.solvers.kernel.bits import ONE, aligned
 from bnnverify.solvers.kernel.simd import lean, load, lowest_bit, splat, store
+from bnnverify.solvers.runtime.jit import kernel
 
 OPEN = -1
 LANES = 16

@@ -7,13 +7,13 @@ import numpy as np
 
 from bnnverify.encoders.circuit import Builder
 from bnnverify.model.rationals import Array, Rationals
-from bnnverify.solvers import child
-from bnnverify.solvers.limits import Limits
 from bnnverify.solvers.real.exact import Decision, decide_exactly
 from bnnverify.solvers.real.rounding import rounded
 from bnnverify.solvers.real.search import SLICE, SLICE_SECONDS
 from bnnverify.solvers.real.simplex import FEASIBLE, REFUTED, RUNNING, Program, load, solve
 from bnnverify.solvers.real.system import IMPOSSIBLE, System
+from bnnverify.solvers.runtime import child
+from bnnverify.solvers.runtime.limits import Limits
 
 _MARGINS = (2.0**-5, 2.0**-8, 2.0**-12, 2.0**-20, 0.0)  # As parts of each sum's range.
 _GUESS_STEPS = 1 << 40
@@ -64,5 +64,5 @@ def grid_point(leaf: Leaf, limits: Limits) -> Rationals | None:
     nodes = builder.add(rows, bounds.numerators)
     builder.add_one(nodes, np.ones_like(nodes), len(nodes))
     arguments = (builder.finish(), 1, limits.options.seed)
-    values = child.call("bnnverify.solvers.cpsat:search", arguments, limits.expired, limits.memory)
+    values = child.call("bnnverify.solvers.outside.cpsat:search", arguments, limits.expired, limits.memory)
     return None if values is None else Rationals(values)

@@ -10,11 +10,11 @@ import numpy as np
 
 from bnnverify.encoders.circuit import Circuit
 from bnnverify.model.rationals import Array, Rationals
-from bnnverify.solvers.limits import Limits
 from bnnverify.solvers.real.leaves import Leaf, Outcome, realize
 from bnnverify.solvers.real.search import SLICE, SLICE_SECONDS
 from bnnverify.solvers.real.simplex import REFUTED, RUNNING, TOLERANCE, Program, load, solve
 from bnnverify.solvers.real.system import Planes, System
+from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.tighten.buckets import maximize
 from bnnverify.solvers.tighten.tables import WIDEST, Factor, margins
 

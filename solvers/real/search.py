@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnverify.model.rationals import Array
-from bnnverify.solvers.jit import kernel
 from bnnverify.solvers.kernel.simd import lean
 from bnnverify.solvers.real.boxes import Boxes, excluded, focus, halve, widest
 from bnnverify.solvers.real.gates import OPEN, Gates, assign, matters, retract
 from bnnverify.solvers.real.simplex import REFUTED, Program, effort, load, solve
 from bnnverify.solvers.real.surrogate import Surrogate, absorb, probe, square
 from bnnverify.solvers.real.system import IMPOSSIBLE, Planes
+from bnnverify.solvers.runtime.jit import kernel
 
 PAUSED, LEAF, EXHAUSTED = range(3)
 SLICE = 1 << 23  # Work between two looks at the clock, in units of about a nanosecond.

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnverify.model.rationals import Array
-from bnnverify.solvers.jit import kernel
 from bnnverify.solvers.kernel.simd import lean
 from bnnverify.solvers.real.system import Planes
+from bnnverify.solvers.runtime.jit import kernel
 
 RUNNING, FEASIBLE, REFUTED, UNSURE = range(4)
 TOLERANCE = 1e-11  # A smaller violation is left to exact arithmetic.

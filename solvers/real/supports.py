@@ -7,11 +7,11 @@ import numpy as np
 from bnnverify.encoders.variables import Allowance
 from bnnverify.model.rationals import Array
 from bnnverify.model.rows import Rows, offsets, spans
-from bnnverify.solvers.jit import kernel
 from bnnverify.solvers.kernel.simd import lean
 from bnnverify.solvers.real.gates import Gates
 from bnnverify.solvers.real.search import EXHAUSTED, Tree, advance, restart
 from bnnverify.solvers.real.system import IMPOSSIBLE, Planes, System
+from bnnverify.solvers.runtime.jit import kernel
 
 
 class Supports(NamedTuple):

@@ -13,14 +13,14 @@ from bnnverify.model.network import Network
 from bnnverify.model.patch import Patch, Position
 from bnnverify.model.rationals import Array, Rationals
 from bnnverify.model.results import Interval, Progress
-from bnnverify.solvers.findings import Findings
-from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.runtime.limits import Limits
+from bnnverify.solvers.runtime.threads import in_order
+from bnnverify.solvers.searches.findings import Findings
 from bnnverify.solvers.sweep.compiled import Compiled
 from bnnverify.solvers.sweep.job import Job
 from bnnverify.solvers.sweep.judge import FAILS, SAFE, UNSURE
 from bnnverify.solvers.sweep.plain import Expired, plain_failure
 from bnnverify.solvers.sweep.traced import Traced
-from bnnverify.solvers.threads import in_order
 
 ENGINE = "sweep"
 

@@ -13,7 +13,7 @@ from bnnverify.model.evaluate import evaluate_batch
 from bnnverify.model.inputs import Quantizer
 from bnnverify.model.patch import Position
 from bnnverify.model.rationals import Rationals
-from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.sweep.cells import Cell, Cut, interval, runs
 from bnnverify.solvers.sweep.job import Failure, Job
 from bnnverify.solvers.sweep.lines import Lines

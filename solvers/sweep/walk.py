@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnverify.model.rationals import Array
-from bnnverify.solvers.jit import kernel
 from bnnverify.solvers.kernel.bits import NONE, ONE, WORD
 from bnnverify.solvers.kernel.simd import lean, lowest_bit
 from bnnverify.solvers.kernel.tail import State, Tail, flip, set_word
+from bnnverify.solvers.runtime.jit import kernel
 from bnnverify.solvers.sweep.breakpoints import Events, Shades, arrange
 from bnnverify.solvers.sweep.cone import Cone, Flow, set_signs, settle
 from bnnverify.solvers.sweep.judge import FAILS, SAFE, UNSURE, Notes, judge, note, room

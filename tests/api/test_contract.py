@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import bnnverify
-from bnnverify.api import cover, reach
+from bnnverify.api import occlusion as cover
+from bnnverify.api import sat as reach
 from bnnverify.model.rationals import Rationals
-from bnnverify.solvers.findings import Findings
-from bnnverify.solvers.limits import Answer
+from bnnverify.solvers.runtime.limits import Answer
+from bnnverify.solvers.searches.findings import Findings
 from tests.shared import ROOT
 
 PAPER = ROOT / "examples/paper.json"

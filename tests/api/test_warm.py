@@ -5,7 +5,7 @@ UNREACHED = """
 import importlib, pkgutil
 import bnnverify.solvers
 from bnnverify.api.warm import warm
-from bnnverify.solvers.jit import _Cache
+from bnnverify.solvers.runtime.jit import _Cache
 
 warm()
 for found in pkgutil.walk_packages(bnnverify.solvers.__path__, "bnnverify.solvers."):

@@ -12,14 +12,14 @@ from pathlib import Path
 import pytest
 
 from bnnverify.model.errors import EngineError, InputError
-from bnnverify.solvers import child
+from bnnverify.solvers.runtime import child
 from tests.shared import ROOT
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 JOBS = """
 import os, re
-from bnnverify.solvers import child
+from bnnverify.solvers.runtime import child
 
 def count(up_to, progress):
     for number in range(up_to):

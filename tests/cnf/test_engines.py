@@ -15,10 +15,10 @@ from bnnverify.encoders.cnf.plan import TECHNIQUES, plan
 from bnnverify.encoders.constraints import constraints
 from bnnverify.model.errors import LimitError
 from bnnverify.model.queries import Backend, Encoding, Options, SatQuery
-from bnnverify.solvers.cnf import solve_cnf
-from bnnverify.solvers.cpsat import solve_cpsat
-from bnnverify.solvers.limits import Limits
-from bnnverify.solvers.rephase import promising_inputs
+from bnnverify.solvers.outside.cnf import solve_cnf
+from bnnverify.solvers.outside.cpsat import solve_cpsat
+from bnnverify.solvers.outside.rephase import promising_inputs
+from bnnverify.solvers.runtime.limits import Limits
 from tests import generate, reference
 from tests.cnf.formulas import pigeons, random_clauses
 from tests.shared import needs_shared, network_path

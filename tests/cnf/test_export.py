@@ -22,8 +22,8 @@ from bnnverify.encoders.export import circuit_of, export
 from bnnverify.model.errors import InputError, LimitError
 from bnnverify.model.queries import Options, SatQuery
 from bnnverify.model.rationals import Rationals
-from bnnverify.solvers.cnf import solve_cnf
-from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.outside.cnf import solve_cnf
+from bnnverify.solvers.runtime.limits import Limits
 from tests import generate, reference
 from tests.cnf.formulas import pigeons
 

@@ -13,7 +13,7 @@ from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Budget, Region
 from bnnverify.solvers.enumeration import engine, enumerate_points, points
 from bnnverify.solvers.enumeration.count import subtree_sizes
-from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.runtime.limits import Limits
 from tests import generate, reference
 
 

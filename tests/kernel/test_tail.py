@@ -9,12 +9,12 @@ from bnnverify.encoders.comparisons import Signal, Tree, comparisons, truth
 from bnnverify.encoders.integer_map import IntegerMap
 from bnnverify.encoders.steps import Step, lower
 from bnnverify.model.linear import Dense
-from bnnverify.solvers.jit import kernel
 from bnnverify.solvers.kernel import packing
 from bnnverify.solvers.kernel.batch import BATCH, holding
 from bnnverify.solvers.kernel.bits import pack, unpack
 from bnnverify.solvers.kernel.packing import pack_gates, stage_gates, stages_of, tree_gates
 from bnnverify.solvers.kernel.tail import entry_word, new_state, propagate, put, set_word
+from bnnverify.solvers.runtime.jit import kernel
 from tests import generate
 
 

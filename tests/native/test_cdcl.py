@@ -17,8 +17,8 @@ from bnnverify.solvers.cdcl import cdcl, solve_cdcl
 from bnnverify.solvers.cdcl.clauses import LITERALS
 from bnnverify.solvers.cdcl.loop import PAUSED, SATISFIED, run
 from bnnverify.solvers.cdcl.state import CONFLICTS, USED, WORK, new_state
-from bnnverify.solvers.limits import Limits
-from bnnverify.solvers.search import finish
+from bnnverify.solvers.runtime.limits import Limits
+from bnnverify.solvers.runtime.search import finish
 from tests import generate, reference
 
 

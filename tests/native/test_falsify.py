@@ -12,8 +12,8 @@ from bnnverify.solvers.falsify.adjoint import transposed
 from bnnverify.solvers.falsify.anneal import Landscape, Walker, anneal
 from bnnverify.solvers.falsify.climb import climb
 from bnnverify.solvers.falsify.descent import Descent
-from bnnverify.solvers.limits import Limits
-from bnnverify.solvers.search import bounded, finish
+from bnnverify.solvers.runtime.limits import Limits
+from bnnverify.solvers.runtime.search import bounded, finish
 from tests import generate, reference
 
 

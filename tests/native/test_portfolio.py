@@ -21,15 +21,15 @@ from bnnverify.model.network import Layer, Network
 from bnnverify.model.queries import Options
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Budget, Region
-from bnnverify.solvers import portfolio, table
 from bnnverify.solvers.cdcl import solve_cdcl
-from bnnverify.solvers.cnf import solve_cnf
-from bnnverify.solvers.cpsat import solve_cpsat
-from bnnverify.solvers.enumeration import enumerate_points
-from bnnverify.solvers.limits import Answer, Limits
-from bnnverify.solvers.portfolio import decide
-from bnnverify.solvers.race import race
-from bnnverify.solvers.search import bounded, finish, interleaved
+from bnnverify.solvers.enumeration import enumerate_points, table
+from bnnverify.solvers.outside.cnf import solve_cnf
+from bnnverify.solvers.outside.cpsat import solve_cpsat
+from bnnverify.solvers.portfolio import schedule as portfolio
+from bnnverify.solvers.portfolio.schedule import decide
+from bnnverify.solvers.runtime.limits import Answer, Limits
+from bnnverify.solvers.runtime.race import race
+from bnnverify.solvers.runtime.search import bounded, finish, interleaved
 from tests import generate, real_reference, reference
 
 

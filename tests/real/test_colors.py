@@ -8,8 +8,8 @@ import bnnverify
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.inputs import Quantizer
 from bnnverify.model.patch import Axis, Patch
-from bnnverify.solvers.colors import solve_colors
-from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.runtime.limits import Limits
+from bnnverify.solvers.searches.colors import solve_colors
 from tests import generate, real_reference, reference
 from tests.shared import data_set, needs_shared, network_path
 

@@ -11,8 +11,8 @@ from bnnverify.model.linear import Dense
 from bnnverify.model.network import Layer, Network
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Region
-from bnnverify.solvers.limits import Limits
-from bnnverify.solvers.portfolio import decide
+from bnnverify.solvers.portfolio.schedule import decide
+from bnnverify.solvers.runtime.limits import Limits
 from tests import real_reference, reference
 
 TINY = Fraction(1, 10**40)

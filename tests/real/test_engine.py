@@ -14,8 +14,8 @@ from bnnverify.model.linear import Dense
 from bnnverify.model.network import Layer, Network
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Region
-from bnnverify.solvers.limits import Limits
 from bnnverify.solvers.real import boxes, engine, solve_real
+from bnnverify.solvers.runtime.limits import Limits
 from tests import generate, real_reference, reference
 
 

@@ -4,10 +4,10 @@ import numpy as np
 
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.rows import Rows
-from bnnverify.solvers.limits import Limits
 from bnnverify.solvers.real.exact import decide_exactly
 from bnnverify.solvers.real.simplex import FEASIBLE, REFUTED, Program, load, solve
 from bnnverify.solvers.real.system import System
+from bnnverify.solvers.runtime.limits import Limits
 from tests import generate, real_reference
 
 

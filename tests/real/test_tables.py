@@ -14,10 +14,10 @@ from bnnverify.model.network import Layer, Network
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Region
 from bnnverify.model.sliding import Sliding
-from bnnverify.solvers.limits import Limits
 from bnnverify.solvers.real import engine, solve_real
 from bnnverify.solvers.real.refine import refine
 from bnnverify.solvers.real.system import split
+from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.tighten import buckets, tables
 from tests import generate, reference
 from tests.shared import SHARED, data_set, needs_shared, network_path

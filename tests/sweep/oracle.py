@@ -8,7 +8,7 @@ import numpy as np
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.inputs import Quantizer
 from bnnverify.model.patch import Patch
-from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.sweep import sweep
 from tests import reference
 

@@ -14,7 +14,7 @@ from bnnverify.model.network import Layer, Network
 from bnnverify.model.patch import Axis
 from bnnverify.model.rationals import Rationals
 from bnnverify.solvers.kernel import packing
-from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.sweep import first_layer, sweep
 from bnnverify.solvers.sweep.compiled import Compiled
 from bnnverify.solvers.sweep.job import Job

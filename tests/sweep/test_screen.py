@@ -12,7 +12,7 @@ from bnnverify.model.linear import Dense
 from bnnverify.model.network import Layer, Network
 from bnnverify.model.patch import Axis
 from bnnverify.model.rationals import Rationals
-from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.sweep import compiled, screen, sweep
 from bnnverify.solvers.sweep.job import Job
 from tests import generate

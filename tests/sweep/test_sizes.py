@@ -18,7 +18,7 @@ from bnnverify.model.patch import Axis
 from bnnverify.model.pool import Pool
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.sliding import Sliding
-from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.sweep import driver, sweep
 from tests import generate
 from tests.shared import SHARED, data_set, needs_shared, network_path

@@ -14,7 +14,7 @@ from bnnverify.model.network import Layer, Network
 from bnnverify.model.patch import Axis
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.sliding import Sliding
-from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.sweep import driver, sweep
 from tests import generate
 from tests.sweep import oracle

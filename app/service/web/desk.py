@@ -17,7 +17,7 @@ from bnnverify.app.service.store.jobs import ACTIVE_STATES, Row
 from bnnverify.app.service.store.queue import HEAD_START, NEW
 from bnnverify.app.service.web import reader
 from bnnverify.model.errors import InputError, LimitError
-from bnnverify.solvers.child import Crashed, OutOfMemory
+from bnnverify.solvers.runtime.child import Crashed, OutOfMemory
 
 T = TypeVar("T")
 

@@ -13,7 +13,7 @@ from bnnverify.app.service.store.jobs import Answer, Jobs
 from bnnverify.app.service.work import solver
 from bnnverify.app.service.work.solver import TICK, Report
 from bnnverify.model.errors import BnnVerifyError, LimitError
-from bnnverify.solvers.child import Child
+from bnnverify.solvers.runtime.child import Child
 
 _LOADING = 600  # Seconds in which a solver must have loaded a part that a reader could.
 _PREPARING = 30  # Seconds for which a solver that imports or compiles may stay silent.

@@ -17,7 +17,7 @@ from bnnverify.app.service.store import inputs, networks
 from bnnverify.app.service.store.database import Database
 from bnnverify.app.service.store.jobs import Answer
 from bnnverify.model.results import Progress, Result
-from bnnverify.solvers import clock
+from bnnverify.solvers.runtime import clock
 
 TICK = 0.1  # Seconds between two reports.
 

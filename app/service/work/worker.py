@@ -22,7 +22,7 @@ from bnnverify.app.service.store.queue import LANES, LONG, NEW
 from bnnverify.app.service.work import solver
 from bnnverify.app.service.work.attempt import Attempt, Overdue
 from bnnverify.model.errors import BnnVerifyError, EngineError
-from bnnverify.solvers.child import Child, Crashed
+from bnnverify.solvers.runtime.child import Child, Crashed
 
 CRASHES = 4  # Of solvers on one image, before the job fails.
 RECOVERIES = 10  # Of one part from dead workers, before the job fails.

@@ -19,8 +19,8 @@ from bnnverify.model.evaluate import evaluate_batch
 from bnnverify.model.goals import ClassGoal, meets
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.results import Bracket, Progress
-from bnnverify.solvers.limits import Answer, Limits
-from bnnverify.solvers.portfolio import decide
+from bnnverify.solvers.portfolio.schedule import decide
+from bnnverify.solvers.runtime.limits import Answer, Limits
 
 _FIRST_SLICE = 0.25
 _GROWTH = 3

@@ -14,13 +14,13 @@ from bnnverify.model.network import Network
 from bnnverify.model.queries import SatQuery
 from bnnverify.model.region import Region
 from bnnverify.model.results import Verdict
-from bnnverify.solvers.limits import Limits
-from bnnverify.solvers.portfolio import decide
+from bnnverify.solvers.portfolio.schedule import decide
+from bnnverify.solvers.runtime.limits import Limits
 
 _SIGNS = (Fraction(-1), Fraction(1))
 
 
-class Reach(Question[SatQuery]):
+class SatQuestion(Question[SatQuery]):
     def __init__(self, subject: Network | Cnf, query: SatQuery) -> None:
         self.formula = subject if isinstance(subject, Cnf) else None
         self.network = network = network_from_cnf(subject) if isinstance(subject, Cnf) else subject

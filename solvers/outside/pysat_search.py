@@ -13,7 +13,7 @@ from bnnverify.encoders.export import dimacs_lines, write_lines
 from bnnverify.model.cnf import Cnf
 from bnnverify.model.errors import EngineError, InputError
 from bnnverify.model.rationals import Array
-from bnnverify.solvers.rephase import promising_inputs
+from bnnverify.solvers.outside.rephase import promising_inputs
 
 # What measures best on plain clauses, and on counters. Only the second writes proofs.
 CLAUSE_BACKEND, COUNTER_BACKEND = "kissat404", "cadical195"

@@ -9,14 +9,14 @@ from functools import partial
 
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.errors import LimitError
-from bnnverify.solvers import shape
 from bnnverify.solvers.cdcl import cdcl
 from bnnverify.solvers.enumeration import enumerate_points, enumeration, points
+from bnnverify.solvers.enumeration.table import tabulate
 from bnnverify.solvers.falsify import falsifier
-from bnnverify.solvers.limits import Answer, Limits
-from bnnverify.solvers.race import Engine, race
-from bnnverify.solvers.search import Search, bounded, finish, interleaved
-from bnnverify.solvers.table import tabulate
+from bnnverify.solvers.portfolio import shape
+from bnnverify.solvers.runtime.limits import Answer, Limits
+from bnnverify.solvers.runtime.race import Engine, race
+from bnnverify.solvers.runtime.search import Search, bounded, finish, interleaved
 
 _ENUMERABLE, _PRUNABLE = 1e10, 1e16  # Points that enumeration finishes by itself, and with luck in its bounds.
 _PARTS = 4  # Of the memory, one each for the falsifier and for clause learning. The circuit needs room too.
@@ -130,7 +130,7 @@ def _halfspaces(problem: Problem, limits: Limits) -> Search:
 
 
 def _cnf(problem: Problem, limits: Limits) -> Answer:
-    from bnnverify.solvers.cnf import solve_cnf
+    from bnnverify.solvers.outside.cnf import solve_cnf
 
     return solve_cnf(problem, limits)
 
@@ -144,6 +144,6 @@ def _cnf_if_it_fits(problem: Problem, limits: Limits) -> Answer:
 
 
 def _cpsat(problem: Problem, limits: Limits) -> Answer:
-    from bnnverify.solvers.cpsat import solve_cpsat
+    from bnnverify.solvers.outside.cpsat import solve_cpsat
 
     return solve_cpsat(problem, limits)

@@ -11,10 +11,10 @@ from bnnverify.model.network import Network
 from bnnverify.model.patch import Patch, Position
 from bnnverify.model.queries import Report
 from bnnverify.model.rationals import Array, Rationals
-from bnnverify.solvers.findings import Findings
-from bnnverify.solvers.limits import Answer, Limits
-from bnnverify.solvers.portfolio import decide
-from bnnverify.solvers.rounds import engines, in_rounds
+from bnnverify.solvers.portfolio.schedule import decide
+from bnnverify.solvers.runtime.limits import Answer, Limits
+from bnnverify.solvers.searches.findings import Findings
+from bnnverify.solvers.searches.rounds import engines, in_rounds
 
 _BLOCK = 2  # Positions down and across whose windows are first bounded as one.
 

@@ -14,7 +14,7 @@ import numba
 from numba.core import caching, event
 from numba.core.runtime import rtsys
 
-from bnnverify.solvers import clock
+from bnnverify.solvers.runtime import clock
 
 F = TypeVar("F", bound=Callable[..., Any])
 

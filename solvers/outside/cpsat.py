@@ -8,8 +8,8 @@ from bnnverify.encoders.circuit import Circuit
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.errors import EngineError
 from bnnverify.model.rationals import Array
-from bnnverify.solvers import child
-from bnnverify.solvers.limits import Answer, Limits
+from bnnverify.solvers.runtime import child
+from bnnverify.solvers.runtime.limits import Answer, Limits
 
 _LEAN = {"cp_model_presolve": False, "cp_model_probing_level": 0, "symmetry_level": 0, "linearization_level": 0}
 _EFFORT_PER_WEIGHT = 4e-6  # In CP-SAT's deterministic seconds, so that a run can be repeated.

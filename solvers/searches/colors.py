@@ -14,10 +14,10 @@ from bnnverify.model.network import Network
 from bnnverify.model.patch import Axis, Patch, Position
 from bnnverify.model.queries import Report
 from bnnverify.model.rationals import Rationals
-from bnnverify.solvers.findings import Findings
-from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.runtime.limits import Limits
+from bnnverify.solvers.searches.findings import Findings
+from bnnverify.solvers.searches.windows import scan
 from bnnverify.solvers.sweep import sweep
-from bnnverify.solvers.windows import scan
 
 _CORNERS = 16
 

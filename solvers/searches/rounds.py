@@ -7,8 +7,8 @@ from functools import partial
 from threading import Event
 
 from bnnverify.model.results import Progress
-from bnnverify.solvers.limits import Answer, Limits
-from bnnverify.solvers.threads import in_order
+from bnnverify.solvers.runtime.limits import Answer, Limits
+from bnnverify.solvers.runtime.threads import in_order
 
 _FIRST_SLICE = 0.5
 _GROWTH = 4

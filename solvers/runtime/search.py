@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Generator, Sequence
 
-from bnnverify.solvers.limits import Answer, Limits
+from bnnverify.solvers.runtime.limits import Answer, Limits
 
 # After each slice a search yields the seconds that it nominally took, reckoned from counted work and never from
 # the clock. It returns its answer, which is undecided if it gives up.

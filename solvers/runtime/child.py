@@ -31,7 +31,7 @@ from bnnverify.model.errors import BnnVerifyError, EngineError
 
 _TICK = 0.01  # Seconds between two looks at the stop condition and the memory.
 _KEEP_BELOW = 512 << 20  # A larger child is not kept warm, since allocators seldom give memory back.
-_BOOT = "import sys; sys.path[:] = sys.argv[3:]; from bnnverify.solvers.child import _serve; _serve()"
+_BOOT = "import sys; sys.path[:] = sys.argv[3:]; from bnnverify.solvers.runtime.child import _serve; _serve()"
 
 
 class Stopped(BnnVerifyError):

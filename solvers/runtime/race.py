@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from threading import Event
 
-from bnnverify.solvers.limits import Answer, Limits
+from bnnverify.solvers.runtime.limits import Answer, Limits
 
 Engine = Callable[[Limits], Answer]
 

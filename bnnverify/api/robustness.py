@@ -16,16 +16,16 @@ from bnnverify.model.queries import RobustnessQuery
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.results import Bracket, Verdict
 from bnnverify.model.scale import FLOAT32_ROUNDING
-from bnnverify.solvers.limits import Limits
-from bnnverify.solvers.portfolio import decide
-from bnnverify.solvers.radius import smallest_radius
-from bnnverify.solvers.rounds import engines
+from bnnverify.solvers.portfolio.schedule import decide
+from bnnverify.solvers.runtime.limits import Limits
+from bnnverify.solvers.searches.radius import smallest_radius
+from bnnverify.solvers.searches.rounds import engines
 
 _TOLERANCE = Fraction(1, 1_000_000)  # Of the range.
 _CHUNK = 1 << 20  # Values checked at once.
 
 
-class Perturb(ImageQuestion[RobustnessQuery]):
+class RobustnessQuestion(ImageQuestion[RobustnessQuery]):
     def __init__(self, network: Network, query: RobustnessQuery, images: Images | None) -> None:
         super().__init__(network, query, images)
         if query.minimum or query.norm == "l0":

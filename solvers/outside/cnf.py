@@ -5,10 +5,10 @@ from pathlib import Path
 from bnnverify.encoders.export import circuit_of
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.errors import InputError
-from bnnverify.solvers import child
-from bnnverify.solvers.limits import Answer, Limits
+from bnnverify.solvers.runtime import child
+from bnnverify.solvers.runtime.limits import Answer, Limits
 
-_SEARCH = "bnnverify.solvers.pysat_search:search"
+_SEARCH = "bnnverify.solvers.outside.pysat_search:search"
 _WITHOUT_PROOFS = ("minisat22", "kissat404")
 
 

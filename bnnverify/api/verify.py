@@ -14,12 +14,12 @@ from bnnverify.model.queries import VerifyQuery
 from bnnverify.model.region import Case
 from bnnverify.model.results import Verdict
 from bnnverify.model.scale import Scale, check_domain
-from bnnverify.solvers.limits import Answer, Limits
-from bnnverify.solvers.portfolio import decide
-from bnnverify.solvers.rounds import engines, in_rounds
+from bnnverify.solvers.portfolio.schedule import decide
+from bnnverify.solvers.runtime.limits import Answer, Limits
+from bnnverify.solvers.searches.rounds import engines, in_rounds
 
 
-class Specification(Question[VerifyQuery]):
+class VerifyQuestion(Question[VerifyQuery]):
     def __init__(self, network: Network, query: VerifyQuery) -> None:
         self.network, self.query, self.scale = network, query, Scale(None, None, None)
         self.property = read_property(query.property)

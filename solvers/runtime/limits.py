@@ -9,7 +9,7 @@ from typing import NamedTuple
 from bnnverify.model.queries import Options
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.results import Progress
-from bnnverify.solvers import clock
+from bnnverify.solvers.runtime import clock
 
 
 @dataclass(frozen=True)

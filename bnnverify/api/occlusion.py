@@ -18,11 +18,11 @@ from bnnverify.model.patch import Axis, Patch, Position
 from bnnverify.model.queries import OcclusionQuery
 from bnnverify.model.results import Sides, Verdict, Violation, Witness
 from bnnverify.model.scale import Scale, check_domain
-from bnnverify.solvers.findings import Findings
-from bnnverify.solvers.limits import Limits
+from bnnverify.solvers.runtime.limits import Limits
+from bnnverify.solvers.searches.findings import Findings
 
 
-class Cover(ImageQuestion[OcclusionQuery]):
+class OcclusionQuestion(ImageQuestion[OcclusionQuery]):
     def __init__(self, network: Network, query: OcclusionQuery, images: Images | None) -> None:
         super().__init__(network, query, images)
         self.axes = self._fixed_axes() if query.color is not None else self._varying_axes()
@@ -93,11 +93,11 @@ class Cover(ImageQuestion[OcclusionQuery]):
     def _search(self, subject: Subject, patch: Patch, limits: Limits) -> Findings:
         # Each engine is imported only when it is used, as most of them load numba.
         if self.fill == "free" or self.query.engine in ("cnf", "cpsat"):
-            from bnnverify.solvers.windows import scan as search
+            from bnnverify.solvers.searches.windows import scan as search
         elif self.sweeps:
             from bnnverify.solvers.sweep import sweep as search
         else:
-            from bnnverify.solvers.colors import solve_colors as search
+            from bnnverify.solvers.searches.colors import solve_colors as search
         return search(self.network, subject.image, patch, subject.goal, self.query.report, limits)
 
     def attack(self, subject: Subject, limits: Limits) -> Fields:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bnnverify.encoders.problem import Problem
-from bnnverify.solvers.limits import Answer
+from bnnverify.solvers.runtime.limits import Answer
 
 NAME = "enumeration"
 

@@ -1,0 +1,1 @@
+"""The table of engines, and the order in which they get a problem."""
