@@ -23,8 +23,8 @@ import bnnverify
 from benchmarks.common import ROOT, SHARED, data_set, fastest, network_path, print_table
 from benchmarks.servers import Process
 from bnnverify.formats.files import read_text
+from bnnverify.model.chain import Layer, chain
 from bnnverify.model.linear import Dense
-from bnnverify.model.network import Layer, Network
 
 _COMMAND = str(Path(sys.executable).with_name("bnnverify"))
 _TINY_PROPERTY = "".join(
@@ -51,7 +51,7 @@ def _cases(folder: Path) -> Iterator[Case]:
     paper, wide, large = ROOT / "examples/paper.json", network_path("dense-wide"), network_path("dense-large")
     random, shapes = np.random.default_rng(0), ((256, 8100), (256, 256), (10, 256))
     layers = [Layer(Dense(random.choice([-1.0, 1.0], shape)), np.ones(1), np.full(1, 0.5)) for shape in shapes]
-    bnnverify.save(Network((90, 90), tuple(layers)), big := folder / "big.json")
+    bnnverify.save(chain((90, 90), tuple(layers)), big := folder / "big.json")
     digits = data_set("dense-wide")[0][5000:]
     arrays = {"one": digits[0], "100": digits[:100], "1000": digits[:1000], "big": np.resize(digits, (90, 90))}
     for name, array in arrays.items():

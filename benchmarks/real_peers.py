@@ -8,7 +8,8 @@ import time
 
 import numpy as np
 
-from bnnverify.model.network import Layer, Network
+from bnnverify.model.chain import Layer
+from bnnverify.model.network import Network
 from bnnverify.model.rationals import Array
 
 Verdict = tuple[str, float]

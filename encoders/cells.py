@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bnnverify.model.inputs import Quantizer
+from bnnverify.model.nodes import Steps
 from bnnverify.model.rationals import Array, Rationals, ceil_div
 from bnnverify.model.region import Region
 from bnnverify.model.rows import offsets, spans
@@ -25,7 +25,7 @@ class Cells:
     first_levels: Array
 
     @classmethod
-    def of(cls, quantizer: Quantizer, region: Region) -> "Cells":
+    def of(cls, quantizer: Steps, region: Region) -> "Cells":
         first_levels = quantizer.levels(quantizer.table, region.point(region.low))
         tables, lowest = quantizer.table[region.inputs], first_levels[region.inputs]
         passed = quantizer.levels(tables, region.high[region.variable_of]) - lowest

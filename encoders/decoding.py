@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bnnverify.encoders.problem import Problem
-from bnnverify.model.inputs import Quantizer
+from bnnverify.model.nodes import Steps
 from bnnverify.model.rationals import Array, Rationals
 from bnnverify.model.rows import Rows, offsets
 
@@ -25,7 +25,7 @@ def input_map(problem: Problem, digits: Rows) -> dict[str, Any]:
     base = problem.point(np.zeros_like(top))
     moving = np.flatnonzero((region.values(problem.point(top)) - region.values(base)).numerators)
     assert len(moving) == len(top), "the circuit's inputs are the region's variables that can move, in order"
-    uneven = isinstance(problem.network.front, Quantizer)
+    uneven = isinstance(problem.network.front, Steps)
     levels = range(int(top.max()) + 1 if uneven else 2)
     table = [region.values(problem.point(np.minimum(top, level)))[moving] for level in levels]
 

@@ -7,9 +7,10 @@ neurons with bias 1 - m, so it is +1 when all fire and at most -1 otherwise. No 
 
 import numpy as np
 
+from bnnverify.model.chain import Layer, chain
 from bnnverify.model.cnf import Cnf
 from bnnverify.model.linear import Sparse
-from bnnverify.model.network import Layer, Network
+from bnnverify.model.network import Network
 from bnnverify.model.rationals import Array
 from bnnverify.model.rows import Rows
 
@@ -26,7 +27,7 @@ def network_from_cnf(cnf: Cnf) -> Network:
     clauses = Layer(Sparse(rows._replace(weights=rows.weights.astype(np.float64)), inputs), np.ones(1), bias)
     count = rows.height
     every = Sparse(Rows(np.array([0, count]), np.arange(count), np.ones(count)), count)
-    return Network((inputs,), (clauses, Layer(every, np.ones(1), np.array([1.0 - count]))), range="paper")
+    return chain((inputs,), (clauses, Layer(every, np.ones(1), np.array([1.0 - count]))), range="paper")
 
 
 def _distinct(rows: Rows, variables: int) -> tuple[Rows, Array]:

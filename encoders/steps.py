@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnverify.encoders.integer_map import IntegerMap, whole_filters
+from bnnverify.model.chain import Layer
 from bnnverify.model.linear import (
     NO_CONSTANTS,
     Conv,
@@ -21,7 +22,7 @@ from bnnverify.model.linear import (
     per_weight,
     with_weights,
 )
-from bnnverify.model.network import Layer, Network, per_network
+from bnnverify.model.network import Network, per_network
 from bnnverify.model.pool import Pool
 from bnnverify.model.rationals import Array, compact
 from bnnverify.model.rows import Rows

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnverify.encoders.cells import Cells
-from bnnverify.model.inputs import Normalizer, Quantizer
-from bnnverify.model.network import Network
+from bnnverify.model.network import Network, Normalizer
+from bnnverify.model.nodes import Steps
 from bnnverify.model.rationals import Array, Rationals, compact, multiply
 from bnnverify.model.region import Region
 from bnnverify.model.rows import Rows, offsets, spans
@@ -51,7 +51,7 @@ class Variables:
 
 def variables(network: Network, region: Region) -> Variables:
     """Behind a quantiser even a real region is discrete: a variable counts the thresholds that it passes."""
-    if isinstance(network.front, Quantizer):
+    if isinstance(network.front, Steps):
         return _quantized(network, network.front, region)
     return _affine(network, network.front, region)
 
@@ -121,7 +121,7 @@ def _affine(network: Network, normalizer: Normalizer | None, region: Region) -> 
     )
 
 
-def _quantized(network: Network, quantizer: Quantizer, region: Region) -> Variables:
+def _quantized(network: Network, quantizer: Steps, region: Region) -> Variables:
     cells = Cells.of(quantizer, region)
     live = np.flatnonzero(cells.top)
     top, values = cells.top[live], quantizer.exact_values

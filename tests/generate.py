@@ -9,10 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bnnverify.encoders.problem import Problem
+from bnnverify.model.chain import Layer, chain
 from bnnverify.model.goals import Atom, ClassGoal, Junction
-from bnnverify.model.inputs import Normalizer, Quantizer
 from bnnverify.model.linear import Conv, Dense, Sparse
-from bnnverify.model.network import Layer, Network
+from bnnverify.model.network import Normalizer
+from bnnverify.model.nodes import Steps
 from bnnverify.model.pool import Pool
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Budget, Region
@@ -77,7 +78,7 @@ def _front(rng, inputs):
     thresholds = np.sort(rng.choice([-1, -0.5, 0, 0.1, 1 / 3, 0.5, 1, math.inf], (tables, steps)))
     even = np.outer(rng.choice([-1.0, 2.0], tables), np.arange(steps + 1)) - 1
     values = pick(rng, [even, even, rng.choice([-1, 0, 1, 0.3, 5], even.shape)])
-    return Quantizer(thresholds, values, np.arange(inputs) % tables)
+    return Steps(0, np.arange(inputs) % tables, thresholds, values)
 
 
 def network(rng, shape=None, conv=None, front=None, kind=None, width=6):
@@ -106,7 +107,7 @@ def network(rng, shape=None, conv=None, front=None, kind=None, width=6):
     layers.append(_layer(rng, _matrix(rng, pick(rng, [1, 2, 3, 4]), size, kind)))
     front = _front(rng, math.prod(shape)) if (rng.random() < 0.35 if front is None else front) else None
     input_shape = (*shape[1:], shape[0]) if channels_last else shape
-    return Network(input_shape, tuple(layers), front, channels_last)
+    return chain(input_shape, tuple(layers), front, channels_last)
 
 
 def image(rng, network):
@@ -127,7 +128,7 @@ def region(rng, network, real=False, most=5):
     anchor = base[inputs] if form == "budget" else Rationals(rng.integers(-2, 3, count), 2)
     low = anchor - step * Rationals(rng.integers(0, top + 1))
     budget = Budget(int(rng.integers(0, 3)), network.pixel_of[inputs]) if form == "budget" else None
-    real = real or (isinstance(network.front, Quantizer) and rng.random() < 0.5)
+    real = real or (isinstance(network.front, Steps) and rng.random() < 0.5)
     return Region(base, inputs, variable_of, low, low + step * Rationals(top), None if real else step, budget)
 
 

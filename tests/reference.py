@@ -8,8 +8,8 @@ from functools import lru_cache
 import numpy as np
 
 from bnnverify.model.goals import ClassGoal
-from bnnverify.model.inputs import Quantizer
 from bnnverify.model.linear import Conv, Dense
+from bnnverify.model.nodes import Steps
 
 
 def _window(sliding, row, column):
@@ -67,7 +67,7 @@ def _sums(linear, values):
 
 def features(network, point):
     front = network.front
-    if isinstance(front, Quantizer):
+    if isinstance(front, Steps):
         tables = [(front.thresholds[t].tolist(), front.values[t].tolist()) for t in front.table]
         return [Fraction(v[sum(t <= x for t in ts)]) for x, (ts, v) in zip(point, tables, strict=True)]
     if front:

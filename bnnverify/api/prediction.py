@@ -8,8 +8,8 @@ import numpy as np
 
 from bnnverify.model.evaluate import batch_size, evaluate_batch
 from bnnverify.model.images import Images
-from bnnverify.model.inputs import Quantizer
 from bnnverify.model.network import Network, Range
+from bnnverify.model.nodes import Steps
 from bnnverify.model.results import Prediction
 from bnnverify.model.scale import Scale
 
@@ -25,7 +25,7 @@ def predictions(network: Network, images: Images, span: Range | None) -> Iterato
 
 def _widest(network: Network, images: Images) -> Range:
     front = network.front
-    if not isinstance(front, Quantizer) or not all(map(math.isfinite, front.domain)):
+    if not isinstance(front, Steps) or not all(map(math.isfinite, front.domain)):
         return "unbounded"
     if images.pixels.dtype == np.uint8:
         images.check(Scale(None, None, None))

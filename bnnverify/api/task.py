@@ -13,8 +13,8 @@ from bnnverify.encoders.problem import Problem
 from bnnverify.model.cnf import Cnf
 from bnnverify.model.errors import InputError, UnsupportedError
 from bnnverify.model.images import Images
-from bnnverify.model.inputs import Quantizer
 from bnnverify.model.network import Network
+from bnnverify.model.nodes import Steps
 from bnnverify.model.queries import OcclusionQuery, Query, RobustnessQuery, SatQuery
 from bnnverify.model.results import Progress, Result
 from bnnverify.solvers.runtime import clock
@@ -41,7 +41,7 @@ class Task:
         self.question = _question(subject, query.model_copy(update=filled), images)
         self.network = self.question.network
         engine = self.question.query.engine
-        if engine in ("cnf", "cpsat") and self.question.real and not isinstance(self.network.front, Quantizer):
+        if engine in ("cnf", "cpsat") and self.question.real and not isinstance(self.network.front, Steps):
             what = "a proof" if proof else f"engine {engine}"
             raise UnsupportedError(f"levels: {what} needs inputs on a grid, such as 256 levels, or an input quantiser")
         self._limits = Limits(

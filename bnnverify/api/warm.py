@@ -4,9 +4,9 @@ import numpy as np
 
 from bnnverify.api.calls import occlusion
 from bnnverify.api.task import Task
+from bnnverify.model.chain import Layer, chain
 from bnnverify.model.images import Images
 from bnnverify.model.linear import Dense
-from bnnverify.model.network import Layer, Network
 from bnnverify.model.queries import RobustnessQuery
 from bnnverify.solvers.cdcl import cdcl
 from bnnverify.solvers.enumeration import enumeration
@@ -25,7 +25,7 @@ def warm() -> None:
     rng = np.random.default_rng(0)
     shapes = zip(_SIZES[1:], _SIZES, strict=False)
     layers = [Layer(Dense(rng.choice([-1.0, 1.0], shape)), np.ones(1), np.full(1, 0.5)) for shape in shapes]
-    network, image = Network((4, 4), tuple(layers)), rng.integers(0, 4, (4, 4))
+    network, image = chain((4, 4), tuple(layers)), rng.integers(0, 4, (4, 4))
     occlusion(network, image, range=(0, 3), size=(2, 2), report="intervals", threads=1)
 
     ball = {"range": (0, 3), "radius": 1}

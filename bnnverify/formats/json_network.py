@@ -10,10 +10,11 @@ from bnnverify.formats.files import located
 from bnnverify.formats.geometry import bounded
 from bnnverify.formats.json_schema import ConvJson, LayerJson, NetworkJson, PoolJson, QuantizerJson, SparseJson
 from bnnverify.formats.json_values import listed
+from bnnverify.model.chain import Layer, chain
 from bnnverify.model.errors import InputError, LimitError
-from bnnverify.model.inputs import Normalizer, Quantizer
 from bnnverify.model.linear import Conv, Dense, Linear, Sparse, filter_count
-from bnnverify.model.network import MAX_WIDTH, Layer, Network
+from bnnverify.model.network import MAX_WIDTH, Network, Normalizer
+from bnnverify.model.nodes import Steps
 from bnnverify.model.pool import Pool
 from bnnverify.model.rationals import Array
 from bnnverify.model.rows import Rows
@@ -59,7 +60,7 @@ def network_from_json(value: Any) -> Network:
     if isinstance(spec.range, tuple) and isinstance(spec.range[0], tuple) and len(spec.range) not in (1, channels):
         raise InputError(f"range: {len(spec.range)} pairs for an input with {channels} channel(s)")
     span: Any = None if spec.range == "required" else spec.range or "paper"
-    return Network(shape, tuple(layers), _front(spec, math.prod(shape)), spec.channels_last, span, spec.output)
+    return chain(shape, tuple(layers), _front(spec, math.prod(shape)), spec.channels_last, span, spec.output)
 
 
 def _layer(spec: LayerJson, incoming: _Incoming) -> Layer:
@@ -128,7 +129,7 @@ def _spread(values: Any, count: int, name: str) -> Array:
     return np.full(count, values)
 
 
-def _front(spec: NetworkJson, inputs: int) -> Quantizer | Normalizer | None:
+def _front(spec: NetworkJson, inputs: int) -> Steps | Normalizer | None:
     if spec.quantizer and spec.normalizer:
         raise InputError("give a quantizer or a normalizer, not both")
     if spec.quantizer:
@@ -140,7 +141,7 @@ def _front(spec: NetworkJson, inputs: int) -> Quantizer | Normalizer | None:
     return None
 
 
-def _quantizer(spec: QuantizerJson, inputs: int) -> Quantizer:
+def _quantizer(spec: QuantizerJson, inputs: int) -> Steps:
     thresholds, values = np.atleast_2d(spec.thresholds, spec.values)
     if spec.table is None and len(thresholds) > 1:
         raise InputError("table: with several tables, say which one each input uses")
@@ -148,7 +149,7 @@ def _quantizer(spec: QuantizerJson, inputs: int) -> Quantizer:
     domain = (-math.inf if low is None else low, math.inf if high is None else high)
     if domain[0] > domain[1]:
         raise InputError("domain: low is above high")
-    return Quantizer(thresholds, values, _spread(0 if spec.table is None else spec.table, inputs, "table"), domain)
+    return Steps(0, _spread(0 if spec.table is None else spec.table, inputs, "table"), thresholds, values, domain)
 
 
 def network_to_json(network: Network) -> dict[str, Any]:

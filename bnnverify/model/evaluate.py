@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnnverify.model.chain import Layer
 from bnnverify.model.linear import Linear, Sparse, cast, fold_filters, per_neuron
-from bnnverify.model.network import Layer, Network, Output, per_network
+from bnnverify.model.network import Network, Output, per_network
 from bnnverify.model.rationals import FLOAT32_EXACT, Array, Rationals, multiply
 
 EPSILON = 2.0**-52  # Twice the unit roundoff, which absorbs all second-order terms.

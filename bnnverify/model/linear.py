@@ -1,4 +1,4 @@
-"""The three forms of a layer's weights: dense, sparse and convolutional.
+"""The forms of a linear map: dense, sparse, convolutional and diagonal.
 
 All act on flat vectors and work in the weights' own type, be it a float or Python ints. They share:
 
@@ -177,7 +177,38 @@ class Conv:
         return _product(kernels, columns).reshape(len(values), -1)
 
 
-Linear = Dense | Sparse | Conv
+@dataclass(frozen=True, eq=False)
+class Diagonal:
+    """Each value times one weight. `weights` is a column with a row for each of some equal runs of the values."""
+
+    weights: Array
+    inputs: int
+    constants = NO_CONSTANTS
+
+    @property
+    def outputs(self) -> int:
+        return self.inputs
+
+    @cached_property
+    def filters(self) -> Rows:
+        return Rows.from_dense(self.weights)
+
+    def rows(self, neurons: Array) -> Rows:
+        return Rows.from_table(neurons[:, None], self.weights[neurons // (self.inputs // len(self.weights))])
+
+    def with_filters(self, weights: Array) -> "Diagonal":
+        return replace(self, weights=_refill(self.weights, weights))
+
+    def apply(self, values: Array) -> Array:
+        """[N, inputs] → [N, outputs]."""
+        return (values.reshape(len(values), len(self.weights), -1) * self.weights).reshape(len(values), -1)
+
+
+Linear = Dense | Sparse | Conv | Diagonal
+
+
+def identity(size: int) -> Diagonal:
+    return Diagonal(np.ones((1, 1)), size)
 
 
 def with_weights(linear: Linear, weights: Array) -> Linear:

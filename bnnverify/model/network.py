@@ -1,4 +1,4 @@
-"""The verified network. Each of its numbers is the exact rational that its float64 holds."""
+"""The verified network: a directed acyclic graph of a few kinds of node."""
 
 import hashlib
 import math
@@ -10,87 +10,77 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from bnnverify.model.errors import InputError, LimitError, UnsupportedError
-from bnnverify.model.inputs import Normalizer, Quantizer
-from bnnverify.model.linear import Linear, filter_count
-from bnnverify.model.pool import Pool
+from bnnverify.model.errors import InputError, LimitError
+from bnnverify.model.linear import Diagonal, per_neuron
+from bnnverify.model.nodes import Input, Node, Steps, Sum, widths
 from bnnverify.model.rationals import Array, Rationals
 
-MAX_WIDTH = 1 << 25  # Inputs, and neurons in one layer.
-MAX_LAYERS = 1000
+MAX_WIDTH = 1 << 25  # Values in one node.
+MAX_LAYERS = 1000  # Sums.
 
 Span = tuple[Fraction, Fraction]
 Range = Span | tuple[Span, ...] | Literal["unbounded"]
 Output = Literal["scores", "softmax", "log_softmax", "sigmoid", "argmax"]
+Arithmetic = Literal["float32", "exact"]
 T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
-    """`scale × linear(x) + shift`; then, unless this is the last layer, its sign and the pool.
+class Normalizer:
+    """`scale × input + shift`, with one scale and one shift per input."""
 
-    `scale` and `shift` each hold one value per neuron, per filter, or for all. `zero` is sign(0).
-    """
-
-    linear: Linear
     scale: Array
     shift: Array
-    zero: Literal[-1, 0, 1] = 1
-    pool: Pool | None = None
 
-    def __post_init__(self) -> None:
-        outputs, filters = self.linear.outputs, filter_count(self.linear)
-        if outputs > MAX_WIDTH:
-            raise LimitError(f"{outputs} neurons in one layer are more than the limit of {MAX_WIDTH}")
-        for name, values in (("scale", self.scale), ("bias", self.shift)):
-            if values.ndim != 1 or len(values) not in (1, filters, outputs):
-                raise InputError(f"{name} has {values.size} values for {filters} rows of weights")
-        for name, values in (("weights", self.linear.weights), ("scale", self.scale), ("bias", self.shift)):
-            if values.dtype != np.float64 or not np.isfinite(values).all():
-                raise InputError(f"{name} must be finite float64 numbers, not NaN or infinity")
-        if self.pool and self.pool.inputs != outputs:
-            raise InputError(f"the pool takes {self.pool.inputs} values, but the layer has {outputs} neurons")
+    @cached_property
+    def exact_scale(self) -> Rationals:
+        return Rationals.from_floats(self.scale)
 
-    @property
-    def outputs(self) -> int:
-        """How many values the next layer gets."""
-        return self.pool.outputs if self.pool else self.linear.outputs
+    @cached_property
+    def exact_shift(self) -> Rationals:
+        return Rationals.from_floats(self.shift)
+
+    def apply(self, points: Rationals) -> Rationals:
+        """The exact result for [..., inputs] points."""
+        return points * self.exact_scale + self.exact_shift
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """Layers over an input that is flat in the row-major order of `input_shape`.
+    """Each node reads earlier ones. The first is the input, and the last gives the scores.
 
-    The shape is (inputs), (height, width), or has a channel axis first or, with `channels_last`, last.
-    `range` is what a query without its own assumes. `None` obliges the query to give one, and "paper" stands
-    for [-1, 1] in `sat` and unbounded elsewhere. `output` is what the file does with the scores at its
-    end, which keeps their order. "argmax" gives class numbers instead.
+    The input is flat in the row-major order of `input_shape`, which is (inputs), (height, width), or has a channel
+    axis first or, with `channels_last`, last. `range` and `arithmetic` are what a query without its own assumes. A
+    range of `None` obliges the query to give one, and "paper" stands for [-1, 1] in `sat` and unbounded elsewhere.
+    `output` is what the file does with the scores at its end, which keeps their order. "argmax" gives class numbers.
     """
 
     input_shape: tuple[int, ...]
-    layers: tuple[Layer, ...]
-    front: Quantizer | Normalizer | None = None
+    nodes: tuple[Node, ...]
     channels_last: bool = False
     range: Range | Literal["paper"] | None = None
     output: Output = "scores"
+    arithmetic: Arithmetic = "exact"
     _derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         if not 1 <= len(self.input_shape) <= 3 or min(self.input_shape) < 1:
             raise InputError(f"input_shape: {list(self.input_shape)} must be one to three positive sizes")
-        if self.inputs > MAX_WIDTH or len(self.layers) > MAX_LAYERS:
+        if self.inputs > MAX_WIDTH or sum(isinstance(node, Sum) for node in self.nodes) > MAX_LAYERS + 1:
             raise LimitError(f"the limits are {MAX_WIDTH} inputs and {MAX_LAYERS} layers")
-        if not self.layers:
-            raise InputError("layers: a network needs at least one layer")
-        if self.layers[-1].pool:
-            raise UnsupportedError("the last layer has a pool, but only signs can be pooled")
-        if self.front and self.front.inputs != self.inputs:
-            raise InputError(f"the input stage covers {self.front.inputs} inputs, not {self.inputs}")
-        width = self.inputs
-        for index, layer in enumerate(self.layers):
-            if layer.linear.inputs != width:
-                raise InputError(f"layers[{index}]: takes {layer.linear.inputs} values but is given {width}")
-            width = layer.outputs
+        if len(self.nodes) < 2 or self.nodes[0] != Input(self.inputs):
+            raise InputError("nodes: a network needs its input and at least one more node")
+        for place, node in enumerate(self.nodes[1:], 1):
+            if node.size > MAX_WIDTH:
+                raise LimitError(f"{node.size} neurons in one layer are more than the limit of {MAX_WIDTH}")
+            if not node.sources or not all(0 <= source < place for source in node.sources):
+                raise InputError(f"node {place}: must read earlier nodes")
+            for source, width in zip(node.sources, widths(node), strict=True):
+                if width != self.nodes[source].size:
+                    raise InputError(f"node {place}: takes {width} values but is given {self.nodes[source].size}")
+        for node in self.nodes[1:]:
+            if isinstance(node, Steps) and node is not self.front and any(map(math.isfinite, node.domain)):
+                raise InputError("domain: only a quantiser through which all inputs pass may have one")
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave derived data behind when the network goes to a child process."""
@@ -102,7 +92,27 @@ class Network:
 
     @property
     def scores(self) -> int:
-        return self.layers[-1].outputs
+        return self.nodes[-1].size
+
+    @cached_property
+    def front(self) -> Steps | Normalizer | None:
+        """Node 1, if it alone reads the input and treats each value on its own. Its values are the *features*.
+
+        Without such a node the inputs are the features. Behind a quantiser, every region is discrete.
+        """
+        node, later = self.nodes[1], self.nodes[2:]
+        if not later or any(0 in other.sources for other in later):
+            return None
+        if isinstance(node, Sum) and len(node.terms) == 1 and isinstance(linear := node.terms[0].linear, Diagonal):
+            parts = (per_neuron(linear, part) for part in (node.terms[0].scale, node.shift))
+            return Normalizer(*parts) if (linear.weights == 1).all() else None
+        return node if isinstance(node, Steps) and node.strict is None else None
+
+    @cached_property
+    def layers(self) -> Any:
+        from bnnverify.model.chain import layers_of
+
+        return layers_of(self)
 
     @property
     def labels(self) -> list[int]:
@@ -128,7 +138,7 @@ class Network:
         return np.argsort(self.grid, axis=None) // self.grid.shape[2]
 
     def features(self, points: Rationals) -> Rationals:
-        """What the first layer sees of [..., inputs] points."""
+        """The features of [..., inputs] points."""
         return self.front.apply(points) if self.front else points
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Pooling of signs."""
+"""Max-pooling and min-pooling."""
 
 import math
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from bnnverify.model.sliding import Sliding
 
 @dataclass(frozen=True, eq=False)
 class Pool:
-    """The largest sign in each window, or the smallest in the channels that `minimum` marks.
+    """The largest value in each window, or the smallest in the channels that `minimum` marks.
 
     A sign is monotone, so a max-pool before it equals a max-pool after it, or a min-pool where a negative
     scale stands between the two. Padding never wins. Both sides are flat in (channel, row, column) order.
@@ -42,14 +42,15 @@ class Pool:
     def outputs(self) -> int:
         return math.prod(self.output_shape)
 
-    def apply(self, signs: Array) -> Array:
-        """[N, inputs] → [N, outputs], for values in [-1, 1]."""
-        flip = np.where(self.minimum, -1, 1).astype(signs.dtype)[:, None, None]
-        patches = self.sliding.patches(signs.reshape(-1, *self.sliding.shape) * flip, -1)
+    def apply(self, values: Array) -> Array:
+        """[N, inputs] → [N, outputs], in any signed type."""
+        flip = np.where(self.minimum, -1, 1).astype(values.dtype)[:, None, None]
+        images = values.reshape(-1, *self.sliding.shape) * flip
+        patches = self.sliding.patches(images, images.min() if any(self.sliding.padding) else 0)
         best = patches[..., 0, 0]
         for row, column in np.ndindex(self.sliding.size):
             best = np.maximum(best, patches[..., row, column])
-        return (best * flip).reshape(len(signs), -1)
+        return (best * flip).reshape(len(values), -1)
 
     def rows(self, outputs: Array) -> Rows:
         """The inputs under each of these outputs, with weight 1."""

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from bnnverify.model.errors import InputError, UnsupportedError
-from bnnverify.model.inputs import Quantizer
 from bnnverify.model.network import Network, Range
+from bnnverify.model.nodes import Steps
 from bnnverify.model.patch import Axis
 from bnnverify.model.rationals import Array, Rationals, compact, multiply
 
@@ -18,7 +18,7 @@ FLOAT32_ROUNDING = 2.0**-22  # A few roundings, relative to the ends of the rang
 
 def check_domain(network: Network, low: float | Fraction, high: float | Fraction, option: str) -> None:
     """Refuse inputs beyond the table of the network's quantiser."""
-    if isinstance(front := network.front, Quantizer) and (low < front.domain[0] or high > front.domain[1]):
+    if isinstance(front := network.front, Steps) and (low < front.domain[0] or high > front.domain[1]):
         raise UnsupportedError(f"{option}: inputs must lie in {list(front.domain)}, where the quantiser is known")
 
 

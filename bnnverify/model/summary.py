@@ -6,9 +6,10 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from bnnverify.model.inputs import Quantizer
+from bnnverify.model.chain import Layer
 from bnnverify.model.linear import Conv, Sparse
-from bnnverify.model.network import Layer, Network, Output
+from bnnverify.model.network import Network, Output
+from bnnverify.model.nodes import Steps
 from bnnverify.model.sliding import Sliding
 
 
@@ -105,7 +106,7 @@ def _conv_extras(conv: Conv) -> str:
 
 def _input_stage(network: Network) -> str:
     front = network.front
-    if not isinstance(front, Quantizer):
+    if not isinstance(front, Steps):
         return "real, normalised" if front else "real"
     levels = int(np.isfinite(front.thresholds).sum(axis=1).max()) + 1
     tables = f" by {len(front.thresholds)} tables" if len(front.thresholds) > 1 else ""

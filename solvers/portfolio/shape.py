@@ -4,8 +4,8 @@ import numpy as np
 
 from bnnverify.encoders.circuit import Circuit
 from bnnverify.encoders.problem import Problem
-from bnnverify.model.inputs import Quantizer
 from bnnverify.model.linear import Sparse, filter_count
+from bnnverify.model.nodes import Steps
 
 WEIGHT_BYTES = 64  # The peak, per weight left, while the residual circuit is built.
 WEIGHT_SECONDS = 3e-8  # The time for that.
@@ -65,7 +65,7 @@ def has_few_halfspaces(problem: Problem) -> bool:
 def has_levels(problem: Problem) -> bool:
     """Whether the variables are grids over a real first layer, so that linear programs describe them well."""
     variables = problem.variables
-    return not isinstance(problem.network.front, Quantizer) and variables.top.max(initial=1) > 1
+    return not isinstance(problem.network.front, Steps) and variables.top.max(initial=1) > 1
 
 
 def point_seconds(circuit: Circuit) -> float:

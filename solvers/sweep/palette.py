@@ -11,8 +11,8 @@ import numpy as np
 
 from bnnverify.encoders.steps import lower
 from bnnverify.model.evaluate import EPSILON, TINY
-from bnnverify.model.inputs import Normalizer, Quantizer
-from bnnverify.model.network import Network, per_network
+from bnnverify.model.network import Network, Normalizer, per_network
+from bnnverify.model.nodes import Steps
 from bnnverify.model.patch import Axis
 from bnnverify.model.rationals import Array, Rationals, compact, magnitude, to_float
 from bnnverify.model.rows import Rows, offsets, spans
@@ -148,7 +148,7 @@ class Palette:
             last = np.flatnonzero(np.diff(steps))  # Of several levels that one step passes, the last counts.
             shades = np.append(0, values[last] - self.cover.numerators[0])
             return Levels(numbers(shades), _NOTHING, _NOTHING, numbers(_NOTHING))
-        assert isinstance(self.network.front, Quantizer)
+        assert isinstance(self.network.front, Steps)
         return Levels(numbers(np.zeros(1, dtype=np.int64)), starts[self.network.front.table], steps, numbers(values))
 
 
@@ -186,14 +186,14 @@ def _palette(network: Network, axes: tuple[Axis, ...]) -> Palette:
     )
     if axis.low is not None and axis.low == axis.high:
         return flat
-    if isinstance(front, Quantizer):
+    if isinstance(front, Steps):
         return _stepped(flat, front)
     slopes = front.exact_scale if isinstance(front, Normalizer) else Rationals(np.ones(network.inputs, np.int64))
     divisor = math.gcd(*slopes.numerators.tolist()) or 1
     return replace(flat, tilt=compact(slopes.numerators // divisor), rate=Fraction(divisor, slopes.denominator))
 
 
-def _stepped(flat: Palette, front: Quantizer) -> Palette:
+def _stepped(flat: Palette, front: Steps) -> Palette:
     axis, tables = flat.axis, np.arange(len(front.thresholds))
     lowest, highest = 0 * tables, np.isfinite(front.thresholds).sum(axis=1)
     if axis.low is not None:

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from bnnverify.model.evaluate import evaluate_batch
-from bnnverify.model.inputs import Quantizer
+from bnnverify.model.nodes import Steps
 from bnnverify.model.patch import Position
 from bnnverify.model.rationals import Rationals
 from bnnverify.solvers.runtime.limits import Limits
@@ -48,7 +48,7 @@ def _cuts(job: Job, position: Position) -> list[Cut]:
     network, axis = job.network, job.axis
     if axis.low is not None and axis.low == axis.high:
         return []
-    if isinstance(front := network.front, Quantizer):
+    if isinstance(front := network.front, Steps):
         edges = np.unique(front.thresholds[np.unique(front.table[job.patch.inputs(network, position)])])
         cuts = [Cut(Fraction(edge)) for edge in edges[np.isfinite(edges)].tolist()]
     else:

@@ -5,10 +5,10 @@ from fractions import Fraction
 import numpy as np
 
 from bnnverify.encoders.problem import Problem
+from bnnverify.model.chain import Layer, chain
 from bnnverify.model.evaluate import evaluate, evaluate_batch
 from bnnverify.model.goals import Atom, meets
 from bnnverify.model.linear import Dense
-from bnnverify.model.network import Layer, Network
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Budget, Region
 from bnnverify.solvers.enumeration import engine, enumerate_points, points
@@ -51,7 +51,7 @@ def needle(seed):
         Layer(Dense(generate.weights(rng, (after, before), kind)), np.ones(1), rng.normal(size=after) * before**0.5)
         for before, after in itertools.pairwise(sizes)
     ]
-    network = Network((channels, 1, pixels), tuple(layers))
+    network = chain((channels, 1, pixels), tuple(layers))
     base, ones, each = Rationals(rng.integers(0, levels, inputs)), np.ones(inputs, dtype=np.int64), np.arange(inputs)
     within = budget and Budget(budget, network.pixel_of)
     region = Region(base, each, each, Rationals(0 * ones), Rationals((levels - 1) * ones), Rationals(ones), within)

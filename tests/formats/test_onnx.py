@@ -13,8 +13,8 @@ from onnx import TensorProto, numpy_helper
 from bnnverify.formats.json_network import network_to_json
 from bnnverify.formats.networks import parse_network
 from bnnverify.model.evaluate import evaluate
-from bnnverify.model.inputs import Normalizer
 from bnnverify.model.linear import Conv, Dense, Sparse
+from bnnverify.model.network import Normalizer
 from bnnverify.model.rationals import Rationals
 from tests import generate
 from tests.formats.graphs import QONNX, Graph, RandomGraph, assert_agrees, run, scores

@@ -12,12 +12,12 @@ import pytest
 
 from bnnverify.encoders.problem import Problem
 from bnnverify.encoders.reduction import network_from_cnf
+from bnnverify.model.chain import Layer, chain
 from bnnverify.model.cnf import Cnf
 from bnnverify.model.errors import EngineError
 from bnnverify.model.evaluate import evaluate
 from bnnverify.model.goals import ClassGoal, meets
 from bnnverify.model.linear import Dense
-from bnnverify.model.network import Layer, Network
 from bnnverify.model.queries import Options
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Budget, Region
@@ -51,7 +51,7 @@ def mid_size(seed, inputs=30, width=14, density=0.3):
     region = Region.box(-high, high, Rationals(np.full(inputs, 2), generate.pick(rng, [1, 1, 3])))
     if rng.random() < 0.3:
         region = replace(region, budget=Budget(3, np.arange(inputs)))
-    return Problem(Network((inputs,), tuple(layers)), region, ClassGoal(0, False))
+    return Problem(chain((inputs,), tuple(layers)), region, ClassGoal(0, False))
 
 
 @generate.seeds(400)
@@ -120,7 +120,7 @@ def hard():
     hidden = Layer(Dense(rng.choice([-1.0, 1.0], (300, 100))), np.ones(1), np.zeros(1))
     score = Layer(Dense(np.ones((1, 300))), np.ones(1), np.array([-280.0]))
     ones = Rationals(np.ones(100, dtype=np.int64))
-    return Problem(Network((100,), (hidden, score)), Region.box(-ones, ones, ones + ones), ClassGoal(1, True))
+    return Problem(chain((100,), (hidden, score)), Region.box(-ones, ones, ones + ones), ClassGoal(1, True))
 
 
 @pytest.mark.parametrize("threads", [1, 3])

@@ -6,7 +6,7 @@ import numpy as np
 
 import bnnverify
 from bnnverify.model.goals import ClassGoal
-from bnnverify.model.inputs import Quantizer
+from bnnverify.model.nodes import Steps
 from bnnverify.model.patch import Axis, Patch
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.searches.colors import solve_colors
@@ -23,7 +23,7 @@ def test_failing_positions_agree_with_the_references(seed):
     goal = ClassGoal(reference.label(reference.scores(network, image.fractions())), False, bool(seed % 2))
     axes = tuple(Axis(Fraction(int(rng.integers(-1, 1))), Fraction(1), step) for _ in range(channels))
     patch = Patch((1, 2), np.argwhere(np.ones((2, 2))), "color", axes)
-    exact = reference if step or isinstance(network.front, Quantizer) else real_reference
+    exact = reference if step or isinstance(network.front, Steps) else real_reference
     regions = {(row, column): patch.region(network, image, (row, column)) for row, column in patch.positions.tolist()}
     failing = [position for position, region in regions.items() if exact.satisfiable(network, region, goal)]
     for report in ("positions", "first"):

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from bnnverify.encoders.problem import Problem
+from bnnverify.model.chain import Layer, chain
 from bnnverify.model.goals import Atom, ClassGoal
 from bnnverify.model.linear import Dense
-from bnnverify.model.network import Layer, Network
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Region
 from bnnverify.solvers.portfolio.schedule import decide
@@ -24,7 +24,7 @@ def layer(weights, bias):
 
 def pattern(weights, bias, signs):
     """A network whose class is +1 just where its hidden neurons have these signs."""
-    return Network((len(weights[0]),), (layer(weights, bias), layer([signs], [-len(signs)])))
+    return chain((len(weights[0]),), (layer(weights, bias), layer([signs], [-len(signs)])))
 
 
 def box(network, low, high, step=None):
@@ -68,7 +68,7 @@ def test_a_plane_through_many_variables():
 
 @pytest.mark.parametrize("strict", [False, True])
 def test_a_strict_inequality_that_fails_only_at_its_boundary(strict):
-    network = Network((2,), (layer([[1, 2]], [0]),))
+    network = chain((2,), (layer([[1, 2]], [0]),))
     goal = Atom(((0, Fraction(1)),), Fraction(-3, 10), strict)
     assert witness(network, box(network, 0, "1/10"), goal) == (None if strict else [Fraction(1, 10)] * 2)
 

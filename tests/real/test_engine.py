@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from bnnverify.encoders.problem import Problem
+from bnnverify.model.chain import Layer, chain
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.linear import Dense
-from bnnverify.model.network import Layer, Network
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Region
 from bnnverify.solvers.real import boxes, engine, solve_real
@@ -29,7 +29,7 @@ def layered(rng, first, sizes):
     """A network over `first`, with halves as thresholds so that planes often meet in one point or on a face."""
     matrices = [first, *(rng.choice([-1.0, 1.0], size) for size in zip(sizes, [len(first), *sizes], strict=False))]
     layers = (Layer(Dense(m), np.ones(1), rng.integers(-3, 4, len(m)) / 2, 1) for m in matrices)
-    return Network((first.shape[1],), tuple(layers))
+    return chain((first.shape[1],), tuple(layers))
 
 
 def cube(width, step=None):
@@ -62,7 +62,7 @@ def test_many_planes_in_few_or_many_dimensions(seed):
     rng = np.random.default_rng(seed)
     small = layered(rng, rng.integers(-2, 3, (10, 2)) * 1.0, [7, 4])
     first = replace(small.layers[0], linear=Dense(np.repeat(small.layers[0].linear.weights, 16, axis=1) / 16))
-    large = Network((32,), (first, *small.layers[1:]))
+    large = chain((32,), (first, *small.layers[1:]))
     goal = ClassGoal(int(rng.integers(4)), True, bool(seed % 2))
     problems = Problem(small, cube(2), goal), Problem(large, cube(32), goal)
     if not problems[0].settled:
@@ -89,7 +89,7 @@ def test_a_grid_with_real_solutions_only_goes_to_cpsat():
     """Two sums that differ by twice a variable cannot be 1 and 0."""
     weights = np.array([[1.0] * 8, [-1.0] * 8, [1.0] * 7 + [-1], [-1.0] * 7 + [1]])
     both = Layer(Dense(np.ones((1, 4))), np.ones(1), np.array([-4.0]))
-    network = Network((8,), (Layer(Dense(weights), np.ones(1), np.array([-1.0, 1, 0, 0])), both))
+    network = chain((8,), (Layer(Dense(weights), np.ones(1), np.array([-1.0, 1, 0, 0])), both))
     assert solve(Problem(network, cube(8, 1), ClassGoal(1, True))).refuted
     assert solve(Problem(network, cube(8, Fraction(1, 2)), ClassGoal(1, True))).point is not None
     assert solve(Problem(network, cube(8), ClassGoal(1, True))).point is not None

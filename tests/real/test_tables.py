@@ -8,9 +8,9 @@ import pytest
 
 import bnnverify
 from bnnverify.encoders.problem import Problem
+from bnnverify.model.chain import Layer, chain
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.linear import Conv, Dense
-from bnnverify.model.network import Layer, Network
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Region
 from bnnverify.model.sliding import Sliding
@@ -71,7 +71,7 @@ def convolutional(seed):
     second = Conv(rng.choice([-1.0, 1.0], (4, 3, 2, 1)), Sliding(first.output_shape, (2, 1)))
     head = Dense(rng.choice([-1.0, 1.0], (3, second.outputs)))
     layers = [Layer(linear, np.ones(1), np.zeros(1)) for linear in (first, second)]
-    network = Network((1, 5, 5), (*layers, Layer(head, np.ones(1), np.array([rng.integers(10, 30), 0.0, 0.0]))))
+    network = chain((1, 5, 5), (*layers, Layer(head, np.ones(1), np.array([rng.integers(10, 30), 0.0, 0.0]))))
     image, radius = Rationals(rng.integers(0, 9, 25)), Rationals(np.ones(25, dtype=np.int64), int(rng.integers(1, 3)))
     region = Region.box(image - radius, image + radius, radius if seed % 3 == 0 else None)
     return Problem(network, region, ClassGoal(0, False, bool(seed % 2)))

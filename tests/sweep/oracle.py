@@ -6,7 +6,7 @@ from itertools import combinations, pairwise
 import numpy as np
 
 from bnnverify.model.goals import ClassGoal
-from bnnverify.model.inputs import Quantizer
+from bnnverify.model.nodes import Steps
 from bnnverify.model.patch import Patch
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.sweep import sweep
@@ -42,7 +42,7 @@ def colors(network, image, patch, position):
     axis = patch.axes[0]
     if axis.step:
         return [axis.low + k * axis.step for k in range(int((axis.high - axis.low) / axis.step) + 1)]
-    if isinstance(network.front, Quantizer):
+    if isinstance(network.front, Steps):
         marks = {Fraction(edge) for edge in network.front.thresholds.ravel().tolist() if edge < np.inf}
     else:
         points = (painted(network, image, patch, position, Fraction(color)) for color in (0, 1))

@@ -8,9 +8,9 @@ from unittest import mock
 import numpy as np
 import pytest
 
+from bnnverify.model.chain import Layer, chain
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.linear import Dense
-from bnnverify.model.network import Layer, Network
 from bnnverify.model.patch import Axis
 from bnnverify.model.rationals import Rationals
 from bnnverify.solvers.kernel import packing
@@ -81,7 +81,7 @@ def test_a_network_past_the_kernels_limits_is_still_decided(limit, monkeypatch):
 def test_the_witness_is_a_float32_in_the_widest_failing_cell():
     """The class is wrong at 1/10 alone, and from 1/2 to 5/6."""
     first = Layer(Dense(np.array([[10.0], [-10], [2], [-6]])), np.ones(1), np.array([-1.0, 1, -1, 5]))
-    network = Network((1, 1), (first, Layer(Dense(np.ones((1, 4))), np.ones(1), -np.ones(1))))
+    network = chain((1, 1), (first, Layer(Dense(np.ones((1, 4))), np.ones(1), -np.ones(1))))
     image, patch = Rationals(np.zeros(1, dtype=np.int64)), oracle.patch_of(network, (1, 1), AXIS)
     for report in REPORTS:
         found = sweep(network, image, patch, ClassGoal(-1, False), report, Limits.start())

@@ -5,11 +5,11 @@ from unittest import mock
 
 import numpy as np
 
+from bnnverify.model.chain import Layer, chain
 from bnnverify.model.evaluate import evaluate
 from bnnverify.model.goals import ClassGoal
-from bnnverify.model.inputs import Normalizer
 from bnnverify.model.linear import Dense
-from bnnverify.model.network import Layer, Network
+from bnnverify.model.network import Normalizer
 from bnnverify.model.patch import Axis
 from bnnverify.model.rationals import Rationals
 from bnnverify.solvers.runtime.limits import Limits
@@ -37,7 +37,7 @@ def unscreened(job):
     """The exact walk alone, on a copy of the network that has no memory yet."""
     with mock.patch.object(compiled, "new_screen", lambda first, wanted: screen.new_screen(first, False)):
         network = job.network
-        return failing(job._replace(network=Network(network.input_shape, network.layers, network.front)))
+        return failing(job._replace(network=chain(network.input_shape, network.layers, network.front)))
 
 
 @generate.seeds(600)
@@ -57,7 +57,7 @@ def test_a_failing_cell_about_as_wide_as_the_rounding(seed):
     points[:, 1:-1] = origin + middle + np.array([[-gap], [gap]])
     shift = -(weights * (points * front.scale + front.shift if front else points)).sum(axis=1)
     both = Layer(Dense(np.ones((1, 2))), np.ones(1), -np.ones(1))
-    network = Network((1, side + 2), (Layer(Dense(weights), np.ones(2), shift), both), front)
+    network = chain((1, side + 2), (Layer(Dense(weights), np.ones(2), shift), both), front)
     patch = oracle.patch_of(network, (1, side), Axis(UNIT.low + origin, UNIT.high + origin))
     job = Job(network, image, patch, ClassGoal(-1, False))
     assert failing(job) == unscreened(job)
@@ -74,7 +74,7 @@ def dense_job(rng, widths, axis=UNIT):
         layers.append(Layer(Dense(weights), np.ones(width), shift))
         size = width
     scale = generate.pick(rng, [np.ones(size), rng.uniform(0.9, 1.1, size)])
-    network = Network(shape, (*layers[:-1], Layer(layers[-1].linear, scale, layers[-1].shift)))
+    network = chain(shape, (*layers[:-1], Layer(layers[-1].linear, scale, layers[-1].shift)))
     image = pixels(rng, network.inputs)
     size = min(int(rng.integers(1, 4)), network.grid.shape[0]), int(rng.integers(1, 4))
     return Job(network, image, oracle.patch_of(network, size, axis), ClassGoal(evaluate(network, image).label, False))

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 import bnnverify
+from bnnverify.model.chain import Layer, chain
 from bnnverify.model.evaluate import evaluate, evaluate_batch
 from bnnverify.model.goals import ClassGoal
-from bnnverify.model.inputs import Quantizer
 from bnnverify.model.linear import Conv, Dense
-from bnnverify.model.network import Layer, Network
+from bnnverify.model.nodes import Steps
 from bnnverify.model.patch import Axis
 from bnnverify.model.pool import Pool
 from bnnverify.model.rationals import Rationals
@@ -48,8 +48,8 @@ def wide_network(rng, shape, convolutions):
         size = width
     tables = generate.pick(rng, [1, math.prod(shape)])
     levels = np.sort(rng.uniform(-1, 1, (tables, 5))), np.tile(np.arange(6) - 2.5, (tables, 1))
-    front = Quantizer(*levels, np.arange(math.prod(shape)) % tables) if rng.random() < 0.3 else None
-    return Network(shape, tuple(layers), front)
+    front = Steps(0, np.arange(math.prod(shape)) % tables, *levels) if rng.random() < 0.3 else None
+    return chain(shape, tuple(layers), front)
 
 
 def run(network, image, patch, goal, report):
@@ -94,7 +94,7 @@ def test_one_failing_cell_among_thousands(count):
     edges = np.random.default_rng(0).permutation(count) + 1.0
     shift = np.concatenate([-edges, edges - 2.0**-30 * (edges == 77)])
     first = Layer(Dense(np.repeat([[1.0], [-1.0]], count, axis=0)), np.ones(1), shift)
-    network = Network((1, 1), (first, Layer(Dense(np.ones((1, 2 * count))), np.ones(1), np.ones(1))))
+    network = chain((1, 1), (first, Layer(Dense(np.ones((1, 2 * count))), np.ones(1), np.ones(1))))
     patch = oracle.patch_of(network, (1, 1), Axis(Fraction(0), Fraction(count + 1)))
     found = run(network, Rationals(np.zeros(1, dtype=np.int64)), patch, ClassGoal(1, False), "intervals")
     assert [tuple(dict(run).values()) for run in found.intervals[0, 0]] == [

@@ -7,10 +7,10 @@ from unittest import mock
 import numpy as np
 import pytest
 
+from bnnverify.model.chain import Layer, chain
 from bnnverify.model.goals import ClassGoal
-from bnnverify.model.inputs import Normalizer
 from bnnverify.model.linear import Conv, Dense
-from bnnverify.model.network import Layer, Network
+from bnnverify.model.network import Normalizer
 from bnnverify.model.patch import Axis
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.sliding import Sliding
@@ -35,7 +35,7 @@ def telltale(weights, shift, shape, scale=1.0, zero=1, front=None):
     patterns = 2.0 * (np.arange(1 << count)[:, None] >> np.arange(count) & 1) - 1
     first = Layer(Dense(weights), np.broadcast_to(scale, count).astype(float), shift, zero)
     scores = Layer(Dense(np.vstack([patterns, np.zeros(count)])), np.ones(1), np.append(np.zeros(1 << count), -1))
-    return Network(shape, (first, scores), front), ClassGoal(1 << count, False)
+    return chain(shape, (first, scores), front), ClassGoal(1 << count, False)
 
 
 def nudged(rng, values):
@@ -85,7 +85,7 @@ def test_the_kernel_alone_knows_twins_with_real_weights_behind_a_normaliser(form
     conv = Conv(rng.normal(size=(2, 2, 1, 2)).astype(np.float32).astype(float), Sliding((2, 1, 6), (1, 2)))
     first = Layer(conv, rng.normal(size=2), rng.normal(size=2) / 4, generate.pick(rng, [1, 0]))
     front = Normalizer(np.repeat([1 / 0.229, 1 / 0.224], 6), np.repeat([-0.485 / 0.229, -0.456 / 0.224], 6))
-    network = Network((2, 1, 6), (first, Layer(Dense(rng.choice([-1.0, 1], (4, 10))), np.ones(1), np.zeros(4))), front)
+    network = chain((2, 1, 6), (first, Layer(Dense(rng.choice([-1.0, 1], (4, 10))), np.ones(1), np.zeros(4))), front)
     image = pixels(rng, form)[np.repeat(np.arange(6), 2)]
     with mock.patch.object(driver, "plain_failure", side_effect=AssertionError("left to the plain sweep")):
         oracle.check(network, image, oracle.patch_of(network, (1, 4), UNIT), oracle.own_goal(network, image))
@@ -100,7 +100,7 @@ def test_near_twins_are_not_twins(seed):
     conv.weights[..., :2] = conv.weights[0, 0, 0, 0]
     first = Layer(conv, np.ones(1), -conv.weights[0, 0, 0, :1], generate.pick(rng, [1, 0]))
     scores, goal = telltale(np.eye(conv.outputs), np.zeros(conv.outputs), (conv.outputs,))
-    network = Network((1, 3), (first, scores.layers[1]), Normalizer(np.full(3, 1 / 0.7), np.full(3, 0.1)))
+    network = chain((1, 3), (first, scores.layers[1]), Normalizer(np.full(3, 1 / 0.7), np.full(3, 0.1)))
     image = Rationals.from_floats(nudged(rng, np.full(3, generate.pick(rng, [0.3, 1e-9]))))
     oracle.check(network, image, oracle.patch_of(network, (1, int(rng.integers(1, 4))), Axis(None, None)), goal)
 
@@ -133,7 +133,7 @@ def test_a_sign_beyond_the_residues_is_not_trusted_at_later_positions(label):
     """The score is the last place's sign. Its sum is -2⁶⁴, which the floats lose and the residue takes for 0."""
     kernel = np.array([2.0**200, -(2.0**200), 2.0**64, 1]).reshape(1, 1, 1, 4)
     first = Layer(Conv(kernel, Sliding((1, 1, 12), (1, 4), (1, 4))), np.ones(1), np.zeros(1))
-    network = Network((1, 1, 12), (first, Layer(Dense(np.array([[0.0, 0, 1]])), np.ones(1), np.zeros(1))))
+    network = chain((1, 1, 12), (first, Layer(Dense(np.array([[0.0, 0, 1]])), np.ones(1), np.zeros(1))))
     image = Rationals(np.array([1, 0, 0, 0, 1, 0, 0, 0, 1, 1, -1, 0]))
     oracle.check(
         network, image, oracle.patch_of(network, (1, 1), Axis(2 * UNIT.high, 3 * UNIT.high)), ClassGoal(label, False)

@@ -7,10 +7,11 @@ import numpy as np
 
 from bnnverify.formats.tracing.curves import Ramp, Steps
 from bnnverify.formats.tracing.signal import PADDING, Signal, Source, Sums
+from bnnverify.model.chain import Layer
 from bnnverify.model.errors import UnsupportedError
-from bnnverify.model.inputs import Normalizer, Quantizer
 from bnnverify.model.linear import filter_count
-from bnnverify.model.network import Layer
+from bnnverify.model.network import Normalizer
+from bnnverify.model.nodes import Steps as Quantizer
 from bnnverify.model.pool import Pool
 from bnnverify.model.rationals import Array
 
@@ -92,7 +93,7 @@ def _quantizer(steps: Steps, rows: Array) -> Quantizer:
     _, firsts, table = np.unique(tables.view(f"V{tables[0].nbytes}")[:, 0], return_index=True, return_inverse=True)
     ends = [float(keys.floats(np.array(end))) if abs(end) < keys.last else np.inf * end for end in (low, high)]
     thresholds, values = (part.copy() for part in np.hsplit(tables[firsts], [cuts.shape[1]]))
-    return Quantizer(thresholds, values, table[rows], (ends[0], ends[1]))
+    return Quantizer(0, table[rows], thresholds, values, (ends[0], ends[1]))
 
 
 class _Neurons(NamedTuple):

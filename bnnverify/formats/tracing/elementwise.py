@@ -7,7 +7,7 @@ import numpy as np
 from bnnverify.formats.tracing.curves import Function, Ramp, Steps, check_cuts
 from bnnverify.formats.tracing.signal import Signal, Value, check_size
 from bnnverify.model.errors import InputError, UnsupportedError
-from bnnverify.model.inputs import Quantizer
+from bnnverify.model.nodes import Steps as Quantizer
 from bnnverify.model.rationals import Array
 
 
@@ -130,7 +130,7 @@ def count_reached(value: Value, thresholds: Array, channels: Array) -> Value:
     ordered = np.sort(thresholds)
     if not np.isfinite(ordered).all():
         raise UnsupportedError("a threshold is not finite")
-    tables = Quantizer(ordered, np.zeros((len(ordered), ordered.shape[1] + 1)), channels.ravel())
+    tables = Quantizer(0, channels.ravel(), ordered, np.zeros((len(ordered), ordered.shape[1] + 1)))
 
     def count(values: Array, rows: Array) -> Array:
         return constant(tables.count(*np.broadcast_arrays(rows, values)))

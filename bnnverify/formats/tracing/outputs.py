@@ -8,9 +8,10 @@ import numpy as np
 from bnnverify.formats.tracing.closing import affine_layer, check_straight, close
 from bnnverify.formats.tracing.curves import Ramp
 from bnnverify.formats.tracing.signal import MAX_UNROLLED, Signal, Source, Sums, check_size
+from bnnverify.model.chain import Layer, chain
 from bnnverify.model.errors import UnsupportedError
 from bnnverify.model.linear import Conv, Sparse
-from bnnverify.model.network import Layer, Network, Output
+from bnnverify.model.network import Network, Output
 from bnnverify.model.rows import Rows
 
 
@@ -45,7 +46,7 @@ def finish(head: Head, shape: tuple[int, ...], channels_last: bool | None = None
         before, last = _passing_layer(signal)
     layers = (*before.layers, last)
     shape, channels_last = _image_shape(shape, layers[0], channels_last)
-    return Network(shape, layers, before.front, channels_last, None, head.output)
+    return chain(shape, layers, before.front, channels_last, None, head.output)
 
 
 def _score_layer(signal: Signal, sums: Sums, ramp: Ramp) -> Layer:

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnverify.formats.tracing.curves import INPUT_KEYS, Curves, Keys, Ramp
+from bnnverify.model.chain import Layer
 from bnnverify.model.errors import InputError, LimitError, UnsupportedError
-from bnnverify.model.inputs import Normalizer, Quantizer
 from bnnverify.model.linear import Linear
-from bnnverify.model.network import Layer
+from bnnverify.model.network import Normalizer
+from bnnverify.model.nodes import Steps as Quantizer
 from bnnverify.model.pool import Pool
 from bnnverify.model.rationals import Array
 

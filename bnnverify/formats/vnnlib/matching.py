@@ -10,8 +10,8 @@ from bnnverify.formats.vnnlib.declarations import Declarations
 from bnnverify.formats.vnnlib.properties import Box, Property
 from bnnverify.model.errors import InputError, LimitError, UnsupportedError
 from bnnverify.model.goals import ClassGoal, Formula
-from bnnverify.model.inputs import Quantizer
 from bnnverify.model.network import Network
+from bnnverify.model.nodes import Steps
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Case, Region
 
@@ -47,7 +47,7 @@ def cases_of(prop: Property, network: Network) -> Cases:
         goal = _on_scores(box.goal, prop.declarations, network)
         strict = box.open_low.any() or box.open_high.any()
         matched.cases.append(Case(_inside(box, network) if strict else Region.box(box.low, box.high), goal))
-        if strict and not isinstance(network.front, Quantizer):
+        if strict and not isinstance(network.front, Steps):
             matched.closures.append(Case(Region.box(box.low, box.high), goal))
     return matched
 
@@ -86,7 +86,7 @@ def _inside(box: Box, network: Network) -> Region:
     for at in np.flatnonzero(box.open_low | box.open_high).tolist():
         low, high = lows[at], highs[at]
         inset = (high - low) * _INSET
-        if isinstance(front, Quantizer):
+        if isinstance(front, Steps):
             thresholds = front.thresholds[front.table[at]]
             for end in (low, high):
                 nearest = int(np.searchsorted(thresholds, float(end)))
