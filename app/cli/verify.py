@@ -11,7 +11,7 @@ import typer
 
 from bnnverify.api.sources import load
 from bnnverify.api.task import Task
-from bnnverify.api.verify import Specification
+from bnnverify.api.verify import VerifyQuestion
 from bnnverify.app.cli.arguments import Json, Memory, Proof, in_bytes
 from bnnverify.app.cli.options import with_options
 from bnnverify.app.cli.progress import Display
@@ -46,7 +46,7 @@ def verify(
     name, _, file = ("", "", network[0]) if Path(network[0]).exists() else network[0].rpartition("=")
     query = VerifyQuery.parse(options | {"property": read_text(property)})
     task = Task(load(file), query, None, proof, in_bytes(memory))
-    assert isinstance(task.question, Specification)
+    assert isinstance(task.question, VerifyQuestion)
     stated = task.question.property
     if name and stated.declarations.network not in (None, name):
         raise InputError(f"network: the property declares {stated.declarations.network!r}, not {name!r}")

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import bnnverify
-from bnnverify.api import occlusion as cover
-from bnnverify.api import sat as reach
+from bnnverify.api import occlusion as occlusion_api
+from bnnverify.api import sat as sat_api
 from bnnverify.model.rationals import Rationals
 from bnnverify.solvers.runtime.limits import Answer
 from bnnverify.solvers.searches.findings import Findings
@@ -77,13 +77,15 @@ def test_a_time_out_is_unknown_and_lists_the_open_positions():
 @pytest.mark.parametrize("values", [[1, 1, 1, 1, 1, 1], [2, 3, -1.25, -1.25, -1.25, -1.25]])
 def test_no_engine_gets_a_false_witness_past_the_replay(monkeypatch, values):
     """The first point has another class, and the second lies outside the range."""
-    monkeypatch.setattr(reach, "decide", lambda *_: Answer("liar", Rationals.from_floats(np.array(values))))
+    monkeypatch.setattr(sat_api, "decide", lambda *_: Answer("liar", Rationals.from_floats(np.array(values))))
     with pytest.raises(bnnverify.EngineError):
         bnnverify.sat(PAPER, target=0)
 
 
 def test_no_sweep_gets_a_false_colour_past_the_replay(monkeypatch):
-    monkeypatch.setattr(cover.Cover, "_search", lambda *_: Findings("liar", [(0, 0)], color=[Fraction(2)]))
+    monkeypatch.setattr(
+        occlusion_api.OcclusionQuestion, "_search", lambda *_: Findings("liar", [(0, 0)], color=[Fraction(2)])
+    )
     with pytest.raises(bnnverify.EngineError):
         bnnverify.occlusion(PAPER, IMAGE, size=(1, 1))
 
