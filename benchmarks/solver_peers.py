@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from bnnverify.encoders.boolean import boolean, without_allowance
+from bnnverify.encoders.boolean import boolean, without_budget
 from bnnverify.encoders.circuit import Circuit
 from bnnverify.encoders.cnf.plan import plan
 from bnnverify.encoders.constraints import TRUE, constraints
@@ -73,7 +73,7 @@ def timed(name: str, circuit: Circuit, progress: Callable[[float], None]) -> Out
 def _exact(circuit: Circuit) -> Callable[[], bool]:
     from exact import Exact
 
-    system, solver = constraints(without_allowance(circuit)), Exact([("verbosity", "0")])
+    system, solver = constraints(without_budget(circuit)), Exact([("verbosity", "0")])
     tops = [0, *system.top.tolist()]
     for variable in range(1, len(tops)):
         solver.addVariable(str(variable), 0, tops[variable])
@@ -143,12 +143,12 @@ def brute_force(path: Path, problem: Problem, limit: float) -> Outcome:
 
 
 def _batches(circuit: Circuit) -> Iterator[Array]:
-    """All values of the inputs that the circuit reads, within its allowance."""
+    """All values of the inputs that the circuit reads, within its budget."""
     used = np.unique(circuit.rows.columns[circuit.rows.columns < circuit.inputs]).tolist()
-    allowance, top = circuit.allowance, circuit.top.tolist()
-    center = allowance.center.numerators if allowance else np.zeros_like(circuit.top)
+    budget, top = circuit.budget, circuit.top.tolist()
+    center = budget.center.numerators if budget else np.zeros_like(circuit.top)
     others = {node: [(node, value) for value in range(top[node] + 1) if value != center[node]] for node in used}
-    for count in range((allowance.pixels if allowance else len(used)) + 1):
+    for count in range((budget.pixels if budget else len(used)) + 1):
         subsets = itertools.combinations(others.values(), count)
         changes = itertools.chain.from_iterable(itertools.starmap(itertools.product, subsets))
         while batch := list(itertools.islice(changes, _BATCH)):

@@ -1,4 +1,4 @@
-"""A circuit with only Boolean inputs and no allowance, for the engines that know neither."""
+"""A circuit with only Boolean inputs and no budget, for the engines that know neither."""
 
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ def boolean(circuit: Circuit) -> Boolean:
 
     Every value has a spelling and every spelling is a value, so the digits need no constraint.
     """
-    circuit = without_allowance(circuit)
+    circuit = without_budget(circuit)
     counts = np.frexp(circuit.top)[1].astype(np.int64)
     starts = offsets(counts)
     worth = 1 << spans(np.zeros_like(counts), counts)
@@ -34,26 +34,26 @@ def boolean(circuit: Circuit) -> Boolean:
     return Boolean(Circuit(np.ones_like(worth), rows, circuit.thresholds, circuit.blocks), digits)
 
 
-def without_allowance(circuit: Circuit) -> Circuit:
-    """The same question with the allowance as further gates."""
-    allowance = circuit.allowance
-    if allowance is None:
+def without_budget(circuit: Circuit) -> Circuit:
+    """The same question with the budget as further gates."""
+    budget = circuit.budget
+    if budget is None:
         return circuit
     builder = Builder(circuit.top)
     for start, end in zip(circuit.blocks[:-1], circuit.blocks[1:], strict=True):
         builder.add(circuit.rows.take(np.arange(start, end)), circuit.thresholds[start:end], split=False)
 
     # One gate for each way in which an input can leave its center, and then one for each pixel.
-    center = allowance.center.numerators
+    center = budget.center.numerators
     above, below = np.flatnonzero(center < circuit.top), np.flatnonzero(center > 0)
     movers = np.concatenate([above, below])
     ones = np.ones(len(movers), dtype=np.int64)
     directions = np.where(np.arange(len(movers)) < len(above), 1, -1)
     moved = builder.add(Rows(offsets(ones), movers, directions), directions * center[movers] + 1)
-    pixels = allowance.pixel_of[movers]
+    pixels = budget.pixel_of[movers]
     counts = np.unique(pixels, return_counts=True)[1]
     if counts.max() > 1:
         moved = builder.add(Rows(offsets(counts), moved[np.argsort(pixels)], ones), ones[: len(counts)])
-    within = builder.add_one(moved, -ones[: len(moved)], -allowance.pixels)
+    within = builder.add_one(moved, -ones[: len(moved)], -budget.pixels)
     builder.add_one([circuit.inputs + circuit.gates - 1, within], [1, 1], 2)
     return builder.finish()

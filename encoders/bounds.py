@@ -5,11 +5,8 @@ import numpy as np
 from bnnverify.encoders.integer_map import IntegerMap
 from bnnverify.encoders.steps import Step
 from bnnverify.encoders.variables import Variables
-from bnnverify.model.linear import Dense, Linear
-from bnnverify.model.rationals import FLOAT32_EXACT, INT64_ROOM, Array, magnitude
-from bnnverify.model.rows import Rows
-
-_CHUNK = 4096  # Neurons whose gains are sorted at once.
+from bnnverify.model.linear import Linear
+from bnnverify.model.rationals import FLOAT32_EXACT, Array
 
 
 def interval_signs(steps: list[Step], variables: Variables) -> list[Array]:
@@ -47,47 +44,7 @@ def _first_signs(step: Step, variables: Variables) -> Array:
     twice_spread = step.weights.absolute.apply((variables.high - variables.low)[None])[0]
     cuts = step.cuts(variables.denominator)
     signs = _signs((twice_middle - twice_spread) // 2, (twice_middle + twice_spread) // 2, cuts)
-    if variables.allowance:
-        sums = step.weights.apply(variables.allowance.features[None])[0]
+    if variables.budget:
         undecided = np.flatnonzero(signs == 0)
-        for start in range(0, len(undecided), _CHUNK):
-            neurons = undecided[start : start + _CHUNK]
-            fall, rise = _reach(step, neurons, variables)
-            signs[neurons] = _signs(sums[neurons] - fall, sums[neurons] + rise, cuts[neurons])
+        signs[undecided] = _signs(*variables.budget.reach(step.weights, undecided), cuts[undecided])
     return signs
-
-
-def _reach(step: Step, neurons: Array, variables: Variables) -> tuple[Array, Array]:
-    """How far each sum can fall and rise from the base when only so many pixels change."""
-    allowance = variables.allowance
-    assert allowance
-    down, up = variables.low - allowance.features, variables.high - allowance.features
-    linear, bound = step.weights.linear, step.weights.size * magnitude(up - down)
-    shared = np.bincount(allowance.pixel_of_input[down != up]).max(initial=0) > 1
-    if isinstance(linear, Dense) and 0 < bound < FLOAT32_EXACT and not shared:
-        matrix = step.weights.float32.weights[neurons]
-        ends = matrix * down.astype(np.float32), matrix * up.astype(np.float32)
-        fall, rise = (_largest(gain, allowance.pixels) for gain in (-np.minimum(*ends), np.maximum(*ends)))
-        return fall.astype(np.int64), rise.astype(np.int64)
-    rows = step.weights.rows(neurons)
-    rows = rows.keep((down != up)[rows.columns])
-    if bound >= INT64_ROOM:
-        down, up = down.astype(object), up.astype(object)
-    ends = rows.weights * down[rows.columns], rows.weights * up[rows.columns]
-    by_pixel = rows._replace(columns=allowance.pixel_of_input[rows.columns])
-    gains = [by_pixel._replace(weights=gain) for gain in (-np.minimum(*ends), np.maximum(*ends))]
-    fall, rise = (_largest(_table(part.merged() if shared else part), allowance.pixels) for part in gains)
-    return fall, rise
-
-
-def _table(gains: Rows) -> Array:
-    """The weights of each row, filled up with zeros."""
-    lengths = gains.lengths
-    table = np.zeros((gains.height, int(lengths.max())), dtype=gains.weights.dtype)
-    table[np.arange(table.shape[1]) < lengths[:, None]] = gains.weights
-    return table
-
-
-def _largest(table: Array, count: int) -> Array:
-    """The sum of the `count` largest entries of each row, none of which is negative."""
-    return np.sort(table)[:, ::-1][:, :count].sum(axis=1)

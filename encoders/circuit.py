@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bnnverify.encoders.variables import Allowance
+from bnnverify.encoders.budget import Budget
 from bnnverify.model.rationals import INT64_ROOM, Array, ceil_div, magnitude, multiply
 from bnnverify.model.rows import Rows, offsets
 
@@ -13,7 +13,7 @@ NARROW = 1 << 31
 
 @dataclass(frozen=True, eq=False)
 class Circuit:
-    """Can the last gate be 1, within the allowance?
+    """Can the last gate be 1, within the budget?
 
     Nodes `0..inputs - 1` are integers in `0..top[i]`. Node `inputs + g` is gate g: 1 if row g's weighted sum of
     nodes is at least `thresholds[g]`, else 0. Gates `blocks[k]..blocks[k + 1] - 1` read only earlier blocks.
@@ -27,7 +27,7 @@ class Circuit:
     rows: Rows
     thresholds: Array
     blocks: Array
-    allowance: Allowance | None = None
+    budget: Budget | None = None
 
     @property
     def inputs(self) -> int:
@@ -88,14 +88,14 @@ class Builder:
             row = row.merged()
         return int(self.add(row, np.array([threshold]), split=False)[0])
 
-    def finish(self, allowance: Allowance | None = None) -> Circuit:
+    def finish(self, budget: Budget | None = None) -> Circuit:
         """The circuit whose output is the gate added last."""
         return Circuit(
             self._top,
             Rows.stack([rows for rows, _ in self._blocks]),
             np.concatenate([thresholds for _, thresholds in self._blocks]),
             offsets(np.array([rows.height for rows, _ in self._blocks])),
-            allowance,
+            budget,
         )
 
     def _append(self, rows: Rows, thresholds: Array) -> Array:

@@ -29,7 +29,7 @@ class Halfspaces(NamedTuple):
 class Residual(NamedTuple):
     """Over integer variables the circuit's inputs are those variables, and there are no halfspaces.
 
-    Over real ones its input k says whether halfspace k holds, and the variables' allowance is not in it.
+    Over real ones its input k says whether halfspace k holds, and the variables' budget is not in it.
     """
 
     circuit: Circuit
@@ -78,7 +78,7 @@ def residual(steps: list[Step], tree: Tree, variables: Variables, signs: list[Ar
         nodes = np.full(block.size, -1)
         nodes[block.members] = added
     _add_tree(builder, open_tree, nodes)
-    return Residual(builder.finish(None if variables.real else variables.allowance), halfspaces)
+    return Residual(builder.finish(None if variables.real else variables.budget), halfspaces)
 
 
 def _used(rows: Rows) -> Array:

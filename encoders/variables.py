@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
+from bnnverify.encoders.budget import Budget
 from bnnverify.encoders.cells import Cells
 from bnnverify.model.network import Network, Normalizer
 from bnnverify.model.nodes import Steps
@@ -14,16 +14,6 @@ from bnnverify.model.region import Region
 from bnnverify.model.rows import Rows, offsets, spans
 
 _NONE = np.zeros(0, dtype=np.int64)
-
-
-class Allowance(NamedTuple):
-    """At most `pixels` pixels have a variable away from its `center`, which is whole unless it is real."""
-
-    pixels: int
-    pixel_of: Array  # Per variable.
-    center: Rationals
-    pixel_of_input: Array
-    features: Array  # At the center, times the denominator.
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +35,7 @@ class Variables:
     terms: Rows
     rung_of: Array
     rung_at: Array
-    allowance: Allowance | None
+    budget: Budget | None
     point: Callable[[Rationals], Rationals]
 
 
@@ -56,16 +46,18 @@ def variables(network: Network, region: Region) -> Variables:
     return _affine(network, network.front, region)
 
 
-def _allowance(
-    network: Network, region: Region, live: Array, denominator: int, center: Callable[[], Rationals]
-) -> Allowance | None:
+def _budget(
+    network: Network, region: Region, live: Array, denominator: int, center: Callable[[], Rationals], *ends: Array
+) -> Budget | None:
     budget = region.budget
     if budget is None or budget.pixels >= np.count_nonzero(np.bincount(budget.pixel_of[live])):
         return None
     pixel_of_input = np.zeros(network.inputs, dtype=np.int64)
     pixel_of_input[region.inputs] = budget.pixel_of[region.variable_of]
     features = network.features(region.base).over(denominator)
-    return Allowance(budget.pixels, budget.pixel_of[live], center(), pixel_of_input, features)
+    return Budget(
+        budget.pixels, budget.pixel_of[live], center(), pixel_of_input, features, ends[0] - features, ends[1] - features
+    )
 
 
 def _terms(size: int, inputs: Array, columns: Array, weights: Array) -> Rows:
@@ -116,7 +108,7 @@ def _affine(network: Network, normalizer: Normalizer | None, region: Region) -> 
         _terms(len(origin), inputs, columns, slopes),
         _NONE,
         _NONE,
-        _allowance(network, region, live, denominator, center),
+        _budget(network, region, live, denominator, center, np.minimum(origin, end), np.maximum(origin, end)),
         point,
     )
 
@@ -169,6 +161,6 @@ def _quantized(network: Network, quantizer: Steps, region: Region) -> Variables:
         terms,
         number[rung_owners],
         rungs - cells.starts[rung_owners] + 1,
-        _allowance(network, region, live, values.denominator, lambda: Rationals(cells.base_cells()[live])),
+        _budget(network, region, live, values.denominator, lambda: Rationals(cells.base_cells()[live]), low, high),
         point,
     )

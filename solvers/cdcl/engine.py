@@ -37,7 +37,7 @@ def cdcl(problem: Problem, seed: int, memory: int) -> Search:
     if magnitude(binary.rows.weights) >= NARROW:
         return Answer(NAME)
     state, most = new_state(binary, seed), min(memory // 32, _MAX_ARENA)
-    if not circuit.allowance and entries <= _GUIDED:  # Starting near a witness halves the search for one.
+    if not circuit.budget and entries <= _GUIDED:  # Starting near a witness halves the search for one.
         nodes = climb(circuit, 0, seed)
         state.phase[: binary.inputs] = (2 * nodes[: circuit.inputs] <= circuit.top)[digits.owners]
         state.phase[binary.inputs :] = 1 - nodes[circuit.inputs :]

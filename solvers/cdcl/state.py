@@ -66,7 +66,7 @@ class State(NamedTuple):
 
 
 def new_state(circuit: Circuit, seed: int) -> State:
-    """The state before the first step, for a circuit with Boolean inputs and no allowance."""
+    """The state before the first step, for a circuit with Boolean inputs and no budget."""
     nodes, entries = circuit.inputs + circuit.gates, len(circuit.rows.columns)
     per_node = np.zeros((12, nodes + 2), dtype=np.int32)
     starts, use_starts, trail, level_starts, level, position, reason, place, heap, learnt, marked, reasons = per_node

@@ -24,22 +24,18 @@ _THREADS_FROM = 1e6  # Points.
 def points(problem: Problem) -> float:
     """At most how many points an enumeration visits; infinite where it cannot run."""
     variables = problem.variables
-    allowance, top = variables.allowance, variables.top
-    if (
-        variables.real
-        or top.sum() > _MAX_MOVES
-        or (allowance.pixels > _MAX_PIXELS if allowance else len(top) > _LOOK_CLOSER)
-    ):
+    budget, top = variables.budget, variables.top
+    if variables.real or top.sum() > _MAX_MOVES or (budget.pixels > _MAX_PIXELS if budget else len(top) > _LOOK_CLOSER):
         return math.inf
     circuit = problem.residual.circuit
     if not layered(circuit, len(variables.rung_of)):
         return math.inf
     columns = circuit.rows.columns
     used = np.flatnonzero(np.bincount(columns[columns < circuit.inputs]))
-    if not allowance:
+    if not budget:
         return math.prod((top[used] + 1.0).tolist())
-    used = used[np.argsort(allowance.pixel_of[used], kind="stable")]
-    return float(subtree_sizes(top[used], allowance.pixel_of[used], allowance.pixels)[0, -1])
+    used = used[np.argsort(budget.pixel_of[used], kind="stable")]
+    return float(subtree_sizes(top[used], budget.pixel_of[used], budget.pixels)[0, -1])
 
 
 def enumeration(problem: Problem) -> Search:

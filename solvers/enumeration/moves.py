@@ -45,19 +45,19 @@ class _Dials(NamedTuple):
 
 def _dials(weights: Array, variables: Variables) -> _Dials:
     """Inputs without weights are dropped. A box is one pixel, with the weakest inputs last, where bounds work."""
-    top, allowance = variables.top, variables.allowance
+    top, budget = variables.top, variables.budget
     uneven = np.isin(np.arange(len(top)), variables.rung_of)
     strength = np.abs(weights[: len(top)]).sum(axis=1)
     inputs = np.flatnonzero((strength > 0) | uneven)
-    if allowance:
-        inputs, center = inputs[np.argsort(allowance.pixel_of[inputs], kind="stable")], allowance.center.numerators
+    if budget:
+        inputs, center = inputs[np.argsort(budget.pixel_of[inputs], kind="stable")], budget.center.numerators
 
         def place(values: Array) -> Array:
             full = center.copy()
             full[inputs] = values
             return full
 
-        return _Dials(inputs, top[inputs], center[inputs], allowance.pixel_of[inputs], allowance.pixels, place)
+        return _Dials(inputs, top[inputs], center[inputs], budget.pixel_of[inputs], budget.pixels, place)
 
     # Inputs with equal columns count only by their total.
     groups: dict[bytes | int, list[int]] = {}

@@ -20,12 +20,12 @@ def tabulate(problem: Problem) -> Answer:
     used = np.flatnonzero(np.bincount(columns, minlength=circuit.inputs)[: circuit.inputs])
     if len(used) > _MOST.bit_length() or (count := math.prod((circuit.top[used] + 1).tolist())) * size > _MOST:
         return Answer(NAME)
-    allowance = circuit.allowance
-    values = np.tile(allowance.center.numerators if allowance else np.zeros_like(circuit.top), (count, 1))
+    budget = circuit.budget
+    values = np.tile(budget.center.numerators if budget else np.zeros_like(circuit.top), (count, 1))
     values[:, used] = np.indices((circuit.top[used] + 1).tolist()).reshape(len(used), count).T
     accepted = values[circuit.evaluate(values)[:, -1] > 0]
-    if allowance:
-        pixel_of = allowance.pixel_of[used]
-        moved = (accepted != allowance.center.numerators)[:, used] @ (pixel_of[:, None] == np.unique(pixel_of))
-        accepted = accepted[moved.sum(axis=1) <= allowance.pixels]
+    if budget:
+        pixel_of = budget.pixel_of[used]
+        moved = (accepted != budget.center.numerators)[:, used] @ (pixel_of[:, None] == np.unique(pixel_of))
+        accepted = accepted[moved.sum(axis=1) <= budget.pixels]
     return Answer(NAME, problem.point(accepted[0])) if len(accepted) else Answer(NAME, refuted=True)

@@ -33,7 +33,7 @@ class Landscape(NamedTuple):
 
     @classmethod
     def of(cls, circuit: Circuit) -> "Landscape":
-        rows, inputs, allowance = circuit.rows, circuit.inputs, circuit.allowance
+        rows, inputs, budget = circuit.rows, circuit.inputs, circuit.budget
         uses = by_column(rows, inputs + circuit.gates)
         uses = uses._replace(columns=(uses.columns + inputs).astype(np.uint32))
         every: list[bool] = []
@@ -47,10 +47,10 @@ class Landscape(NamedTuple):
         junctions = rows.take(np.arange(circuit.gates - len(every), circuit.gates))
         units = np.append(np.ones(inputs), np.maximum(rows.fold(np.add, rows.weights**2.0), 1) ** -0.5)
         used = np.flatnonzero(uses.lengths[:inputs])
-        pixel_of = allowance.pixel_of[used] if allowance else used
+        pixel_of = budget.pixel_of[used] if budget else used
         pixels = Rows(offsets(np.unique(pixel_of, return_counts=True)[1]), used[np.argsort(pixel_of)], used)
-        center = allowance.center.numerators if allowance else np.zeros(inputs, dtype=np.int64)
-        allowed = allowance.pixels if allowance else inputs + 1
+        center = budget.center.numerators if budget else np.zeros(inputs, dtype=np.int64)
+        allowed = budget.pixels if budget else inputs + 1
         return cls(circuit.top, uses, junctions, np.array(every, dtype=bool), units, pixels, center, allowed)
 
 
@@ -68,12 +68,12 @@ class Walker(NamedTuple):
 
     @classmethod
     def at(cls, circuit: Circuit, land: Landscape, start: Array) -> "Walker":
-        """`start` must be within the allowance."""
+        """`start` must be within the budget."""
         values = circuit.evaluate(start)
         nodes = len(values)
         margins = np.append(start - 1, circuit.rows.dot(values) - circuit.thresholds)
         off = land.pixels.fold(np.add, (start != land.center)[land.pixels.columns].astype(np.int64))
-        moved = np.argsort(off == 0, kind="stable")[: land.allowed if circuit.allowance else 0]
+        moved = np.argsort(off == 0, kind="stable")[: land.allowed if circuit.budget else 0]
         queue, undo = np.zeros(2 << nodes.bit_length(), dtype=np.uint32), np.zeros((nodes, 2), dtype=np.int64)
         return cls(values, margins, np.zeros(nodes), queue, np.zeros(nodes, dtype=bool), moved, undo, np.zeros(1))
 
@@ -166,7 +166,7 @@ def _exchange(land: Landscape, walker: Walker, size: int) -> int:
 def anneal(land: Landscape, walker: Walker, heat: float, work: int, seed: int) -> bool:
     """Make moves for about so much work, and stop early once the circuit accepts.
 
-    Under an allowance each slot of `moved` holds one pixel. A move on any other pixel takes over a slot.
+    Under a budget each slot of `moved` holds one pixel. A move on any other pixel takes over a slot.
     """
     np.random.seed(seed)
     count, slots = len(land.pixels.starts) - 1, len(walker.moved)

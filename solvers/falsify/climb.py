@@ -37,7 +37,7 @@ def climb(circuit: Circuit, number: int, seed: int) -> Array:
     """The value of every node where round `number` ends, which it does early once the output is 1.
 
     Round 0 starts in the middle and follows the output. If that is an OR, the others follow one term each.
-    An allowance is ignored.
+    A budget is ignored.
     """
     rows, count = circuit.rows, circuit.inputs + circuit.gates
     nodes = _Nodes(np.empty(count, dtype=np.int64), *np.zeros((6, count)))

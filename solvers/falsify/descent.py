@@ -95,7 +95,7 @@ class Descent:
             by_margin = self.aim.soft(margins + leaning, style.sharpness)[1]
             gradient = space.gradient(position, smooth.backward(by_margin))
             mean += (gradient - mean) * (1 - style.momentum)
-            if space.variables.allowance:  # Frank-Wolfe: move towards the best corner that the allowance has.
+            if space.variables.budget:  # Frank-Wolfe: move towards the best corner that the budget has.
                 end = mean > 0
                 corner = np.where(space.best_pixels(mean * (end - space.center)), end, space.center)
                 position = position + (corner - position) * style.stride

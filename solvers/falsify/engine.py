@@ -25,7 +25,7 @@ def falsifier(problem: Problem, seed: int, memory: int) -> Search:
     variables, weights = problem.variables, weights_left(problem)
     has_circuit = not variables.real and 2 * weights * WEIGHT_BYTES <= memory
     shares: list[tuple[Search, float]] = []
-    if has_circuit and not variables.allowance and is_quick(problem, weights):
+    if has_circuit and not variables.budget and is_quick(problem, weights):
         shares.append((_climbing(problem, seed), 1))
         if (answer := (yield from bounded(shares[0][0], _HEAD_START))).decided:
             return answer

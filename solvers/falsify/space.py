@@ -28,8 +28,8 @@ class Space:
         self._terms = Sparse(variables.terms._replace(weights=slopes), self.size + len(variables.rung_of))
         self._transposed = transposed(self._terms)
         self._rung_floor = (variables.rung_at - 1).astype(np.float32)
-        allowance = variables.allowance
-        self.center = (allowance.center.floats / self.top if allowance else np.full(self.size, 0.5)).astype(np.float32)
+        budget = variables.budget
+        self.center = (budget.center.floats / self.top if budget else np.full(self.size, 0.5)).astype(np.float32)
 
     def shifts(self, position: Array) -> Array:
         """The features less their values at position 0. Between two values of a variable a rung is a ramp."""
@@ -49,21 +49,21 @@ class Space:
 
     @cached_property
     def _pixel_of(self) -> Array:
-        assert self.variables.allowance
-        return np.unique(self.variables.allowance.pixel_of, return_inverse=True)[1]
+        assert self.variables.budget
+        return np.unique(self.variables.budget.pixel_of, return_inverse=True)[1]
 
     def best_pixels(self, merit: Array) -> Array:
-        """Per variable, whether its pixel is among those with the most merit that the allowance has room for."""
-        assert self.variables.allowance
+        """Per variable, whether its pixel is among those with the most merit that the budget has room for."""
+        assert self.variables.budget
         totals = np.array([np.bincount(self._pixel_of, row) for row in merit])
-        order = np.argpartition(-totals, self.variables.allowance.pixels, axis=1)
+        order = np.argpartition(-totals, self.variables.budget.pixels, axis=1)
         chosen = np.zeros(totals.shape, dtype=bool)
-        np.put_along_axis(chosen, order[:, : self.variables.allowance.pixels], True, axis=1)
+        np.put_along_axis(chosen, order[:, : self.variables.budget.pixels], True, axis=1)
         return chosen[:, self._pixel_of]
 
     def rounded(self, position: Array) -> Array:
-        """Positions of points of the region. Within an allowance, the pixels that moved most go all the way."""
-        if not self.variables.allowance:
+        """Positions of points of the region. Within a budget, the pixels that moved most go all the way."""
+        if not self.variables.budget:
             return np.rint(position * self.steps) / self.steps
         up = position > self.center
         progress = np.abs(position - self.center) / np.maximum(np.where(up, 1 - self.center, self.center), 1e-9)
@@ -73,7 +73,7 @@ class Space:
         """The point at one rounded position, if it meets the goal exactly."""
         variables = self.variables
         values = Rationals(np.rint(position * self.steps).astype(np.int64), REAL_STEPS if variables.real else 1)
-        if variables.allowance:
+        if variables.budget:
             unmoved = position == self.center
-            values = values.replaced(unmoved, variables.allowance.center[unmoved])
+            values = values.replaced(unmoved, variables.budget.center[unmoved])
         return confirmed(self.problem, values)

@@ -42,7 +42,7 @@ def is_small_cube(problem: Problem) -> bool:
     variables = problem.variables
     if variables.real:
         return len(variables.top) <= _FEW_REALS
-    few = len(variables.top) <= _FEW_GRIDS and not variables.allowance
+    few = len(variables.top) <= _FEW_GRIDS and not variables.budget
     return few and has_levels(problem) and variables.top.max() >= _FINE
 
 
@@ -51,9 +51,9 @@ def has_few_points(problem: Problem) -> bool:
     variables = problem.variables
     if variables.real:
         return False
-    bits, allowance = np.log2(variables.top + 1.0), variables.allowance
-    if allowance:
-        return allowance.pixels * np.logaddexp2.reduce(np.bincount(allowance.pixel_of, bits)) <= _FEW_BITS
+    bits, budget = np.log2(variables.top + 1.0), variables.budget
+    if budget:
+        return budget.pixels * np.logaddexp2.reduce(np.bincount(budget.pixel_of, bits)) <= _FEW_BITS
     return bits.sum() <= _FEW_BITS
 
 
@@ -79,7 +79,7 @@ def is_clausal(problem: Problem) -> bool:
     The little that bounds leave of a trained network may be so too, but that is not worth a child process.
     """
     circuit = problem.residual.circuit
-    if circuit.allowance or circuit.top.max(initial=1) > 1 or 2 * circuit.gates < sum(map(len, problem.signs)):
+    if circuit.budget or circuit.top.max(initial=1) > 1 or 2 * circuit.gates < sum(map(len, problem.signs)):
         return False
     rows = circuit.rows
     totals = rows.fold(np.add, np.abs(rows.weights))

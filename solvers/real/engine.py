@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from bnnverify.encoders.budget import Budget
 from bnnverify.encoders.circuit import Circuit
 from bnnverify.encoders.problem import Problem
-from bnnverify.encoders.variables import Allowance
 from bnnverify.model.errors import EngineError
 from bnnverify.model.rationals import Rationals
 from bnnverify.solvers.portfolio import shape
@@ -31,14 +31,14 @@ _TABLES_SHARE = 4.0  # Tables give up at once on most circuits, and win by far o
 
 
 def solve_real(problem: Problem, limits: Limits) -> Answer:
-    """Decide an open problem over real variables, or over a grid that has neither rungs nor an allowance."""
+    """Decide an open problem over real variables, or over a grid that has neither rungs nor a budget."""
     return finish(search_real(problem, limits), limits, ENGINE)
 
 
 def search_real(problem: Problem, limits: Limits) -> Search:
     """`solve_real` in slices. It gives up on other grids, and where setting up would break the limits."""
     variables = problem.variables
-    if not variables.real and (variables.allowance or len(variables.rung_of)):
+    if not variables.real and (variables.budget or len(variables.rung_of)):
         return Answer(ENGINE)
     setup = shape.weights_left(problem) * shape.WEIGHT_SECONDS
     if 2 * setup > limits.remaining():  # The circuit and its wiring are each built in one piece.
@@ -46,8 +46,8 @@ def search_real(problem: Problem, limits: Limits) -> Search:
     system, circuit = split(problem)
     if setup > _LONG_SETUP:
         yield setup
-    if variables.allowance:
-        search = _search_supports(system, circuit, variables.allowance, limits)
+    if variables.budget:
+        search = _search_supports(system, circuit, variables.budget, limits)
         return (yield from _answer(problem, ENGINE, search, lambda values: values))
     # A few open neurons of a convolution read few of the variables. The others stay in the middle.
     used = np.flatnonzero(np.bincount(system.rows.columns)) if len(system.rows.columns) else np.array([0])
@@ -103,8 +103,8 @@ def _search_box(system: System, circuit: Circuit, limits: Limits) -> Outcome:
     return True
 
 
-def _search_supports(system: System, circuit: Circuit, allowance: Allowance, limits: Limits) -> Outcome:
-    supports = Supports.of(system, allowance)
+def _search_supports(system: System, circuit: Circuit, budget: Budget, limits: Limits) -> Outcome:
+    supports = Supports.of(system, budget)
     gates = Gates.of(circuit, limits.memory)
     if gates is None or not Program.fits(system.rows.height, 3 * supports.width, limits.memory):
         return False
@@ -112,10 +112,10 @@ def _search_supports(system: System, circuit: Circuit, allowance: Allowance, lim
     while (status := advance_supports(tree, supports)) != EXHAUSTED:
         if status == LEAF:
             free = supports.variables()
-            leaf = Leaf(system.over(free, allowance.center), tree.literals())
+            leaf = Leaf(system.over(free, budget.center), tree.literals())
             values, core = yield from realize(leaf, Program.allocate(len(leaf.literals), len(free)), limits)
             if values is not None:
-                return allowance.center.replaced(free, values)
+                return budget.center.replaced(free, values)
             if core is None:
                 return False
             tree.exclude(core)

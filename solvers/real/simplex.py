@@ -230,7 +230,7 @@ def _refutes(program: Program, planes: Planes, row: int, gap: float) -> bool:
     """Farkas: for any λ ≥ 0, the literals imply `(Σ λ·a)·u ≥ Σ λ·demand`, whose left is at most `‖Σ λ·a‖₁`.
 
     With k rows of n columns, each side is computed to within `2 × (k + n + 5)` roundoffs of `Σ λ`, since rows
-    and demands are at most 1 and 2 in size. The allowance is twice their sum, which also covers underflow.
+    and demands are at most 1 and 2 in size. The margin is twice their sum, which also covers underflow.
     """
     count, width = program.counts[_ROWS], len(program.costs)
     multipliers, combined = program.multipliers, program.combined

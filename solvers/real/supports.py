@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnnverify.encoders.variables import Allowance
+from bnnverify.encoders.budget import Budget
 from bnnverify.model.rationals import Array
 from bnnverify.model.rows import Rows, offsets, spans
 from bnnverify.solvers.kernel.simd import lean
@@ -31,18 +31,18 @@ class Supports(NamedTuple):
     resting: Array
 
     @classmethod
-    def of(cls, system: System, allowance: Allowance) -> "Supports":
+    def of(cls, system: System, budget: Budget) -> "Supports":
         planes, width = system.planes, len(system.top)
         rows = planes.rows
         order = np.argsort(rows.columns, kind="stable")
         columns = Rows(offsets(np.bincount(rows.columns, minlength=width)), rows.owners[order], rows.weights[order])
-        center = 2 * allowance.center.floats - 1
+        center = 2 * budget.center.floats - 1
         demands = planes.demands - np.outer(rows.dot(center), [1, -1]).ravel() - (width + 8) * 2.0**-49
-        starts = offsets(np.unique(allowance.pixel_of, return_counts=True)[1])
-        holds = system.over(np.zeros(0, dtype=np.int64), allowance.center).thresholds.numerators <= 0
+        starts = offsets(np.unique(budget.pixel_of, return_counts=True)[1])
+        holds = system.over(np.zeros(0, dtype=np.int64), budget.center).thresholds.numerators <= 0
         resting = np.where(np.stack([holds, ~holds], axis=1), -IMPOSSIBLE, IMPOSSIBLE).ravel()
-        chosen = np.arange(allowance.pixels)
-        return cls(starts, np.argsort(allowance.pixel_of), chosen, columns, center, demands, resting)
+        chosen = np.arange(budget.pixels)
+        return cls(starts, np.argsort(budget.pixel_of), chosen, columns, center, demands, resting)
 
     @property
     def width(self) -> int:

@@ -15,8 +15,8 @@ def assignments(top):
 
 
 def allowed(variables, values):
-    allowance = variables.allowance
-    return not allowance or len(set(allowance.pixel_of[values != allowance.center.numerators])) <= allowance.pixels
+    budget = variables.budget
+    return not budget or len(set(budget.pixel_of[values != budget.center.numerators])) <= budget.pixels
 
 
 @generate.seeds(600)
@@ -52,13 +52,13 @@ def test_circuit_accepts_exactly_the_points_that_meet_the_goal(seed):
 def test_halfspaces_and_circuit_follow_the_network_over_the_reals(seed):
     problem = generate.open_problem(seed, real=True)
     circuit, halfspaces = problem.residual
-    allowance = problem.variables.allowance
+    budget = problem.variables.budget
     rng = np.random.default_rng(seed)
     for _ in range(5):
         values = Rationals(rng.integers(0, 7, len(problem.variables.top)), 6)
-        if allowance:
-            kept = ~np.isin(allowance.pixel_of, rng.permutation(allowance.pixel_of)[: allowance.pixels])
-            values = values.replaced(kept, allowance.center[kept])
+        if budget:
+            kept = ~np.isin(budget.pixel_of, rng.permutation(budget.pixel_of)[: budget.pixels])
+            values = values.replaced(kept, budget.center[kept])
         point = problem.variables.point(values)
         assert problem.region.contains(point)
         sums = Rationals(halfspaces.rows.dot(values.numerators.astype(object)), values.denominator)

@@ -109,7 +109,7 @@ def test_climbing_gives_the_true_value_of_every_node(seed):
 
 
 @generate.seeds(300)
-def test_annealing_keeps_its_gates_right_and_stays_within_the_allowance(seed):
+def test_annealing_keeps_its_gates_right_and_stays_within_the_budget(seed):
     problem = generate.open_problem(seed)
     circuit = problem.residual.circuit
     land = Landscape.of(circuit)

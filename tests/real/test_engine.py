@@ -50,7 +50,7 @@ def test_real_problems_agree_with_elimination(seed):
 @generate.seeds(300)
 def test_grids_agree_with_brute_force(seed):
     problem = generate.open_problem(seed)
-    if problem.variables.allowance or len(problem.variables.rung_of):
+    if problem.variables.budget or len(problem.variables.rung_of):
         assert not solve(problem).decided
     else:
         reference.check_answer(problem, solve(problem, bisect=seed % 2))

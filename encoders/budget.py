@@ -1,0 +1,66 @@
+"""A region's budget over the variables that the first layer sees."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bnnverify.encoders.integer_map import IntegerMap
+from bnnverify.model.linear import Dense
+from bnnverify.model.rationals import FLOAT32_EXACT, INT64_ROOM, Array, Rationals, magnitude
+from bnnverify.model.rows import Rows
+
+_CHUNK = 4096  # Neurons whose gains are sorted at once.
+
+
+class Budget(NamedTuple):
+    """At most `pixels` pixels have a variable away from its `center`, which is whole unless it is real."""
+
+    pixels: int
+    pixel_of: Array  # Per variable.
+    center: Rationals
+    pixel_of_input: Array
+    features: Array  # At the center, times the denominator.
+    down: Array  # From there to each feature's least value,
+    up: Array  # and to its greatest.
+
+    def reach(self, weights: IntegerMap, neurons: Array) -> tuple[Array, Array]:
+        """Bounds on some neurons' sums of the features, times the denominator: the least and the greatest."""
+        sums = weights.apply(self.features[None])[0][neurons]
+        if not len(neurons):
+            return sums, sums
+        parts = [self._reach(weights, neurons[start : start + _CHUNK]) for start in range(0, len(neurons), _CHUNK)]
+        fall, rise = map(np.concatenate, zip(*parts, strict=True))
+        return sums - fall, sums + rise
+
+    def _reach(self, weights: IntegerMap, neurons: Array) -> tuple[Array, Array]:
+        """How far each sum can fall and rise from the center when only so many pixels change."""
+        down, up = self.down, self.up
+        bound = weights.size * magnitude(up - down)
+        shared = np.bincount(self.pixel_of_input[down != up]).max(initial=0) > 1
+        if isinstance(weights.linear, Dense) and 0 < bound < FLOAT32_EXACT and not shared:
+            matrix = weights.float32.weights[neurons]
+            ends = matrix * down.astype(np.float32), matrix * up.astype(np.float32)
+            fall, rise = (_largest(gain, self.pixels) for gain in (-np.minimum(*ends), np.maximum(*ends)))
+            return fall.astype(np.int64), rise.astype(np.int64)
+        rows = weights.rows(neurons)
+        rows = rows.keep((down != up)[rows.columns])
+        if bound >= INT64_ROOM:
+            down, up = down.astype(object), up.astype(object)
+        ends = rows.weights * down[rows.columns], rows.weights * up[rows.columns]
+        by_pixel = rows._replace(columns=self.pixel_of_input[rows.columns])
+        gains = [by_pixel._replace(weights=gain) for gain in (-np.minimum(*ends), np.maximum(*ends))]
+        fall, rise = (_largest(_table(part.merged() if shared else part), self.pixels) for part in gains)
+        return fall, rise
+
+
+def _table(gains: Rows) -> Array:
+    """The weights of each row, filled up with zeros."""
+    lengths = gains.lengths
+    table = np.zeros((gains.height, int(lengths.max())), dtype=gains.weights.dtype)
+    table[np.arange(table.shape[1]) < lengths[:, None]] = gains.weights
+    return table
+
+
+def _largest(table: Array, count: int) -> Array:
+    """The sum of the `count` largest entries of each row, none of which is negative."""
+    return np.sort(table)[:, ::-1][:, :count].sum(axis=1)
