@@ -7,31 +7,18 @@ array, and are not checked.
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
 from llvmlite import ir
-from numba import extending
-from numba.core import cgutils, types
-from numba.core.typing import templates
+from numba import extending, types
 from numba.extending import lower_builtin, models, register_model
 
-F = TypeVar("F", bound=Callable[..., Any])
+from bnnverify.solvers.runtime.jit import cgutils, lean, templates  # noqa: F401
 
 intrinsic: Any = extending.intrinsic  # Its declared type would make callers pass the typing context.
 
 _LANE = ir.IntType(32)
 _WORD = ir.IntType(64)
-
-
-def lean(function: F) -> F:
-    """Compile a function that only kernels call, and that allocates nothing and returns no array.
-
-    LLVM inlines it into them, and it is cached as their part. It counts no references. Numba would do so atomically
-    for each array in each tuple that is passed on, which costs more than a whole layer.
-    """
-    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True, "_nrt": False}
-    return cast(F, numba.njit(error_model="numpy", **options)(function))
 
 
 class Vector(types.Type):

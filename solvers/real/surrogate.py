@@ -5,18 +5,14 @@ will do. Those used here are the best for a ball in place of the cube, which com
 the best for the cube when rows are long. A test costs two passes over one row, in float32.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from bnnverify.model.rationals import Array
-from bnnverify.solvers.kernel.simd import lean
 from bnnverify.solvers.real.system import Planes
+from bnnverify.solvers.runtime.jit import lean, reordered
 
-# The error bounds below hold for any order of summation, so LLVM may choose one that vectorises.
-_OPTIONS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-_reordered = numba.njit(fastmath={"reassoc", "contract"}, **_OPTIONS)
 _ROUNDOFF = 2.0**-24
 _MAX_ENTRIES = 1 << 22  # Also keeps every 1-norm below 1.01, which the error bounds assume.
 _MAX_ROWS = 1 << 11
@@ -53,7 +49,7 @@ class Surrogate(NamedTuple):
         )
 
 
-@_reordered
+@reordered
 def _dot(first: Array, second: Array) -> float:
     total = np.float32(0)
     for index in range(len(first)):
@@ -61,7 +57,7 @@ def _dot(first: Array, second: Array) -> float:
     return float(total)
 
 
-@_reordered
+@reordered
 def _reach(first: Array, p: np.float32, second: Array, q: np.float32) -> float:
     total = np.float32(0)
     for index in range(len(first)):

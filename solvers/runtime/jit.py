@@ -1,61 +1,117 @@
-"""How kernels are compiled: once, cached on disk, without the GIL, and with a word to the user."""
+"""How kernels are compiled: once, cached on disk, without the GIL, and with a word to the user.
 
-import fcntl
-import hashlib
+Every name of numba's that is not public stands in this file, and `tests/runtime/test_jit.py` fails if one moves.
+"""
+
 import logging
-import re
+import os
+import pickle
 import sys
+import time
+import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching, event
+import numpy as np
+import platformdirs
+from numba.core import cgutils, compiler, config, event, serialize
 from numba.core.runtime import rtsys
+from numba.core.typing import templates
 
 from bnnverify.solvers.runtime import clock
+from bnnverify.solvers.runtime.fingerprint import fingerprint
+
+__all__ = ["cgutils", "kernel", "lean", "reordered", "templates"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_IMPORT = re.compile(r"^from (bnnverify\.solvers\.[\w.]+) import", re.MULTILINE)
+_INNER: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+_KEPT_SECONDS = 30 * 24 * 3600  # Another version of a kernel may belong to another installation.
 
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls. Division by zero and indices are not checked."""
     dispatcher: Any = numba.njit(nogil=True, error_model="numpy")(function)
-    dispatcher._cache = _Cache(function)
+    dispatcher._cache = _Cache(dispatcher)
     return cast(F, dispatcher)
 
 
-@cache
-def _sources(module: str) -> str:
-    """A hash of a module and of the solver modules that it imports names from."""
-    text = Path(str(sys.modules[module].__file__)).read_text(encoding="utf-8")
-    imported = [_sources(name) for name in _IMPORT.findall(text) if name != __name__]
-    return hashlib.sha256("".join([text, *imported]).encode()).hexdigest()
+def lean(function: F) -> F:
+    """Compile a function that only kernels call, and that allocates nothing and returns no array.
+
+    LLVM inlines it into them, and it is cached as their part. It counts no references. Numba would do so atomically
+    for each array in each tuple that is passed on, which costs more than a whole layer.
+    """
+    return cast(F, numba.njit(forceinline=True, **_INNER)(function))
 
 
-class _Cache(caching.FunctionCache):
-    """Numba's own key covers only the kernel's file, and would keep running a callee that has since changed."""
+def reordered(function: F) -> F:
+    """Like `lean`, for a sum of floats whose error bound holds in any order. LLVM picks one that vectorises."""
+    return cast(F, numba.njit(fastmath={"reassoc", "contract"}, **_INNER)(function))
 
-    def _index_key(self, sig: Any, codegen: Any) -> tuple:
-        return (*super()._index_key(sig, codegen), _sources(self._py_func.__module__))
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
+def _folders() -> list[Path]:
+    """Kernels are read from any of these, and written to the first that takes them."""
+    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+        return [Path(chosen)]
+    return [platformdirs.user_cache_path("bnnverify") / "kernels", Path(__file__).with_name("__pycache__")]
+
+
+class _Cache:
+    """One file for each kernel and signature, named by its fingerprint. One that cannot be read is made anew."""
+
+    def __init__(self, dispatcher: Any) -> None:
+        self._dispatcher = dispatcher
+        self._stem = f"{dispatcher.py_func.__module__}.{dispatcher.py_func.__name__}"
+
+    def _name(self, signature: Any, codegen: Any) -> str:
+        tools = sys.version, numba.__version__, np.__version__, config.BOUNDSCHECK, int(config.OPT)
+        return f"{self._stem}-{fingerprint((self._dispatcher, signature, codegen.magic_tuple(), tools))[:32]}.nbc"
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
         """Numba would first import all that it needs to compile, which takes longer than a whole small query.
 
         So a kernel must not call BLAS or LAPACK, which that import would bind.
         """
-        rtsys.initialize(target_context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
+        rtsys.initialize(context)
+        name = self._name(signature, context.codegen())
+        for folder in _folders():
+            with suppress(Exception):
+                return compiler.CompileResult._rebuild(context, *pickle.loads((folder / name).read_bytes()))
+        return None
 
-    def save_overload(self, sig: Any, data: Any) -> None:
-        """Two processes that save at once could pick one file name, and leave a key naming the other's code."""
-        with Path(__file__).open("rb") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            super().save_overload(sig, data)
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if compiled.library.has_dynamic_globals:  # Its code holds addresses of this process.
+            return
+        name, data = self._name(signature, compiled.codegen), serialize.dumps(compiled._reduce())
+        if not any(self._write(folder / name, data) for folder in _folders()):
+            _say_once("Compiled kernels cannot be saved. Set NUMBA_CACHE_DIR to a directory that can be written.")
+
+    def _write(self, path: Path, data: bytes) -> bool:
+        """Other processes see the whole file or none."""
+        partial = path.with_suffix(f".{uuid.uuid4().hex}")
+        with suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            for other in path.parent.glob(f"{self._stem}-*"):
+                with suppress(OSError):
+                    if other.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                        other.unlink()
+            try:
+                partial.write_bytes(data)
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
+            return True
+        return False
+
+
+@cache
+def _say_once(message: str) -> None:
+    logging.getLogger("bnnverify").warning(message)
 
 
 class _StopClock(event.Listener):
@@ -69,14 +125,8 @@ class _StopClock(event.Listener):
 
 
 class _Announce(event.Listener):
-    said = False
-
     def on_start(self, event: event.Event) -> None:
-        if not self.said:
-            self.said = True
-            logging.getLogger("bnnverify").warning(
-                "Compiling kernels for this machine. This happens once, and counts against no time-out."
-            )
+        _say_once("Compiling kernels for this machine. This happens once, and counts against no time-out.")
 
     def on_end(self, event: event.Event) -> None:
         pass
