@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.chain import Layer, chain
 from bnnverify.model.goals import Atom, ClassGoal, Junction
-from bnnverify.model.linear import Conv, Dense, Sparse
-from bnnverify.model.network import Normalizer
-from bnnverify.model.nodes import Steps
+from bnnverify.model.linear import Conv, Dense, Diagonal, Sparse, filter_count, identity
+from bnnverify.model.network import Network, Normalizer
+from bnnverify.model.nodes import Extreme, Input, Ramp, Steps, Sum, Term
 from bnnverify.model.pool import Pool
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Budget, Region
@@ -110,6 +110,143 @@ def network(rng, shape=None, conv=None, front=None, kind=None, width=6):
     return chain(input_shape, tuple(layers), front, channels_last)
 
 
+def _tables(rng, shape):
+    """One table for all values, per channel or per value."""
+    size = math.prod(shape)
+    count = pick(rng, [1, 1, shape[0], size])
+    return count, np.arange(size) // (size // count)
+
+
+def _staircase(rng, source, shape, steps):
+    if rng.random() < 0.35:
+        return Steps.sign(source, math.prod(shape), pick(rng, [1, 1, 0, -1]))
+    count, table = _tables(rng, shape)
+    size = (count, pick(rng, [k for k in (1, 1, 2, 3, 3, 4, 7, 8, 15) if k <= steps]))
+    ladder = (np.arange(size[1]) - size[1] // 2) * pick(rng, [1, 0.5, 2]) + rng.choice([0, 0.5], (count, 1))
+    ties = rng.choice([-2, -1, -0.5, 0, 0, 1 / 3, 1, 2, math.inf], size)
+    thresholds = np.sort(pick(rng, [ladder, ladder, ties, rng.normal(size=size)]))
+    strict = rng.random(size) < pick(rng, [0, 0, 0.5, 1])
+    strict = np.take_along_axis(strict, np.lexsort((strict, thresholds)), axis=1)
+    even = np.outer(rng.choice([1, 1, 2, -1, 0.1], count), np.arange(size[1] + 1) - pick(rng, [0, size[1] // 2, 0.5]))
+    uneven = rng.choice([-2, -1, 0, 1, 0.3, 5], even.shape)
+    return Steps(source, table, thresholds, pick(rng, [even, even, even, np.sort(uneven), uneven]), strict=strict)
+
+
+def _ramp(rng, source, shape):
+    count, table = _tables(rng, shape)
+    zero, one, kinks = np.zeros((count, 1)), np.ones((count, 1)), int(rng.integers(1, 4))
+    relu, prelu = np.hstack([zero, one]), np.hstack([rng.choice([0.25, -0.5, 0.1], (count, 1)), one])
+    clip = np.hstack([-one, one]), np.hstack([zero, one, zero]), -one[:, 0]
+    slopes = rng.choice([-1, 0, 0.3, 1, 2], (count, kinks + 1))
+    other = np.sort(rng.choice([-1, 0, 0.1, 0.5, 2], (count, kinks))), slopes, rng.choice([0, 1, -0.7], count)
+    return Ramp(source, table, *pick(rng, [(zero, relu, zero[:, 0]), (zero, prelu, zero[:, 0]), clip, other]))
+
+
+class _Graph:
+    """A graph under construction, with the (channels, height, width) of each node."""
+
+    def __init__(self, rng, shape, kind, width):
+        self.rng, self.kind, self.width = rng, kind, width
+        self.nodes, self.shapes = [Input(math.prod(shape))], [shape]
+
+    def add(self, node, shape):
+        self.nodes.append(node)
+        self.shapes.append(shape)
+        return len(self.nodes) - 1
+
+    def term(self, source, linear):
+        rng, count = self.rng, filter_count(linear)
+        some = rng.choice([-2.0, -1, 0, 0.5, 1, 1], count)
+        return Term(source, linear, pick(rng, [np.ones(1), np.ones(1), some, rng.normal(size=count)]))
+
+    def matrix(self, source, outputs):
+        return self.term(source, _matrix(self.rng, outputs, self.nodes[source].size, self.kind))
+
+    def shortcut(self, source, shape):
+        size = math.prod(shape)
+        if self.nodes[source].size != size:
+            return self.matrix(source, size)
+        return self.term(
+            source, pick(self.rng, [identity(size), Diagonal(weights(self.rng, (shape[0], 1), self.kind), size)])
+        )
+
+    def sum(self, terms, shape):
+        rng, count = self.rng, pick(self.rng, [1, filter_count(terms[0].linear), math.prod(shape)])
+        shift = pick(rng, [np.zeros(count), rng.integers(-2, 3, count) * 1.0, rng.normal(size=count)])
+        return self.add(Sum(tuple(terms), shift), shape)
+
+    def mix(self, source, earlier, conv, outputs=None):
+        """A sum of the source and, perhaps, of some earlier nodes."""
+        rng, shape = self.rng, self.shapes[source]
+        if conv:
+            sliding, groups = _sliding(rng, shape), pick(rng, [1, 1, shape[0]])
+            kernel = weights(rng, (groups * pick(rng, [1, 2]), shape[0] // groups, *sliding.size), self.kind)
+            linear = Conv(kernel, sliding, False, np.full(shape[0], pick(rng, [0, 0, 1, -1])))
+            terms, shape = [self.term(source, linear)], linear.output_shape
+        else:
+            like = min(self.nodes[pick(rng, earlier)].size, self.width)
+            shape = (outputs or pick(rng, [like, int(rng.integers(1, self.width + 1))]), 1, 1)
+            terms = [self.matrix(source, shape[0])]
+        for _ in range(pick(rng, [0, 0, 1, 1, 2])):
+            fitting = [place for place in earlier if self.nodes[place].size == math.prod(shape)]
+            terms.append(self.shortcut(pick(rng, fitting if fitting and rng.random() < 0.7 else earlier), shape))
+        return self.sum(terms, shape)
+
+    def concatenate(self, first, second):
+        sizes = [self.nodes[first].size, self.nodes[second].size]
+        parts = zip((first, second), np.split(np.eye(sum(sizes)), sizes[:1], axis=1), strict=True)
+        terms = [Term(source, Sparse(Rows.from_dense(part), part.shape[1]), np.ones(1)) for source, part in parts]
+        return self.add(Sum(tuple(terms), np.zeros(1)), (sum(sizes), 1, 1))
+
+    def pool(self, source):
+        sliding = _sliding(self.rng, self.shapes[source])
+        if sliding.size == (1, 1) or not (sliding.taps >= 0).any(axis=1).all():
+            return source
+        pool = Pool(sliding, self.rng.random(sliding.shape[0]) < 0.3)
+        return self.add(Extreme(source, pool), pool.output_shape)
+
+
+def graph(rng, shape=None, conv=None, front=None, kind=None, width=5, ramps=True, steps=15):
+    """Any graph, with the options of `network`. A staircase has at most `steps` thresholds.
+
+    Without `ramps` there is no ramp and only levels are pooled, so that all but sums is a staircase.
+    """
+    shape = shape or (pick(rng, [1, 1, 1, 2]), int(rng.integers(1, 4)), int(rng.integers(1, 5)))
+    built = _Graph(rng, shape, kind or pick(rng, KINDS), width)
+    conv = rng.random() < 0.4 if conv is None else conv
+    last = first = 0
+    if rng.random() < 0.35 if front is None else front:
+        stage = _front(rng, math.prod(shape))
+        if isinstance(stage, Normalizer):
+            stage = Sum((Term(0, identity(len(stage.scale)), stage.scale),), stage.shift)
+        last = first = built.add(stage, shape)
+    elif front is None and rng.random() < 0.1:
+        last = built.add(
+            _ramp(rng, 0, shape) if ramps and rng.random() < 0.5 else _staircase(rng, 0, shape, steps), shape
+        )
+    for block in range(pick(rng, [1, 1, 2, 2, 3])):
+        last = built.mix(last, range(first, last + 1), conv and block < 2)
+        if rng.random() < 0.15:
+            last = built.mix(last, range(first, last + 1), False)
+        if ramps and rng.random() < 0.3:
+            last = built.pool(last)
+        if ramps and rng.random() < 0.35:
+            last = built.add(_ramp(rng, last, built.shapes[last]), built.shapes[last])
+        if not block or rng.random() < 0.85:
+            last = built.add(_staircase(rng, last, built.shapes[last], steps), built.shapes[last])
+            last = built.pool(last) if rng.random() < 0.4 else last
+        if rng.random() < 0.15:
+            last = built.concatenate(last, pick(rng, range(first, last)))
+    last = built.mix(last, range(first, last + 1), False, pick(rng, [1, 2, 3, 4]))
+    if rng.random() < 0.1:
+        shaped = last, built.shapes[last]
+        built.add(_ramp(rng, *shaped) if ramps and rng.random() < 0.5 else _staircase(rng, *shaped, steps), shaped[1])
+    return Network(shape, tuple(built.nodes))
+
+
+_FORMS = {False: network, True: graph}
+
+
 def image(rng, network):
     if rng.random() < 0.2:
         return Rationals.from_floats(rng.uniform(-1, 1, network.inputs))
@@ -152,10 +289,10 @@ def goal(rng, network, region):
     return ClassGoal(reference.label(reference.scores(network, point.fractions())), False, alone)
 
 
-def problem(seed, real=False, **options):
-    """Any problem, which the bounds may settle."""
+def problem(seed, real=False, graph=False, **options):
+    """Any problem, which the bounds may settle. It is on a chain, or on any `graph`."""
     rng = np.random.default_rng(seed)
-    net = network(rng, **options)
+    net = _FORMS[graph](rng, **options)
     where = region(rng, net, real)
     return Problem(net, where, goal(rng, net, where))
 

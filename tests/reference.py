@@ -8,8 +8,8 @@ from functools import lru_cache
 import numpy as np
 
 from bnnverify.model.goals import ClassGoal
-from bnnverify.model.linear import Conv, Dense
-from bnnverify.model.nodes import Steps
+from bnnverify.model.linear import Conv, Dense, Diagonal
+from bnnverify.model.nodes import Extreme, Ramp, Sum
 
 
 def _window(sliding, row, column):
@@ -24,6 +24,8 @@ def _terms(linear):
     """Each neuron's (input, weight) pairs. Input `inputs + c` is the padding of channel c."""
     if isinstance(linear, Dense):
         return [list(enumerate(row)) for row in linear.weights.tolist()]
+    if isinstance(linear, Diagonal):
+        return [[(at, linear.weights[at * len(linear.weights) // linear.inputs].item())] for at in range(linear.inputs)]
     if not isinstance(linear, Conv):
         starts, columns, weights = (part.tolist() for part in linear.filters)
         return [[(columns[k], weights[k]) for k in range(a, b)] for a, b in itertools.pairwise(starts)]
@@ -65,44 +67,81 @@ def _sums(linear, values):
     ]
 
 
+def _spread(values, size):
+    return [Fraction(value) for value in np.repeat(values, size // len(values)).tolist()]
+
+
+def _affine(linear, scale, shift, values):
+    return [a * s + b for s, a, b in zip(_sums(linear, values), _spread(scale, len(shift)), shift, strict=True)]
+
+
+def level(steps, neuron, value):
+    """How many of its thresholds a staircase's neuron has reached."""
+    row = steps.table[neuron]
+    thresholds = steps.thresholds[row].tolist()
+    strict = [False] * len(thresholds) if steps.strict is None else steps.strict[row].tolist()
+    return sum(value > t if above else value >= t for t, above in zip(thresholds, strict, strict=True))
+
+
+def _ramp(ramp, neuron, value):
+    """Walk from the first kink to the value."""
+    row = ramp.table[neuron]
+    kinks, slopes = ([Fraction(number) for number in part[row].tolist()] for part in (ramp.kinks, ramp.slopes))
+    at, height = kinks[0], Fraction(ramp.start[row])
+    passed = [kink for kink in kinks if kink < value]
+    for kink, slope in zip([*passed, value], slopes, strict=False):
+        at, height = kink, height + slope * (kink - at)
+    return height
+
+
+def _pool(pool, values):
+    cube = np.array(values, dtype=object).reshape(pool.sliding.shape)
+    return [
+        (min if pool.minimum[c] else max)(cube[c][p] for *_, p in _window(pool.sliding, y, x) if p)
+        for c, y, x in np.ndindex(pool.output_shape)
+    ]
+
+
+@lru_cache(4096)
+def node_values(node, *given):
+    """A node's values, given a tuple of values for each of its sources. Many points share their levels."""
+    if isinstance(node, Sum):
+        total = _spread(node.shift, node.size)
+        for term, values in zip(node.terms, given, strict=True):
+            total = _affine(term.linear, term.scale, total, values)
+        return tuple(total)
+    if isinstance(node, Extreme):
+        return tuple(_pool(node.pool, given[0]))
+    if isinstance(node, Ramp):
+        return tuple(_ramp(node, neuron, value) for neuron, value in enumerate(given[0]))
+    reached = (node.values[node.table[j], level(node, j, value)].item() for j, value in enumerate(given[0]))
+    return tuple(int(value) if value.is_integer() else Fraction(value) for value in reached)
+
+
+def values(network, point):
+    """The values of every node."""
+    found = [tuple(point)]
+    for node in network.nodes[1:]:
+        found.append(node_values(node, *(found[source] for source in node.sources)))
+    return found
+
+
+def scores(network, point):
+    return list(values(network, point)[-1])
+
+
 def features(network, point):
-    front = network.front
-    if isinstance(front, Steps):
-        tables = [(front.thresholds[t].tolist(), front.values[t].tolist()) for t in front.table]
-        return [Fraction(v[sum(t <= x for t in ts)]) for x, (ts, v) in zip(point, tables, strict=True)]
-    if front:
-        return [Fraction(a) * x + Fraction(b) for x, a, b in zip(point, front.scale, front.shift, strict=True)]
-    return list(point)
+    return list(node_values(network.nodes[1], tuple(point)) if network.front else point)
 
 
 def affine(layer, values):
-    """A layer's values before the sign."""
-    sums = _sums(layer.linear, values)
-    scale, shift = (np.repeat(part, len(sums) // len(part)).tolist() for part in (layer.scale, layer.shift))
-    return [Fraction(a) * s + Fraction(b) for s, a, b in zip(sums, scale, shift, strict=True)]
+    """The values of a chain's layer before the sign."""
+    return _affine(layer.linear, layer.scale, _spread(layer.shift, layer.linear.outputs), values)
 
 
 def activate(layer, values):
     signs = [1 if z > 0 else -1 if z < 0 else layer.zero for z in values]
-    if not layer.pool:
-        return signs
-    sliding = layer.pool.sliding
-    cube = np.reshape(signs, sliding.shape)
-    return [
-        int((min if layer.pool.minimum[c] else max)(cube[c][p] for *_, p in _window(sliding, y, x) if p))
-        for c, y, x in np.ndindex(layer.pool.output_shape)
-    ]
-
-
-@lru_cache(1024)
-def _scores_from(layers, values):
-    """Many points share their signs."""
-    sums = affine(layers[0], values)
-    return _scores_from(layers[1:], tuple(activate(layers[0], sums))) if layers[1:] else tuple(sums)
-
-
-def scores(network, point):
-    return list(_scores_from(tuple(network.layers), tuple(features(network, point))))
+    return _pool(layer.pool, signs) if layer.pool else signs
 
 
 def label(scores):

@@ -35,7 +35,5 @@ def _widest(network: Network, images: Images) -> Range:
 def _run(network: Network, images: Images, scale: Scale) -> Iterator[Prediction]:
     count = batch_size(network)
     for start in range(0, len(images), count):
-        outcomes = evaluate_batch(network, images.points(slice(start, start + count), scale))
-        scores = np.nan_to_num(outcomes[0].values.floats).tolist()
-        for outcome, values in zip(outcomes, scores, strict=True):
-            yield Prediction(label=outcome.label, scores=values)
+        for outcome in evaluate_batch(network, images.points(slice(start, start + count), scale)):
+            yield Prediction(label=outcome.label, scores=outcome.floats)

@@ -35,7 +35,7 @@ def replay(
     floats = np.nan_to_num(point.floats) if point.numerators.dtype == object else point.floats
     exact = _holds(point, floats)
     survives = bool(np.abs(floats).max() <= _FLOAT32_MAX)
-    if survives and (inside or not outcome.steady_in_float32()):
+    if survives:
         rounded = Rationals.from_floats(floats.astype(np.float32))
         survives = meets(goal, evaluate(network, rounded)) and (inside is None or inside(rounded))
     return Witness(

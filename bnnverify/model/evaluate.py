@@ -1,143 +1,314 @@
 """The plain exact evaluator, on the network as loaded. Every witness is replayed here.
 
-Each layer runs in float64 with a proven error bound. A value that the bound does not settle is computed
-again in integers. This module shares nothing with the encoders, so that it checks them.
+Each node runs in float64 with a proven error bound. A value that the bound does not settle is computed again in
+rationals, with as much of the graph behind it as is not exact already. This knows nothing of the lowering.
 """
 
 import math
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from bnnverify.model.chain import Layer
-from bnnverify.model.linear import Linear, Sparse, cast, fold_filters, per_neuron
+from bnnverify.model.linear import Linear, Sparse, cast, fold_filters, identity, per_neuron
 from bnnverify.model.network import Network, Output, per_network
-from bnnverify.model.rationals import FLOAT32_EXACT, Array, Rationals, multiply
+from bnnverify.model.nodes import Extreme, Node, Ramp, Steps, Sum, Term
+from bnnverify.model.rationals import FLOAT32_EXACT, FLOAT_EXACT, Array, Rationals, multiply
+from bnnverify.model.rows import Rows
 
 EPSILON = 2.0**-52  # Twice the unit roundoff, which absorbs all second-order terms.
 TINY = 2.0**-1000  # More than all underflow in one sum.
-_BATCH_VALUES = 1 << 16  # In the widest layer.
+_BATCH_VALUES = 1 << 16  # In the widest node.
 
 
-class _Prepared(NamedTuple):
-    """Per neuron. With inputs of size at most m, a value is within `slope × m + floor` of its float."""
+@dataclass(eq=False)
+class Values:
+    """One node's values for a batch: [N, size] floats, each within its neuron's error, or exact if there is none."""
 
+    floats: Array
+    errors: Array | float | None = None
+    sums: tuple[Array, ...] = ()  # Of a Sum: each term before its scale.
+
+    @cached_property
+    def size(self) -> float:
+        """The largest size of a float."""
+        return float(np.abs(self.floats).max())
+
+    @cached_property
+    def worst(self) -> float:
+        """The largest error. After an overflow nothing is known."""
+        if self.errors is None:
+            return 0.0
+        worst = float(np.max(self.errors))
+        return worst if math.isfinite(self.size + worst) else math.inf
+
+
+class _Term(NamedTuple):
+    """Per neuron. With inputs of size at most m and within e, the term adds `slope × m + gain × e` to the error."""
+
+    source: int
+    linear: Linear
     scale: Array
-    shift: Array
     slope: Array
-    floor: Array
-    gain: Array  # How far the value can move when each input moves by 1.
-    whole: Linear | None  # The weights as float32, if they are integers whose sums over signs that holds exactly.
+    gain: Array
+    least: float  # A padding of ±1 is an input too.
+    whole: float  # A bound on the sums before the scale if they are integers, which `linear` gives exactly; else inf.
+
+
+class _Sum(NamedTuple):
+    terms: tuple[_Term, ...]
+    shift: Array
+    floor: Array | None  # The part of the error that no input bears on. None if the floats are exact.
+
+
+class _Sign(NamedTuple):
+    """A staircase whose thresholds are equal within each table: one number for all values, or one for each."""
+
+    threshold: Array
+    below: Array
+    above: Array
+
+
+def _is_whole(values: Array) -> bool:
+    return bool((values == np.rint(values)).all())
+
+
+def _prepare_term(term: Term, others: int, whole: float) -> _Term:
+    """A sum of k terms, in any order, errs by at most k roundoffs of the sum of their sizes.
+
+    The scale, the shift and each of the `others` add one. `whole` bounds the source if that is all integers.
+    """
+    linear = term.linear
+    scale = per_neuron(linear, term.scale)
+    sizes = per_neuron(linear, fold_filters(linear, np.add, np.abs(linear.weights)))
+    count = linear.filters.lengths if isinstance(linear, Sparse) else np.array(linear.weights[0].size)
+    slope = np.abs(scale) * (sizes * ((count + others + 4) * EPSILON) + TINY) + TINY
+    gain = np.abs(scale) * (sizes * (1 + 2.0**-20) + TINY) + TINY
+    whole = max(whole, 1.0) * max(float(sizes.max()), 1.0)
+    if whole >= FLOAT_EXACT or not _is_whole(linear.weights):
+        whole = math.inf
+    elif whole < FLOAT32_EXACT:
+        linear = cast(linear, np.float32)
+    return _Term(term.source, linear, scale, slope, gain, float(linear.constants.any()), whole)
 
 
 @per_network
-def _prepare(network: Network) -> list[_Prepared]:
-    """A sum of k terms, in any order, errs by at most k roundoffs of the sum of their sizes.
-
-    The inputs' own rounding, the scale and the shift add one roundoff each.
-    """
-    prepared: list[_Prepared] = []
-    for layer in network.layers:
-        linear = layer.linear
-        scale, shift = per_neuron(linear, layer.scale), per_neuron(linear, layer.shift)
-        sizes = per_neuron(linear, fold_filters(linear, np.add, np.abs(linear.weights)))
-        terms = linear.filters.lengths if isinstance(linear, Sparse) else np.array(linear.weights[0].size)
-        slope = np.abs(scale) * (sizes * ((terms + 4) * EPSILON) + TINY) + TINY
-        floor = np.abs(scale) * (TINY * (1 + sizes)) + EPSILON * np.abs(shift) + TINY
-        whole = None
-        if prepared and sizes.max() < FLOAT32_EXACT and (linear.weights == np.rint(linear.weights)).all():
-            whole = cast(linear, np.float32)
-        prepared.append(_Prepared(scale, shift, slope, floor, np.abs(scale) * sizes, whole))
+def _prepare(network: Network) -> list[_Sum | _Sign | None]:
+    prepared: list[_Sum | _Sign | None] = [None]
+    whole = [math.inf]  # Per node: a bound on its values if they are integers that the floats hold exactly.
+    for node in network.nodes[1:]:
+        ready: _Sum | _Sign | None = None
+        bound = whole[node.source] if isinstance(node, Extreme) else math.inf
+        if isinstance(node, Sum):
+            terms = tuple(_prepare_term(term, len(node.terms), whole[term.source]) for term in node.terms)
+            shift = per_neuron(terms[0].linear, node.shift)
+            total = float(np.abs(shift).max() + sum(np.abs(term.scale).max() * term.whole for term in terms))
+            if total < FLOAT_EXACT and _is_whole(shift) and all(_is_whole(term.scale) for term in terms):
+                bound = total
+            floor = EPSILON * len(terms) * np.abs(shift) + TINY * (1 + sum(abs(t.scale) + t.gain for t in terms))
+            ready = _Sum(terms, shift, floor if bound == math.inf else None)
+        elif isinstance(node, Steps):
+            bound = float(np.abs(node.values).max()) if _is_whole(node.values) else math.inf
+            if node.thresholds.size and (node.thresholds == node.thresholds[:, :1]).all():
+                tables = node.table if len(node.values) > 1 else 0
+                ready = _Sign(node.thresholds[tables, 0], node.values[tables, 0], node.values[tables, -1])
+        prepared.append(ready)
+        whole.append(bound)
     return prepared
 
 
-@dataclass(frozen=True)
-class _Values:
-    """One layer's values before the sign, for a batch: as floats with their errors, and exactly on demand."""
+def _sum(ready: _Sum, values: list[Values]) -> Values:
+    floats, errors, sums = ready.shift, ready.floor, []
+    for term in ready.terms:
+        given = values[term.source]
+        sums.append(term.linear.apply(given.floats.astype(term.linear.weights.dtype, copy=False)))
+        floats = sums[-1] * term.scale + floats
+        if errors is not None:
+            errors = errors + term.slope * max(given.size, term.least)
+            if given.errors is not None:
+                errors += term.gain * given.worst
+    return Values(floats, errors, tuple(sums))
 
-    layer: Layer
-    prepared: _Prepared
-    given: Rationals | Array  # Features, or the signs of the layer before.
-    sums: Array
-    floats: Array
-    errors: Array
-    size: float  # Of the largest input.
 
-    @classmethod
-    def compute(cls, layer: Layer, prepared: _Prepared, given: Rationals | Array) -> "_Values":
-        inputs, size = given, 1.0
-        if isinstance(inputs, Rationals):
-            inputs = inputs.floats
-            size = max(np.abs(inputs).max(), float(layer.linear.constants.any()))
-        sums = prepared.whole.apply(inputs.astype(np.float32)) if prepared.whole else layer.linear.apply(inputs)
-        floats = sums * prepared.scale + prepared.shift
-        return cls(layer, prepared, given, sums, floats, prepared.slope * size + prepared.floor, size)
+def ramp_floats(node: Ramp, floats: Array) -> Array:
+    """A ramp's values on [..., size] floats, but for rounding."""
+    tables = node.table if len(node.start) > 1 else 0
+    kinks, slopes = node.kinks.T[:, tables], node.slopes.T[:, tables]
+    total = node.start[tables] + slopes[0] * np.minimum(floats - kinks[0], 0)
+    for piece in range(1, len(kinks)):
+        total += slopes[piece] * (np.clip(floats, kinks[piece - 1], kinks[piece]) - kinks[piece - 1])
+    return total + slopes[-1] * np.maximum(floats - kinks[-1], 0)
 
-    def exact(self, point: int, neurons: Array) -> Rationals:
-        scale, shift = self.prepared.scale[neurons], self.prepared.shift[neurons]
-        return self._exact_sums(point, neurons) * Rationals.from_floats(scale) + Rationals.from_floats(shift)
 
-    def _exact_sums(self, point: int, neurons: Array) -> Rationals:
-        inputs = self.given[point]
-        if not isinstance(inputs, Rationals):
-            if self.prepared.whole:
-                return Rationals(self.sums[point, neurons].astype(np.int64))
-            inputs = Rationals(inputs.astype(np.int64))
-        linear = self.layer.linear
-        rows = linear.rows(neurons)
-        extended = np.concatenate([inputs.numerators, multiply(linear.constants, inputs.denominator)])
-        terms = Rationals.from_floats(rows.weights) * Rationals(extended[rows.columns], inputs.denominator)
-        return Rationals(rows.fold(np.add, terms.numerators.astype(object)), terms.denominator)
+def _ramp(node: Ramp, given: Values) -> Values:
+    slopes = np.abs(node.slopes)
+    size = np.abs(node.start).max() + slopes.sum(axis=1).max() * (given.size + 2 * np.abs(node.kinks).max())
+    error = slopes.max() * given.worst * (1 + 2.0**-20) + size * (slopes.shape[1] + 4) * EPSILON + TINY
+    return Values(ramp_floats(node, given.floats), error)
 
-    def signs(self) -> Array:
-        signs = np.sign(self.floats)
-        sizes = np.abs(self.floats)
-        settled = (sizes > self.errors) & (sizes < np.inf)
+
+def _exact_ramp(node: Ramp, neurons: Array, given: Rationals) -> Rationals:
+    tables = node.table[neurons]
+    kinks, slopes = Rationals.from_floats(node.kinks[tables].T), Rationals.from_floats(node.slopes[tables].T)
+    total = Rationals.from_floats(node.start[tables]) + slopes[0] * (given.minimum(kinks[0]) - kinks[0])
+    for piece in range(len(kinks)):
+        reached = given.minimum(kinks[piece + 1]) if piece + 1 < len(kinks) else given
+        total += slopes[piece + 1] * (reached.maximum(kinks[piece]) - kinks[piece])
+    return total
+
+
+class Evaluation:
+    """Every node's values on a batch of [N, inputs] points."""
+
+    def __init__(self, network: Network, points: Rationals) -> None:
+        self.network, self.points = network, points
+        given = Values(points.floats)
+        self.values = [given]
+        with np.errstate(all="ignore"):  # Overflow and NaN leave a value unsettled.
+            self._prepared = _prepare(network)
+            given.errors = given.size * EPSILON + TINY
+            for node, ready in zip(network.nodes[1:], self._prepared[1:], strict=True):
+                self.values.append(self._compute(node, ready))
+
+    def _compute(self, node: Node, ready: _Sum | _Sign | None) -> Values:
+        if isinstance(ready, _Sum):
+            return _sum(ready, self.values)
+        given = self.values[node.sources[0]]
+        if isinstance(node, Steps):
+            return Values(self._steps(node, ready, given))
+        if isinstance(node, Ramp):
+            return _ramp(node, given)
+        assert isinstance(node, Extreme)
+        return Values(node.pool.apply(given.floats), None if given.errors is None else given.worst)
+
+    def _steps(self, node: Steps, sign: _Sign | None, given: Values) -> Array:
+        if node.source == 0:
+            return node.values[node.table, node.levels(node.table, self.points)]
+        floats, errors = given.floats, given.errors
+        if errors is None:
+            return node.values[node.table, node.count(node.table, floats)]
+        if sign:
+            beyond = floats - sign.threshold
+            result, distance = np.where(beyond > 0, sign.above, sign.below), np.abs(beyond)
+            settled = (distance > errors) & (distance < math.inf)
+        else:
+            levels = node.count(node.table, floats)
+            fence = np.pad(node.thresholds, ((0, 0), (1, 1)), constant_values=((0, 0), (-math.inf, math.inf)))
+            result = node.values[node.table, levels]
+            settled = (floats - errors > fence[node.table, levels]) & (floats + errors < fence[node.table, levels + 1])
         if np.count_nonzero(settled) < settled.size:
             for point in np.flatnonzero(~settled.all(axis=1)).tolist():
                 neurons = np.flatnonzero(~settled[point])
-                exact = self.exact(point, neurons).numerators
-                signs[point, neurons] = np.where(exact == 0, self.layer.zero, np.where(exact > 0, 1, -1))
-        return self.layer.pool.apply(signs) if self.layer.pool else signs
+                tables = node.table[neurons]
+                exact = self.exact(node.source, point, neurons)
+                result[point, neurons] = node.values[tables, node.levels(tables, exact)]
+        return result
+
+    def exact(self, place: int, point: int, neurons: Array) -> Rationals:
+        """The exact values of some neurons of a node, given in ascending order."""
+        wanted, rows = self._cone(place, neurons)
+        known: dict[int, Rationals] = {}
+
+        def read(source: int, columns: Array) -> Rationals:
+            if source in known:
+                return known[source][np.searchsorted(wanted[source], columns)]
+            if source == 0:
+                return self.points[point, columns]
+            return Rationals.from_floats(self.values[source].floats[point, columns])
+
+        for at in sorted(wanted):
+            node, ready, some = self.network.nodes[at], self._prepared[at], wanted[at]
+            if isinstance(ready, _Sum):
+                known[at] = Rationals.from_floats(ready.shift[some])
+                for term, sums, row in zip(ready.terms, self.values[at].sums, rows[at], strict=True):
+                    if row is None:
+                        exact = Rationals(sums[point, some].astype(np.int64))
+                    else:
+                        inside = row.columns < term.linear.inputs
+                        exact = _dot(term.linear, row, inside, read(term.source, row.columns[inside]))
+                    known[at] += exact * Rationals.from_floats(term.scale[some])
+            elif isinstance(node, Ramp):
+                known[at] = _exact_ramp(node, some, read(node.source, some))
+            elif isinstance(node, Extreme) and (row := rows[at][0]) is not None:
+                under = read(node.source, row.columns)
+                least, most = (row.fold(pick, under.numerators) for pick in (np.minimum, np.maximum))
+                minimum = node.pool.minimum[some // node.pool.sliding.places]
+                known[at] = Rationals(np.where(minimum, least, most), under.denominator)
+        return read(place, neurons)
+
+    def _cone(self, place: int, neurons: Array) -> tuple[dict[int, Array], dict[int, list[Rows | None]]]:
+        """Per node with errors, the neurons that these depend on, and their rows, unless a term's sums are exact."""
+        asked = {place: [neurons]}
+        wanted: dict[int, Array] = {}
+        rows: dict[int, list[Rows | None]] = {}
+        while asked:
+            at = max(asked)
+            parts = asked.pop(at)
+            if at == 0 or self.values[at].errors is None:
+                continue
+            node, ready = self.network.nodes[at], self._prepared[at]
+            some = wanted[at] = neurons if at == place else np.unique(np.concatenate(parts))
+            if isinstance(ready, _Sum):
+                rows[at] = [None if term.whole < math.inf else term.linear.rows(some) for term in ready.terms]
+            elif isinstance(node, Extreme):
+                rows[at] = [node.pool.rows(some)]
+            else:
+                rows[at] = [identity(node.size).rows(some)]
+            for source, row in zip(node.sources, rows[at], strict=True):
+                if row is not None:
+                    asked.setdefault(source, []).append(row.columns[row.columns < self.network.nodes[source].size])
+        return wanted, rows
+
+    @cached_property
+    def scores(self) -> list[list[float]]:
+        """Each point's scores, as finite floats."""
+        floats = self.values[-1].floats
+        return (floats if math.isfinite(self.values[-1].size) else np.nan_to_num(floats)).tolist()
+
+
+def _dot(linear: Linear, rows: Rows, inside: Array, inputs: Rationals) -> Rationals:
+    """The exact sums of these rows, given the input under each entry that is not in the padding."""
+    numerators = np.empty(len(inside), dtype=object)
+    numerators[inside] = inputs.numerators
+    numerators[~inside] = multiply(linear.constants, inputs.denominator)[rows.columns[~inside] - linear.inputs]
+    weights = Rationals.from_floats(rows.weights)
+    return Rationals(rows.fold(np.add, weights.numerators * numerators), weights.denominator * inputs.denominator)
 
 
 class Outcome(NamedTuple):
-    """The network's scores on one point."""
+    """The network's scores on one point of a batch."""
 
-    values: _Values
+    evaluation: Evaluation
     point: int
-    first: _Values | None  # The first hidden layer, where it sees the inputs as they are.
 
-    def steady_in_float32(self) -> bool:
-        """Whether rounding the point to float32 is too little to change a sign. False if that is not evident."""
-        if (first := self.first) is None:
-            return False
-        with np.errstate(all="ignore"):
-            reach = first.errors + first.prepared.gain * (first.size * 2.0**-23 + 2.0**-149)
-        return bool((np.abs(first.floats[self.point]) > reach).all())
+    @property
+    def floats(self) -> list[float]:
+        """The scores in float64, which is near enough to show but not to decide by."""
+        return self.evaluation.scores[self.point]
 
     def scores(self) -> list[Fraction]:
         """The exact scores."""
-        return self.values.exact(self.point, np.arange(len(self.values.errors))).fractions()
+        network = self.evaluation.network
+        return self.evaluation.exact(len(network.nodes) - 1, self.point, np.arange(network.scores)).fractions()
 
     def leaders(self) -> list[int]:
         """The classes that share the lead, the predicted one first. One score of 0 ties +1 with -1."""
-        floats, errors = self.values.floats[self.point].tolist(), self.values.errors.tolist()
+        floats, slack = self.floats, 4 * self.evaluation.values[-1].worst
         if len(floats) == 1:
-            score = self.scores()[0]
+            score = floats[0] if abs(floats[0]) > slack else self.scores()[0]
             return [label for label in (1, -1) if label * score >= 0]
-        lead, slack = max(floats), 4 * max(errors)
-        if math.isfinite(sum(floats) + sum(errors)) and lead - sorted(floats)[-2] > slack:
+        lead = max(floats)
+        if lead - sorted(floats)[-2] > slack:
             return [floats.index(lead)]
-        scores = self.scores()
+        scores = self.scores() if slack else floats
         top = max(scores)
         return [index for index, score in enumerate(scores) if score == top]
 
     def outputs(self, output: Output) -> list[float]:
         """What the network's file gives, in float64: the scores, or its last operator applied to them."""
-        scores = np.nan_to_num(self.values.floats[self.point])
+        scores = np.array(self.floats)
         logs = scores - np.logaddexp.reduce(scores)
         return {
             "scores": scores,
@@ -155,20 +326,15 @@ class Outcome(NamedTuple):
 
 def batch_size(network: Network) -> int:
     """How many points are best evaluated at once."""
-    return max(1, _BATCH_VALUES // max(network.inputs, *(layer.linear.outputs for layer in network.layers)))
+    return max(1, _BATCH_VALUES // max(node.size for node in network.nodes))
 
 
 def evaluate_batch(network: Network, points: Rationals) -> list[Outcome]:
     """Evaluate [N, inputs] points."""
-    with np.errstate(all="ignore"):  # Overflow and NaN leave a value unsettled.
-        prepared = _prepare(network)
-        first = values = _Values.compute(network.layers[0], prepared[0], network.features(points))
-        for layer, constants in zip(network.layers[1:], prepared[1:], strict=True):
-            values = _Values.compute(layer, constants, values.signs())
-    plain = network.front is None and values is not first
-    return [Outcome(values, point, first if plain else None) for point in range(len(points))]
+    evaluation = Evaluation(network, points)
+    return [Outcome(evaluation, point) for point in range(len(points))]
 
 
 def evaluate(network: Network, point: Rationals) -> Outcome:
     """Evaluate one flat point."""
-    return evaluate_batch(network, point[None])[0]
+    return Outcome(Evaluation(network, point[None]), 0)

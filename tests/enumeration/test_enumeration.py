@@ -61,7 +61,7 @@ def needle(seed):
         values.append(np.tile(base.numerators, (levels ** len(free), 1)))
         values[-1][:, free] = np.indices((levels,) * len(free)).reshape(len(free), -1).T
     outcomes = evaluate_batch(network, Rationals(np.concatenate(values)))
-    best = outcomes[outcomes[0].values.floats.argmax()].scores()[0]
+    best = max(outcomes, key=lambda outcome: outcome.floats).scores()[0]
     return [Problem(network, region, Atom(((0, Fraction(1)),), -best, strict)) for strict in (False, True)]
 
 
