@@ -1,8 +1,13 @@
 # Needs Python 3.11 or later. Everything is installed into .venv.
 PYTHON ?= python3
 BIN := .venv/bin
+MAPPED := app encoders examples solvers
+LINKS := build/links
+LINKED_FILES = $(foreach file,$(FILES),$(if $(filter $(MAPPED:%=%%),$(file)),bnnverify/)$(file))
+SHELL := bash
+.SHELLFLAGS := -o pipefail -c
 
-.PHONY: serve test lint pins
+.PHONY: serve test coverage lint types imports links pins
 
 serve: .venv/installed
 	$(BIN)/bnnverify serve $(ARGS)
@@ -10,15 +15,28 @@ serve: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
 
-# mypy and import-linter do not follow the mapping of folders to packages, so they check an installed copy.
-lint: .venv/installed-dev
+# Kernels run as machine code, which no tracer sees, so the report leaves their bodies out.
+coverage: .venv/installed-dev
+	$(BIN)/pytest -n auto --maxprocesses 4 --cov --cov-report term-missing:skip-covered $(ARGS)
+
+lint: types imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	rm -rf build
-	$(BIN)/pip install --quiet --no-deps --no-compile --target build/site .
-	cp -r benchmarks build/site/
-	cd build/site && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache bnnverify benchmarks
-	cd build/site && ../../$(BIN)/lint-imports ../../pyproject.toml --no-cache
+
+# `make types FILES=solvers/cdcl` reports on those files alone.
+types: links
+	@cd $(LINKS) && $(CURDIR)/$(BIN)/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/.mypy_cache \
+		$(if $(FILES),--follow-imports silent $(LINKED_FILES),bnnverify benchmarks) \
+		| sed -E 's#^bnnverify/($(subst $() ,|,$(MAPPED)))/#\1/#'
+
+imports: links
+	@cd $(LINKS) && $(CURDIR)/$(BIN)/lint-imports $(CURDIR)/pyproject.toml --no-cache
+
+# mypy and import-linter do not follow the mapping of folders to packages, so they read the files through links.
+links: .venv/installed-dev
+	@rm -rf $(LINKS) && mkdir -p $(LINKS)/bnnverify
+	@ln -s $(abspath $(wildcard bnnverify/*) $(MAPPED)) $(LINKS)/bnnverify/
+	@ln -s $(CURDIR)/benchmarks $(LINKS)/
 
 # Needs uv.
 PIN := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml

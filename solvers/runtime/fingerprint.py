@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numba import types
@@ -31,7 +31,7 @@ def _described(value: Any) -> str:
     if isinstance(value, CodeType):
         return repr((value.co_code, value.co_names, value.co_varnames, _described(value.co_consts)))
     if isinstance(value, types.BaseTuple):
-        return _described((getattr(value, "instance_class", None), *value.types))
+        return _described((getattr(value, "instance_class", None), *cast(Any, value).types))
     if isinstance(value, type) and hasattr(value, "_fields"):
         return repr((value.__module__, value.__qualname__, value._fields, getattr(value, "_field_defaults", None)))
     if isinstance(value, tuple | list):

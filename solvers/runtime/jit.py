@@ -69,7 +69,7 @@ class _Cache:
         self._stem = f"{dispatcher.py_func.__module__}.{dispatcher.py_func.__name__}"
 
     def _name(self, signature: Any, codegen: Any) -> str:
-        tools = sys.version, numba.__version__, np.__version__, config.BOUNDSCHECK, int(config.OPT)
+        tools = sys.version, numba.__version__, np.__version__, vars(config)["BOUNDSCHECK"], int(vars(config)["OPT"])
         return f"{self._stem}-{fingerprint((self._dispatcher, signature, codegen.magic_tuple(), tools))[:32]}.nbc"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
