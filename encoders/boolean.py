@@ -42,18 +42,6 @@ def without_budget(circuit: Circuit) -> Circuit:
     builder = Builder(circuit.top)
     for start, end in zip(circuit.blocks[:-1], circuit.blocks[1:], strict=True):
         builder.add(circuit.rows.take(np.arange(start, end)), circuit.thresholds[start:end], split=False)
-
-    # One gate for each way in which an input can leave its center, and then one for each pixel.
-    center = budget.center.numerators
-    above, below = np.flatnonzero(center < circuit.top), np.flatnonzero(center > 0)
-    movers = np.concatenate([above, below])
-    ones = np.ones(len(movers), dtype=np.int64)
-    directions = np.where(np.arange(len(movers)) < len(above), 1, -1)
-    moved = builder.add(Rows(offsets(ones), movers, directions), directions * center[movers] + 1)
-    pixels = budget.pixel_of[movers]
-    counts = np.unique(pixels, return_counts=True)[1]
-    if counts.max() > 1:
-        moved = builder.add(Rows(offsets(counts), moved[np.argsort(pixels)], ones), ones[: len(counts)])
-    within = builder.add_one(moved, -ones[: len(moved)], -budget.pixels)
+    within = budget.add_gates(builder)
     builder.add_one([circuit.inputs + circuit.gates - 1, within], [1, 1], 2)
     return builder.finish()

@@ -1,27 +1,74 @@
 """A region's budget over the variables that the first layer sees."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bnnverify.encoders.integer_map import IntegerMap
 from bnnverify.model.linear import Dense
 from bnnverify.model.rationals import FLOAT32_EXACT, INT64_ROOM, Array, Rationals, magnitude
-from bnnverify.model.rows import Rows
+from bnnverify.model.rows import Rows, offsets
+
+if TYPE_CHECKING:
+    from bnnverify.encoders.circuit import Builder
 
 _CHUNK = 4096  # Neurons whose gains are sorted at once.
 
 
-class Budget(NamedTuple):
-    """At most `pixels` pixels have a variable away from its `center`, which is whole unless it is real."""
+@dataclass(frozen=True, eq=False)
+class LoweredBudget:
+    """At most `pixels` pixels have a variable away from its `center`, which is whole unless it is real.
+
+    A *position* has each variable as a share of its `top`, in floats.
+    """
 
     pixels: int
-    pixel_of: Array  # Per variable.
+    pixel_of: Array  # Per variable, from 0 on without gaps.
     center: Rationals
+    top: Array
     pixel_of_input: Array
     features: Array  # At the center, times the denominator.
     down: Array  # From there to each feature's least value,
     up: Array  # and to its greatest.
+
+    def fits(self, values: Array) -> Array:
+        """Whether each of [..., variables] whole values is within the budget."""
+        order = np.argsort(self.pixel_of)
+        moved = (values != self.center.numerators)[..., order]
+        return np.logical_or.reduceat(moved, offsets(np.bincount(self.pixel_of))[:-1], -1).sum(-1) <= self.pixels
+
+    def add_gates(self, builder: "Builder") -> int:
+        """The node that is 1 within the budget. Each way to leave the center has a gate, and then each pixel."""
+        center = self.center.numerators
+        above, below = np.flatnonzero(center < self.top), np.flatnonzero(center > 0)
+        movers = np.concatenate([above, below])
+        ones = np.ones(len(movers), dtype=np.int64)
+        directions = np.where(np.arange(len(movers)) < len(above), 1, -1)
+        moved = builder.add(Rows(offsets(ones), movers, directions), directions * center[movers] + 1)
+        counts = np.bincount(pixels := self.pixel_of[movers])
+        if counts.max() > 1:
+            moved = builder.add(Rows(offsets(counts), moved[np.argsort(pixels)], ones), ones[: len(counts)])
+        return builder.add_one(moved, -ones[: len(moved)], -self.pixels)
+
+    @cached_property
+    def start(self) -> Array:
+        """The position of the center."""
+        return (self.center.floats / self.top).astype(np.float32)
+
+    def corner(self, gradient: Array) -> Array:
+        """The positions within the budget that gain most along [N, variables] gradients."""
+        ends = gradient > 0
+        totals = np.array([np.bincount(self.pixel_of, gains) for gains in gradient * (ends - self.start)])
+        chosen = np.zeros(totals.shape, dtype=bool)
+        np.put_along_axis(chosen, np.argpartition(-totals, self.pixels, axis=1)[:, : self.pixels], True, axis=1)
+        return np.where(chosen[:, self.pixel_of], ends, self.start)
+
+    def rounded(self, position: Array) -> Array:
+        """Corners near [N, variables] positions: the pixels that have moved most go all the way."""
+        room = np.where(position > self.start, 1 - self.start, self.start)
+        return self.corner((position - self.start) / np.maximum(room, 1e-9) ** 2)
 
     def reach(self, weights: IntegerMap, neurons: Array) -> tuple[Array, Array]:
         """Bounds on some neurons' sums of the features, times the denominator: the least and the greatest."""

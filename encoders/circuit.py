@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bnnverify.encoders.budget import Budget
+from bnnverify.encoders.budget import LoweredBudget
 from bnnverify.model.rationals import INT64_ROOM, Array, ceil_div, magnitude, multiply
 from bnnverify.model.rows import Rows, offsets
 
@@ -27,7 +27,7 @@ class Circuit:
     rows: Rows
     thresholds: Array
     blocks: Array
-    budget: Budget | None = None
+    budget: LoweredBudget | None = None
 
     @property
     def inputs(self) -> int:
@@ -88,7 +88,7 @@ class Builder:
             row = row.merged()
         return int(self.add(row, np.array([threshold]), split=False)[0])
 
-    def finish(self, budget: Budget | None = None) -> Circuit:
+    def finish(self, budget: LoweredBudget | None = None) -> Circuit:
         """The circuit whose output is the gate added last."""
         return Circuit(
             self._top,

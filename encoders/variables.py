@@ -1,11 +1,11 @@
 """A region as the first layer sees it: each feature as an integer expression of a few variables."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bnnverify.encoders.budget import Budget
+from bnnverify.encoders.budget import LoweredBudget
 from bnnverify.encoders.cells import Cells
 from bnnverify.model.network import Network, Normalizer
 from bnnverify.model.nodes import Steps
@@ -35,7 +35,7 @@ class Variables:
     terms: Rows
     rung_of: Array
     rung_at: Array
-    budget: Budget | None
+    budget: LoweredBudget | None
     point: Callable[[Rationals], Rationals]
 
 
@@ -47,17 +47,19 @@ def variables(network: Network, region: Region) -> Variables:
 
 
 def _budget(
-    network: Network, region: Region, live: Array, denominator: int, center: Callable[[], Rationals], *ends: Array
-) -> Budget | None:
+    network: Network, region: Region, live: Array, box: Variables, center: Callable[[], Rationals]
+) -> Variables:
+    """The same variables with the region's budget, unless all their values fit it."""
     budget = region.budget
-    if budget is None or budget.pixels >= np.count_nonzero(np.bincount(budget.pixel_of[live])):
-        return None
+    if budget is None or budget.limit >= np.count_nonzero(np.bincount(budget.pixel_of[live])):
+        return box
     pixel_of_input = np.zeros(network.inputs, dtype=np.int64)
     pixel_of_input[region.inputs] = budget.pixel_of[region.variable_of]
-    features = network.features(region.base).over(denominator)
-    return Budget(
-        budget.pixels, budget.pixel_of[live], center(), pixel_of_input, features, ends[0] - features, ends[1] - features
-    )
+    features = network.features(region.base).over(box.denominator)
+    pixel_of = np.unique(budget.pixel_of[live], return_inverse=True)[1]
+    room = box.low - features, box.high - features
+    lowered = LoweredBudget(int(budget.limit), pixel_of, center(), box.top, pixel_of_input, features, *room)
+    return replace(box, budget=lowered)
 
 
 def _terms(size: int, inputs: Array, columns: Array, weights: Array) -> Rows:
@@ -98,7 +100,7 @@ def _affine(network: Network, normalizer: Normalizer | None, region: Region) -> 
     def point(values: Rationals) -> Rationals:
         return region.point(region.low.replaced(live, region.low[live] + values * unit[live]))
 
-    return Variables(
+    box = Variables(
         region.step is None and len(live) > 0,
         top,
         denominator,
@@ -108,9 +110,10 @@ def _affine(network: Network, normalizer: Normalizer | None, region: Region) -> 
         _terms(len(origin), inputs, columns, slopes),
         _NONE,
         _NONE,
-        _budget(network, region, live, denominator, center, np.minimum(origin, end), np.maximum(origin, end)),
+        None,
         point,
     )
+    return _budget(network, region, live, box, center)
 
 
 def _quantized(network: Network, quantizer: Steps, region: Region) -> Variables:
@@ -151,7 +154,7 @@ def _quantized(network: Network, quantizer: Steps, region: Region) -> Variables:
         all_chosen[live] = chosen.numerators
         return region.point(cells.values(all_chosen))
 
-    return Variables(
+    box = Variables(
         False,
         top,
         values.denominator,
@@ -161,6 +164,7 @@ def _quantized(network: Network, quantizer: Steps, region: Region) -> Variables:
         terms,
         number[rung_owners],
         rungs - cells.starts[rung_owners] + 1,
-        _budget(network, region, live, values.denominator, lambda: Rationals(cells.base_cells()[live]), low, high),
+        None,
         point,
     )
+    return _budget(network, region, live, box, lambda: Rationals(cells.base_cells()[live]))

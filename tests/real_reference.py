@@ -60,7 +60,7 @@ def _boxes(region):
     if not region.budget:
         return [range(len(region.low))]
     pixels = region.budget.pixel_of.tolist()
-    choices = itertools.combinations(set(pixels), min(region.budget.pixels, len(set(pixels))))
+    choices = itertools.combinations(set(pixels), min(region.budget.limit, len(set(pixels))))
     return [[v for v, pixel in enumerate(pixels) if pixel in chosen] for chosen in choices]
 
 

@@ -175,7 +175,7 @@ def points(network, region):
             point[i] = values[v]
         if budget := region.budget:
             pairs = zip(region.inputs, region.variable_of, strict=True)
-            if len({budget.pixel_of[v] for i, v in pairs if point[i] != base[i]}) > budget.pixels:
+            if len({budget.pixel_of[v] for i, v in pairs if point[i] != base[i]}) > budget.limit:
                 continue
         yield point
 

@@ -1,6 +1,7 @@
 """The set of inputs that a query ranges over."""
 
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 
@@ -10,10 +11,17 @@ from bnnverify.model.rationals import Array, Rationals
 
 @dataclass(frozen=True, eq=False)
 class Budget:
-    """At most `pixels` pixels differ from the region's base. `pixel_of` gives each variable's pixel."""
+    """What the pixels cost to move from the region's base adds up to at most `limit`.
 
-    pixels: int
+    `pixel_of` gives each variable's pixel. A pixel that moves costs 1.
+    """
+
+    limit: Fraction | int
     pixel_of: Array
+
+    def spent(self, changes: Rationals) -> Fraction:
+        """The cost of changing each variable by so much."""
+        return Fraction(len(np.unique(self.pixel_of[changes.numerators != 0])))
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +73,7 @@ class Region:
             distances, steps, _ = (values - self.low).align(self.step)
             if (distances % steps).any():
                 return False
-        if self.budget is None:
-            return True
-        changed = (values - self.values(self.base)).numerators != 0
-        return len(np.unique(self.budget.pixel_of[changed])) <= self.budget.pixels
+        return self.budget is None or self.budget.spent(values - self.values(self.base)) <= self.budget.limit
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,5 @@ def tabulate(problem: Problem) -> Answer:
     values[:, used] = np.indices((circuit.top[used] + 1).tolist()).reshape(len(used), count).T
     accepted = values[circuit.evaluate(values)[:, -1] > 0]
     if budget:
-        pixel_of = budget.pixel_of[used]
-        moved = (accepted != budget.center.numerators)[:, used] @ (pixel_of[:, None] == np.unique(pixel_of))
-        accepted = accepted[moved.sum(axis=1) <= budget.pixels]
+        accepted = accepted[budget.fits(accepted)]
     return Answer(NAME, problem.point(accepted[0])) if len(accepted) else Answer(NAME, refuted=True)

@@ -96,9 +96,7 @@ class Descent:
             gradient = space.gradient(position, smooth.backward(by_margin))
             mean += (gradient - mean) * (1 - style.momentum)
             if space.variables.budget:  # Frank-Wolfe: move towards the best corner that the budget has.
-                end = mean > 0
-                corner = np.where(space.best_pixels(mean * (end - space.center)), end, space.center)
-                position = position + (corner - position) * style.stride
+                position = position + (space.variables.budget.corner(mean) - position) * style.stride
             else:
                 square += (gradient * gradient - square) * (1 - _MEMORY)
                 stride = style.stride * (1 - _MEMORY**step) ** 0.5 / (1 - style.momentum**step)

@@ -1,7 +1,5 @@
 """A problem's variables relaxed to the unit box, and the way back from there to exact points."""
 
-from functools import cached_property
-
 import numpy as np
 
 from bnnverify.encoders.problem import Problem
@@ -29,7 +27,7 @@ class Space:
         self._transposed = transposed(self._terms)
         self._rung_floor = (variables.rung_at - 1).astype(np.float32)
         budget = variables.budget
-        self.center = (budget.center.floats / self.top if budget else np.full(self.size, 0.5)).astype(np.float32)
+        self.center = budget.start if budget else np.full(self.size, 0.5, dtype=np.float32)
 
     def shifts(self, position: Array) -> Array:
         """The features less their values at position 0. Between two values of a variable a rung is a ramp."""
@@ -47,27 +45,10 @@ class Space:
             np.add.at(gradient.T, owners, (by_term[:, self.size :] * on_ramp).T)
         return gradient * self.top
 
-    @cached_property
-    def _pixel_of(self) -> Array:
-        assert self.variables.budget
-        return np.unique(self.variables.budget.pixel_of, return_inverse=True)[1]
-
-    def best_pixels(self, merit: Array) -> Array:
-        """Per variable, whether its pixel is among those with the most merit that the budget has room for."""
-        assert self.variables.budget
-        totals = np.array([np.bincount(self._pixel_of, row) for row in merit])
-        order = np.argpartition(-totals, self.variables.budget.pixels, axis=1)
-        chosen = np.zeros(totals.shape, dtype=bool)
-        np.put_along_axis(chosen, order[:, : self.variables.budget.pixels], True, axis=1)
-        return chosen[:, self._pixel_of]
-
     def rounded(self, position: Array) -> Array:
-        """Positions of points of the region. Within a budget, the pixels that moved most go all the way."""
-        if not self.variables.budget:
-            return np.rint(position * self.steps) / self.steps
-        up = position > self.center
-        progress = np.abs(position - self.center) / np.maximum(np.where(up, 1 - self.center, self.center), 1e-9)
-        return np.where(self.best_pixels(progress), up, self.center)
+        """Positions of points of the region."""
+        budget = self.variables.budget
+        return budget.rounded(position) if budget else np.rint(position * self.steps) / self.steps
 
     def confirmed(self, position: Array) -> Rationals | None:
         """The point at one rounded position, if it meets the goal exactly."""

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from bnnverify.encoders.budget import Budget
+from bnnverify.encoders.budget import LoweredBudget
 from bnnverify.encoders.circuit import Circuit
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.errors import EngineError
@@ -103,7 +103,7 @@ def _search_box(system: System, circuit: Circuit, limits: Limits) -> Outcome:
     return True
 
 
-def _search_supports(system: System, circuit: Circuit, budget: Budget, limits: Limits) -> Outcome:
+def _search_supports(system: System, circuit: Circuit, budget: LoweredBudget, limits: Limits) -> Outcome:
     supports = Supports.of(system, budget)
     gates = Gates.of(circuit, limits.memory)
     if gates is None or not Program.fits(system.rows.height, 3 * supports.width, limits.memory):

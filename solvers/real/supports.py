@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnnverify.encoders.budget import Budget
+from bnnverify.encoders.budget import LoweredBudget
 from bnnverify.model.rationals import Array
 from bnnverify.model.rows import Rows, offsets, spans
 from bnnverify.solvers.kernel.simd import lean
@@ -31,7 +31,7 @@ class Supports(NamedTuple):
     resting: Array
 
     @classmethod
-    def of(cls, system: System, budget: Budget) -> "Supports":
+    def of(cls, system: System, budget: LoweredBudget) -> "Supports":
         planes, width = system.planes, len(system.top)
         rows = planes.rows
         order = np.argsort(rows.columns, kind="stable")

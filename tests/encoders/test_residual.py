@@ -15,8 +15,7 @@ def assignments(top):
 
 
 def allowed(variables, values):
-    budget = variables.budget
-    return not budget or len(set(budget.pixel_of[values != budget.center.numerators])) <= budget.pixels
+    return not variables.budget or variables.budget.fits(values)
 
 
 @generate.seeds(600)
