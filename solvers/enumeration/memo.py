@@ -9,14 +9,14 @@ import numpy as np
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.kernel.bits import NONE
 from bnnverify.solvers.kernel.simd import lean
-from bnnverify.solvers.kernel.tail import State, Tail, run_layer
+from bnnverify.solvers.kernel.tail import Activations, Tail, run_layer
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _SLOT_BITS = 12
 _SHIFT = np.uint64(64 - _SLOT_BITS)
 
 
-def new_memo(state: State) -> Array:
+def new_memo(state: Activations) -> Array:
     """A direct-mapped table per layer, each slot holding a whole pattern."""
     return np.zeros(len(state.low) << _SLOT_BITS, dtype=np.uint64)
 
@@ -39,7 +39,7 @@ def _seen(memo: Array, bits: Array, first: int, words: int) -> bool:
 
 
 @lean
-def meets_goal(tail: Tail, state: State, memo: Array) -> bool:
+def meets_goal(tail: Tail, state: Activations, memo: Array) -> bool:
     """Judge the point that was `put`. The memo holds only until this first returns true."""
     for index in range(len(tail.layers)):
         layer = tail.layers[index]

@@ -9,7 +9,7 @@ from bnnverify.solvers.enumeration.memo import meets_goal, new_memo
 from bnnverify.solvers.enumeration.moves import Moves
 from bnnverify.solvers.kernel.bits import NONE, WORD, aligned
 from bnnverify.solvers.kernel.simd import lean, load, splat, store
-from bnnverify.solvers.kernel.tail import State, Tail, new_state, propagate, put
+from bnnverify.solvers.kernel.tail import Activations, Tail, new_activations, propagate, put
 from bnnverify.solvers.runtime.jit import kernel
 
 RUNNING, FOUND, EXHAUSTED = 0, 1, 2
@@ -33,9 +33,9 @@ class Path(NamedTuple):
     depth: Array  # One number.
     loads: Array
     part: int
-    point: State
+    point: Activations
     memo: Array
-    bounds: State
+    bounds: Activations
     credit: Array  # Per size of subtree: how many more attempts to bound one have been earned.
 
 
@@ -44,10 +44,18 @@ def new_path(moves: Moves, tail: Tail, part: int, parts: int) -> Path:
     variables, left = moves.sizes.shape[0] - 1, moves.sizes.shape[1] - 1
     frames = np.zeros(variables + 2, dtype=FRAME)
     frames[0] = (-1, 0, 0, left, parts > 1)
-    sums, point = aligned(np.tile(moves.root, (len(frames), 1))), new_state(tail)
+    sums, point = aligned(np.tile(moves.root, (len(frames), 1))), new_activations(tail)
     credit = np.full(_ALWAYS_BOUND, 4.0)
     return Path(
-        frames, sums, np.zeros(1, np.int64), np.zeros(parts), part, point, new_memo(point), new_state(tail), credit
+        frames,
+        sums,
+        np.zeros(1, np.int64),
+        np.zeros(parts),
+        part,
+        point,
+        new_memo(point),
+        new_activations(tail),
+        credit,
     )
 
 
@@ -71,7 +79,7 @@ def _judge(moves: Moves, tail: Tail, path: Path, depth: int) -> bool:
 
 
 @lean
-def _bound(moves: Moves, tail: Tail, state: State, sums: Array, depth: int, variable: int, pixels: int) -> int:
+def _bound(moves: Moves, tail: Tail, state: Activations, sums: Array, depth: int, variable: int, pixels: int) -> int:
     """Judge all points that moves from `variable` on can reach, in so many pixels, from the sums at `depth`."""
     width, changed, zero = len(moves.root), NONE, splat(sums.dtype.type(0), WORD)
     by_variable, by_pixels = variable * width, (len(moves.sizes) + pixels) * width

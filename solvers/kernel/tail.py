@@ -4,7 +4,7 @@ The first layer keeps its sums: a flip adds one column, and one comparison packs
 layers are XOR and popcount, and stop as soon as a layer's bits are what they were the time before.
 
 Those layers compute in three values, as a pair of words: `low` has the bits that are surely set, `high` those
-that may be. So one pass can also judge a whole set of inputs, by interval bounds.
+that may be. So one pass can also decide a whole set of inputs, by interval bounds.
 """
 
 from typing import NamedTuple
@@ -38,7 +38,7 @@ class Tail(NamedTuple):
     exact: bool
 
 
-class State(NamedTuple):
+class Activations(NamedTuple):
     """One thread's view of a tail. `low` and `high` hold the input of each popcount layer, and then the verdict."""
 
     bits: Array
@@ -47,13 +47,13 @@ class State(NamedTuple):
     high: Array
 
 
-def new_state(tail: Tail) -> State:
+def new_activations(tail: Tail) -> Activations:
     """The state in which all input bits are clear."""
     words = int(tail.layers["words"].sum()) + 1
     # No input has a low above its high, so the first pass finds every layer changed.
     low, high = np.full(words, ONE), np.full(words, NONE)
     bits = np.zeros(whole_words(len(tail.columns)), dtype=np.uint64)
-    return State(*map(aligned, (bits, tail.floor, low, high)))
+    return Activations(*map(aligned, (bits, tail.floor, low, high)))
 
 
 @lean
@@ -75,7 +75,7 @@ def fired(sums: Array, at: int) -> np.uint64:
 
 
 @lean
-def flip(tail: Tail, state: State, bit: int) -> None:
+def flip(tail: Tail, state: Activations, bit: int) -> None:
     """Flip one input."""
     mask = ONE << np.uint64(bit & 63)
     word = state.bits[bit >> 6] ^ mask
@@ -85,7 +85,7 @@ def flip(tail: Tail, state: State, bit: int) -> None:
 
 
 @lean
-def set_word(tail: Tail, state: State, index: int, word: np.uint64) -> None:
+def set_word(tail: Tail, state: Activations, index: int, word: np.uint64) -> None:
     """Set 64 inputs, at the cost of one flip for each that changes. Bits past the last input must be clear."""
     changed = state.bits[index] ^ word
     while changed:
@@ -94,13 +94,13 @@ def set_word(tail: Tail, state: State, index: int, word: np.uint64) -> None:
 
 
 @lean
-def entry_word(state: State, index: int) -> np.uint64:
+def entry_word(state: Activations, index: int) -> np.uint64:
     """A word of the first popcount layer's input."""
     return fired(state.sums, index * WORD) if len(state.sums) else state.bits[index]
 
 
 @lean
-def put(state: State, index: int, low: np.uint64, high: np.uint64) -> np.uint64:
+def put(state: Activations, index: int, low: np.uint64, high: np.uint64) -> np.uint64:
     """Write a word of a popcount layer's input. The result is 0 if that changed nothing."""
     changed = (state.low[index] ^ low) | (state.high[index] ^ high)
     state.low[index], state.high[index] = low, high
@@ -108,7 +108,7 @@ def put(state: State, index: int, low: np.uint64, high: np.uint64) -> np.uint64:
 
 
 @lean
-def propagate(tail: Tail, state: State, changed: np.uint64) -> int:
+def propagate(tail: Tail, state: Activations, changed: np.uint64) -> int:
     """The verdict on all inputs between the words that were `put`: +1, -1, or 0 if the bounds leave it open."""
     for index in range(len(tail.layers)):
         if not changed:
@@ -123,13 +123,13 @@ def propagate(tail: Tail, state: State, changed: np.uint64) -> int:
 
 
 @lean
-def run_layer(tail: Tail, state: State, layer: np.record, unknown: int) -> np.uint64:
+def run_layer(tail: Tail, state: Activations, layer: np.record, unknown: int) -> np.uint64:
     """Compute a layer that has this many unknown inputs. The result is 0 if its output did not change."""
     return _planed(tail, state, layer, unknown) if layer.planes else _full(tail, state, layer, unknown)
 
 
 @lean
-def _full(tail: Tail, state: State, layer: np.record, unknown: int) -> np.uint64:
+def _full(tail: Tail, state: Activations, layer: np.record, unknown: int) -> np.uint64:
     changed = NONE
     for block in range((layer.outputs + WORD - 1) >> 6):
         agreeing = splat(0, WORD)
@@ -144,7 +144,7 @@ def _full(tail: Tail, state: State, layer: np.record, unknown: int) -> np.uint64
 
 
 @lean
-def _planed(tail: Tail, state: State, layer: np.record, unknown: int) -> np.uint64:
+def _planed(tail: Tail, state: Activations, layer: np.record, unknown: int) -> np.uint64:
     changed, low, high = NONE, NONE, NONE
     for first in range(0, layer.outputs, NARROW):
         sure, possible = _planed_block(tail, state, layer, first, unknown)
@@ -157,7 +157,9 @@ def _planed(tail: Tail, state: State, layer: np.record, unknown: int) -> np.uint
 
 
 @lean
-def _planed_block(tail: Tail, state: State, layer: np.record, first: int, unknown: int) -> tuple[np.uint64, np.uint64]:
+def _planed_block(
+    tail: Tail, state: Activations, layer: np.record, first: int, unknown: int
+) -> tuple[np.uint64, np.uint64]:
     """Which neurons of the block from `first` on surely fire, and which may."""
     negative = layer.masks + first * layer.words * (1 + layer.planes)
     numbers = layer.numbers + first * (2 + layer.planes)

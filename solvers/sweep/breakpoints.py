@@ -1,4 +1,4 @@
-"""The shades at which first-layer neurons flip, in their exact order.
+"""The colours at which first-layer neurons flip, in their exact order.
 
 A rising neuron flips on reaching its breakpoint and a falling one on leaving it, so events are ordered by
 (breakpoint, falling), and equal ones open one cell together. On a grid, an event's key is the number of the
@@ -11,7 +11,17 @@ import numpy as np
 
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.kernel.simd import lean, load, popcount, splat, store
-from bnnverify.solvers.sweep.window import OFFSET, SLOPE, SMALL, First, Paint, Window, error, fires, residue_of
+from bnnverify.solvers.sweep.window import (
+    OFFSET,
+    SLOPE,
+    SMALL,
+    FirstLayer,
+    ScaledImage,
+    WindowSums,
+    error,
+    fires,
+    residue_of,
+)
 
 # The breakpoint lies within `radius` of `key`.
 EVENT = np.dtype(
@@ -26,7 +36,7 @@ _MOST_RANKED = 2048  # Ranking takes n² / BLOCK steps.
 _GAPS = (1035711, 406123, 159251, 62447, 24487, 9601, 3767, 1477, 579, 227, 89, 35, 13, 4)
 
 
-class Shades(NamedTuple):
+class ScaledAxis(NamedTuple):
     """The colour axis. It runs from `low`, which is 0 or -∞, to `high`; a grid has the values 0 .. `top` × `step`."""
 
     low: float
@@ -35,7 +45,7 @@ class Shades(NamedTuple):
     step_residue: np.uint64  # `high` is a whole number of steps, also where there is no grid.
     top: int
     grid: bool
-    shrink: float  # Brings the usual shade near 1.
+    shrink: float  # Brings the usual colour near 1.
 
 
 class Events(NamedTuple):
@@ -47,43 +57,47 @@ class Events(NamedTuple):
     digests: Array  # int32 keys for a first, rough sort.
 
 
-def new_events(first: First) -> Events:
+def new_events(first: FirstLayer) -> Events:
     room = len(first.sizes) + BLOCK
     return Events(np.empty(room, dtype=EVENT), *(np.empty(room, dtype=np.int32) for _ in range(3)))
 
 
 @lean
-def _locate(first: First, paint: Paint, window: Window, shades: Shades, events: Events, count: int) -> None:
+def _locate(
+    first: FirstLayer, image: ScaledImage, window: WindowSums, axis: ScaledAxis, events: Events, count: int
+) -> None:
     """Fill in the keys, radii and digests of neurons whose signs differ at the two ends of the axis.
 
     A loop over the digests alone would be vectorised with gathers, which are slower than all the rest.
     """
-    drift, slope_drift = error(window, paint.drift), error(window, paint.slope_drift)
+    drift, slope_drift = error(window, image.drift), error(window, image.slope_drift)
     for index in range(np.uint64(count)):
         event = events.found[index]
         neuron = np.uint64(event.neuron)
-        threshold, slope = paint.thresholds[np.uint64(first.kinds[neuron])].near, window.near[SLOPE, neuron]
+        threshold, slope = image.thresholds[np.uint64(first.kinds[neuron])].near, window.near[SLOPE, neuron]
         slack = first.sizes[neuron] * drift + _ROUNDING * abs(threshold)
         slope_slack, inverse = first.sizes[neuron] * slope_drift, 1 / slope
         key = (threshold - window.near[OFFSET, neuron]) * inverse
         radius = 2 * (slack + abs(key) * slope_slack) * abs(inverse) + _ROUNDING * abs(key) + _UNDERFLOW
         known = (abs(slope) > 2 * slope_slack) & (radius < np.inf)  # Then the true slope is at least half the float.
         event.key, event.radius = (key, radius) if known else (0.0, np.inf)
-        if shades.grid:
-            event.key, event.radius, event.falling = _first_flipped(first, paint, window, shades, event), 0.0, 0
-        bits = np.float32(event.key * shades.shrink).view(np.int32)
+        if axis.grid:
+            event.key, event.radius, event.falling = _first_flipped(first, image, window, axis, event), 0.0, 0
+        bits = np.float32(event.key * axis.shrink).view(np.int32)
         events.digests[index] = (bits ^ (bits >> 31 & 0x7FFFFFFF)) & ~1 | event.falling
         events.ends[index] = 0
 
 
 @lean
-def _first_flipped(first: First, paint: Paint, window: Window, shades: Shades, event: np.record) -> int:
-    before, after = 0, shades.top
-    guess = int(min(max(event.key / shades.step, 0.0), float(after))) + 1
+def _first_flipped(
+    first: FirstLayer, image: ScaledImage, window: WindowSums, axis: ScaledAxis, event: np.record
+) -> int:
+    before, after = 0, axis.top
+    guess = int(min(max(event.key / axis.step, 0.0), float(after))) + 1
     while after - before > 1:
         probe = min(max(guess, before + 1), after - 1)
-        shade, residue = probe * shades.step, np.uint64(probe) * shades.step_residue
-        if fires(first, paint, window, event.neuron, shade, residue) == bool(event.falling):
+        color, residue = probe * axis.step, np.uint64(probe) * axis.step_residue
+        if fires(first, image, window, event.neuron, color, residue) == bool(event.falling):
             before = probe
         else:
             after = probe
@@ -92,22 +106,22 @@ def _first_flipped(first: First, paint: Paint, window: Window, shades: Shades, e
 
 @lean
 def _line(
-    paint: Paint, window: Window, threshold: np.record, event: np.record
+    image: ScaledImage, window: WindowSums, threshold: np.record, event: np.record
 ) -> tuple[np.uint64, np.uint64, float, int]:
     """The breakpoint is `(whole + rest) / slope` with a positive slope. Returns whole, slope, rest and its tag."""
     sign = 1 - 2 * event.falling
-    whole = threshold.whole - residue_of(paint, window, OFFSET, event.neuron)
-    slope = residue_of(paint, window, SLOPE, event.neuron)
+    whole = threshold.whole - residue_of(image, window, OFFSET, event.neuron)
+    slope = residue_of(image, window, SLOPE, event.neuron)
     return whole * np.uint64(sign), slope * np.uint64(sign), threshold.rest * sign, threshold.tag * sign
 
 
 @lean
-def _exact_difference(first: First, paint: Paint, window: Window, a: np.record, b: np.record) -> float:
+def _exact_difference(first: FirstLayer, image: ScaledImage, window: WindowSums, a: np.record, b: np.record) -> float:
     """A number with the sign of breakpoint a less breakpoint b, for two whose floats overlap."""
-    whole_a, slope_a, rest_a, tag_a = _line(paint, window, paint.thresholds[first.kinds[a.neuron]], a)
-    whole_b, slope_b, rest_b, tag_b = _line(paint, window, paint.thresholds[first.kinds[b.neuron]], b)
+    whole_a, slope_a, rest_a, tag_a = _line(image, window, image.thresholds[first.kinds[a.neuron]], a)
+    whole_b, slope_b, rest_b, tag_b = _line(image, window, image.thresholds[first.kinds[b.neuron]], b)
     near_a, near_b = abs(window.near[SLOPE, a.neuron]), abs(window.near[SLOPE, b.neuron])
-    slack = (first.sizes[a.neuron] + first.sizes[b.neuron]) * error(window, paint.slope_drift)
+    slack = (first.sizes[a.neuron] + first.sizes[b.neuron]) * error(window, image.slope_drift)
     most_a, most_b, apart = near_a + slack, near_b + slack, 2 * (a.radius + b.radius)
     same_slope = slope_a == slope_b and abs(near_a - near_b) + slack < SMALL
     if same_slope and tag_a == tag_b and apart * most_a < SMALL:
@@ -124,7 +138,7 @@ def _exact_difference(first: First, paint: Paint, window: Window, a: np.record, 
 
 
 @lean
-def _twins(first: First, window: Window, a: int, b: int) -> bool:
+def _twins(first: FirstLayer, window: WindowSums, a: int, b: int) -> bool:
     """Whether two neurons of one family see the same values, so that they share a breakpoint however wide it is.
 
     That is the rule under the window of a convolution, and for the two halves of a three-valued sign.
@@ -139,8 +153,8 @@ def _twins(first: First, window: Window, a: int, b: int) -> bool:
         for channel in range(first.pixels.shape[1] if pixel_a != pixel_b else 0):
             for part in range(2):
                 x, y = (
-                    window.shown[part, first.pixels[pixel_a, channel]],
-                    window.shown[part, first.pixels[pixel_b, channel]],
+                    window.inputs[part, first.pixels[pixel_a, channel]],
+                    window.inputs[part, first.pixels[pixel_b, channel]],
                 )
                 if x.near != y.near or x.residue != y.residue or abs(x.near) >= _IDENTIFIED:
                     return False
@@ -148,11 +162,11 @@ def _twins(first: First, window: Window, a: int, b: int) -> bool:
 
 
 @lean
-def _compare(first: First, paint: Paint, window: Window, a: np.record, b: np.record) -> float:
+def _compare(first: FirstLayer, image: ScaledImage, window: WindowSums, a: np.record, b: np.record) -> float:
     """Negative, zero or positive as event a comes before b, with it, or after it."""
     difference, reach = a.key - b.key, a.radius + b.radius
     if reach and not abs(difference) > reach:
-        difference = _exact_difference(first, paint, window, a, b)
+        difference = _exact_difference(first, image, window, a, b)
     return difference if difference else np.float64(a.falling - b.falling)
 
 
@@ -200,13 +214,15 @@ def _shell_sort(events: Events, count: int) -> None:
 
 
 @lean
-def arrange(first: First, paint: Paint, window: Window, shades: Shades, events: Events, count: int) -> int:
+def arrange(
+    first: FirstLayer, image: ScaledImage, window: WindowSums, axis: ScaledAxis, events: Events, count: int
+) -> int:
     """Order the events and group them. Returns the number of cells, the first of which has no event.
 
     The rough sort is only for speed: an insertion sort by exact comparisons follows, and nearly always makes
-    one comparison per event. It notes for each event whether it differs from the one before.
+    one comparison per event. It pending for each event whether it differs from the one before.
     """
-    _locate(first, paint, window, shades, events, count)
+    _locate(first, image, window, axis, events, count)
     if count <= _MOST_RANKED:
         _rank(events, count)
     else:
@@ -215,7 +231,7 @@ def arrange(first: First, paint: Paint, window: Window, shades: Shades, events: 
     for index in range(count):
         moved, at, sign = order[index], index, -1.0
         while at:
-            sign = _compare(first, paint, window, found[np.uint64(order[at - 1])], found[np.uint64(moved)])
+            sign = _compare(first, image, window, found[np.uint64(order[at - 1])], found[np.uint64(moved)])
             if sign <= 0:
                 break
             order[at], opens[at] = order[at - 1], opens[at - 1]

@@ -12,7 +12,7 @@ import numpy as np
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.kernel.bits import NONE, ONE, WORD, aligned
 from bnnverify.solvers.kernel.simd import lean, lowest_bit
-from bnnverify.solvers.kernel.tail import State, Tail, add_column, fired, set_word
+from bnnverify.solvers.kernel.tail import Activations, Tail, add_column, fired, set_word
 from bnnverify.solvers.sweep.queues import clear, item, length, new_queue, push
 
 
@@ -32,7 +32,7 @@ class Cone(NamedTuple):
     exit: int  # The first word of outputs that the tail reads.
 
 
-class Flow(NamedTuple):
+class ConeState(NamedTuple):
     """One thread's state of a cone, with the words that are out of date."""
 
     signs: Array
@@ -42,52 +42,54 @@ class Flow(NamedTuple):
     stale_outputs: Array
 
 
-def new_flow(cone: Cone) -> Flow:
+def new_cone_state(cone: Cone) -> ConeState:
     signs, outputs = (np.zeros(len(words), dtype=np.uint64) for words in (cone.floor, cone.minimum))
-    return Flow(signs, outputs, aligned(cone.floor), new_queue(len(signs)), new_queue(len(outputs)))
+    return ConeState(signs, outputs, aligned(cone.floor), new_queue(len(signs)), new_queue(len(outputs)))
 
 
 @lean
-def set_signs(cone: Cone, flow: Flow, index: int, word: np.uint64) -> None:
-    """Set a word of signs. `settle` carries the change on."""
-    if flow.signs[index] != word:
-        flow.signs[index] = word
+def set_signs(cone: Cone, cone_state: ConeState, index: int, word: np.uint64) -> None:
+    """Set a word of signs. `update_cone` carries the change on."""
+    if cone_state.signs[index] != word:
+        cone_state.signs[index] = word
         for entry in range(cone.pool_starts[index], cone.pool_starts[index + 1]):
-            push(flow.stale_outputs, cone.pools[entry])
+            push(cone_state.stale_outputs, cone.pools[entry])
 
 
 @lean
-def settle(cone: Cone, flow: Flow, tail: Tail, state: State) -> None:
+def update_cone(cone: Cone, cone_state: ConeState, tail: Tail, state: Activations) -> None:
     """Bring all up to date, a layer at a time, so that flips that cancel go no further."""
-    while length(flow.stale_outputs):
-        for entry in range(length(flow.stale_outputs)):
-            index = item(flow.stale_outputs, entry)
+    while length(cone_state.stale_outputs):
+        for entry in range(length(cone_state.stale_outputs)):
+            index = item(cone_state.stale_outputs, entry)
             word = NONE
             for member in range(cone.member_starts[index], cone.member_starts[index + 1]):
-                word |= flow.signs[np.uint64(cone.members[member])] ^ cone.minimum[index]
+                word |= cone_state.signs[np.uint64(cone.members[member])] ^ cone.minimum[index]
             word ^= cone.minimum[index]
             if index >= cone.exit:
                 set_word(tail, state, index - cone.exit, word)
-            elif word != flow.outputs[index]:
-                _spread(cone, flow, index, word)
-            flow.outputs[index] = word
-        clear(flow.stale_outputs)
-        for entry in range(length(flow.stale_signs)):
-            index = item(flow.stale_signs, entry)
+            elif word != cone_state.outputs[index]:
+                _spread(cone, cone_state, index, word)
+            cone_state.outputs[index] = word
+        clear(cone_state.stale_outputs)
+        for entry in range(length(cone_state.stale_signs)):
+            index = item(cone_state.stale_signs, entry)
             if index >= cone.first_words:
-                set_signs(cone, flow, index, fired(flow.sums, index * WORD))
-        clear(flow.stale_signs)
+                set_signs(cone, cone_state, index, fired(cone_state.sums, index * WORD))
+        clear(cone_state.stale_signs)
 
 
 @lean
-def _spread(cone: Cone, flow: Flow, index: int, word: np.uint64) -> None:
-    changed = word ^ flow.outputs[index]
+def _spread(cone: Cone, cone_state: ConeState, index: int, word: np.uint64) -> None:
+    changed = word ^ cone_state.outputs[index]
     start, end = np.uint64(cone.link_starts[index]), np.uint64(cone.link_starts[index + 1])
     while changed:
         bit = lowest_bit(changed)
         changed &= changed - ONE
         rising = word >> np.uint64(bit) & ONE != NONE
         for link in range(start, end):
-            add_column(flow.sums, cone.links[link, 0] * WORD, cone.columns, (cone.links[link, 1] + bit) * WORD, rising)
+            add_column(
+                cone_state.sums, cone.links[link, 0] * WORD, cone.columns, (cone.links[link, 1] + bit) * WORD, rising
+            )
     for link in range(start, end):
-        push(flow.stale_signs, cone.links[link, 0])
+        push(cone_state.stale_signs, cone.links[link, 0])

@@ -17,19 +17,19 @@ from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.runtime.threads import in_order
 from bnnverify.solvers.searches.findings import Findings
 from bnnverify.solvers.sweep.compiled import Compiled
-from bnnverify.solvers.sweep.job import Job
-from bnnverify.solvers.sweep.judge import FAILS, SAFE, UNSURE
+from bnnverify.solvers.sweep.failing import FailingCells
+from bnnverify.solvers.sweep.pending import FAILS, SAFE, UNSURE
 from bnnverify.solvers.sweep.plain import Expired, plain_failure
-from bnnverify.solvers.sweep.traced import Traced
+from bnnverify.solvers.sweep.problem import SweepProblem
 
 ENGINE = "sweep"
 
 
 def sweep(network: Network, image: Rationals, patch: Patch, goal: ClassGoal, report: str, limits: Limits) -> Findings:
     """The positions at which some colour breaks the goal's label. The patch is grey, or has one fixed colour."""
-    job, total = Job(network, image, patch, goal), len(patch.positions)
-    compiled = Compiled.of(job)
-    run = _Run(job, compiled, report, limits, np.full(total, UNSURE, dtype=np.int8))
+    problem, total = SweepProblem(network, image, patch, goal), len(patch.positions)
+    compiled = Compiled.of(problem)
+    run = _Sweep(problem, compiled, report, limits, np.full(total, UNSURE, dtype=np.int8))
     length = compiled.slice_length() if compiled else 1
     if total <= length:
         run.decide(slice(0, total))
@@ -39,10 +39,10 @@ def sweep(network: Network, image: Rationals, patch: Patch, goal: ClassGoal, rep
 
 
 @dataclass
-class _Run:
+class _Sweep:
     """Threads write to `verdicts` and `intervals`, each for its own positions. What stays UNSURE is undecided."""
 
-    job: Job
+    problem: SweepProblem
     compiled: Compiled | None
     report: str
     limits: Limits
@@ -63,16 +63,16 @@ class _Run:
     def decide(self, part: slice) -> slice:
         if self.limits.expired():
             return part
-        patch, hasty = self.job.patch, self.report == "first"
+        patch, first_only = self.problem.patch, self.report == "first"
         verdicts = quick = self.verdicts[part]
         if self.compiled:
-            quick, color = self.compiled.verdicts(patch.positions[part], hasty)
+            quick, color = self.compiled.verdicts(patch.positions[part], first_only)
             verdicts[:] = np.minimum(quick, UNSURE) if self.report == "intervals" else quick
             if color is not None:
                 self.colors[patch.corners[part.start + quick.argmax()]] = color
         with suppress(Expired):
             for index in (verdicts == UNSURE).nonzero()[0].tolist():
-                if hasty and FAILS in verdicts[:index]:
+                if first_only and FAILS in verdicts[:index]:
                     break
                 verdicts[index] = self._examine(patch.corners[part.start + index], quick[index] == FAILS)
         return part
@@ -81,26 +81,28 @@ class _Run:
         """The verdict of a position that is still open, or that `fails` and lacks its intervals."""
         if self.limits.expired():
             raise Expired
-        if fails and self.compiled and (traced := Traced.of(self.compiled, position, labelled=True)):
+        if fails and self.compiled and (traced := FailingCells.of(self.compiled, position, labelled=True)):
             self.intervals[position] = traced.intervals()
             return FAILS
-        failure = plain_failure(self.job, position, self.report == "intervals", self.limits)
+        failure = plain_failure(self.problem, position, self.report == "intervals", self.limits)
         if failure:
             self.colors[position], self.intervals[position] = failure
         return FAILS if failure else SAFE
 
     def findings(self) -> Findings:
-        failing, undecided = (self.job.patch.corners[self.verdicts == verdict].tolist() for verdict in (FAILS, UNSURE))
+        failing, undecided = (
+            self.problem.patch.corners[self.verdicts == verdict].tolist() for verdict in (FAILS, UNSURE)
+        )
         if failing and self.report == "first":
             failing, undecided = failing[:1], []
-        color = self.job.color(self._color(failing[0])) if failing else ()
+        color = self.problem.color(self._color(failing[0])) if failing else ()
         return Findings(ENGINE, failing, undecided, None, color, self.intervals if self.report == "intervals" else None)
 
     def _color(self, position: Position) -> Fraction:
         if position in self.colors:
             return self.colors[position]
-        if self.compiled and (traced := Traced.of(self.compiled, position)):
+        if self.compiled and (traced := FailingCells.of(self.compiled, position)):
             return traced.color()
-        if failure := plain_failure(self.job, position, False, None):
+        if failure := plain_failure(self.problem, position, False, None):
             return failure.color
         raise EngineError(f"the two sweeps disagree at position {list(position)}")

@@ -11,10 +11,10 @@ from bnnverify.model.rationals import Array, magnitude
 from bnnverify.solvers.kernel.bits import aligned, padded
 from bnnverify.solvers.sweep.numbers import LARGEST, residues
 from bnnverify.solvers.sweep.shapes import MAX_ENTRIES, Shape, covered, grouped, ungrouped
-from bnnverify.solvers.sweep.window import LANES, First
+from bnnverify.solvers.sweep.window import LANES, FirstLayer
 
 
-def first_layer(network: Network, step: Step) -> First | None:
+def first_layer(network: Network, step: Step) -> FirstLayer | None:
     linear, shape, inputs = step.weights.linear, Shape.of(step), np.arange(network.inputs)
     width = shape.channels + -shape.channels % LANES
     rows = linear.weights[0].size * linear.groups if isinstance(linear, Conv) else linear.inputs
@@ -35,7 +35,7 @@ def first_layer(network: Network, step: Step) -> First | None:
     pixel, channel = np.divmod(np.argsort(pixels, axis=None), pixels.shape[1])
     families, weights = _families(step, weights), padded(weights, LANES)
     small, wide = (weights, weights[:0]) if magnitude(weights) < 128 else (weights[:0], weights)
-    return First(
+    return FirstLayer(
         np.array(network.grid, order="C"),
         np.stack([starts[pixel], starts[pixel + 1], channel], axis=1),
         links,

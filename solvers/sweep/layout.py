@@ -14,14 +14,14 @@ from bnnverify.solvers.sweep.cone import Cone
 from bnnverify.solvers.sweep.cone_builder import ConeBuilder
 from bnnverify.solvers.sweep.first_layer import first_layer
 from bnnverify.solvers.sweep.shapes import Shape, bit_of
-from bnnverify.solvers.sweep.window import First
+from bnnverify.solvers.sweep.window import FirstLayer
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
     """`hidden` are the tail's layers before the scores. The tail's inputs have the shape `exit`."""
 
-    first: First
+    first: FirstLayer
     cone: Cone
     hidden: list[Gates]
     exit: Shape

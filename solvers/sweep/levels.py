@@ -6,33 +6,40 @@ import numpy as np
 
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.kernel.simd import lean
-from bnnverify.solvers.sweep.window import First, Paint, Window, show
+from bnnverify.solvers.sweep.window import FirstLayer, ScaledImage, WindowSums, set_input
 
 END = 1 << 60
 
 
-class Levels(NamedTuple):
+class QuantizerSteps(NamedTuple):
     """The quantiser's steps along the axis, which are numbered in ascending order. Without a quantiser, all is empty.
 
-    Where all inputs share a table, the window is at shade `shades[c]` in cell c, and nothing else is needed.
+    Where all inputs share a table, the window has the scaled colour `colors[c]` in cell c, and that is all.
     Otherwise input i takes `values[k]` at step `steps[k]`, for k from `starts[i]` on, until a step is END.
     """
 
-    shades: Array
+    colors: Array
     starts: Array
     steps: Array
     values: Array
 
 
 @lean
-def rewind(first: First, paint: Paint, window: Window, levels: Levels, cursors: Array, size: tuple[int, int]) -> int:
+def lowest_levels(
+    first: FirstLayer,
+    image: ScaledImage,
+    window: WindowSums,
+    levels: QuantizerSteps,
+    cursors: Array,
+    size: tuple[int, int],
+) -> int:
     """Put the window's inputs at their lowest levels, and list them as (input, k). Returns the first step."""
     status, count, step = window.status[0], 0, END
     for y in range(status.row, status.row + size[0]):
         for x in range(status.column, status.column + size[1]):
             for channel in range(first.grid.shape[2]):
                 at = first.grid[y, x, channel]
-                show(window, at, paint.cover[at], paint.tilt[-1])
+                set_input(window, at, image.offsets[at], image.slopes[-1])
                 cursors[count, 0], cursors[count, 1] = at, levels.starts[at]
                 step = min(step, levels.steps[levels.starts[at]])
                 count += 1
@@ -40,13 +47,13 @@ def rewind(first: First, paint: Paint, window: Window, levels: Levels, cursors: 
 
 
 @lean
-def climb(paint: Paint, window: Window, levels: Levels, cursors: Array, step: int) -> int:
+def next_levels(image: ScaledImage, window: WindowSums, levels: QuantizerSteps, cursors: Array, step: int) -> int:
     """Take one step with every input that has it. Returns the next step that any input has."""
     following = END
     for index in range(len(cursors)):
         k = np.uint64(cursors[index, 1])
         while levels.steps[k] == step:
-            show(window, cursors[index, 0], levels.values[k], paint.tilt[-1])
+            set_input(window, cursors[index, 0], levels.values[k], image.slopes[-1])
             k += np.uint64(1)
             cursors[index, 1] = k
         following = min(following, levels.steps[k])

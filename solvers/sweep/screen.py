@@ -17,10 +17,10 @@ import numpy as np
 from bnnverify.model.rationals import Array, magnitude
 from bnnverify.solvers.kernel.bits import NONE, ONE, WORD, aligned, whole_words
 from bnnverify.solvers.kernel.simd import compress, convert, lean, load, popcount, splat, store
-from bnnverify.solvers.kernel.tail import State, Tail
+from bnnverify.solvers.kernel.tail import Activations, Tail
 from bnnverify.solvers.sweep.breakpoints import BLOCK, rank_of, seal
-from bnnverify.solvers.sweep.judge import ROOM, UNSURE, Notes, judge, note_flips
-from bnnverify.solvers.sweep.window import LANES, OFFSET, First, Paint, Window, add_up, error
+from bnnverify.solvers.sweep.pending import ROOM, UNSURE, Pending, decide_pending, defer_flips
+from bnnverify.solvers.sweep.window import LANES, OFFSET, FirstLayer, ScaledImage, WindowSums, add_up, error
 
 _WINDOW = 2.0**29  # The most that a window adds to a margin, in units. With a clean margin, that fits int32.
 _CLEAN = 2.0**30  # Clean margins are clipped to this, from where no window brings them to 0.
@@ -37,7 +37,7 @@ class Screen(NamedTuple):
     """One thread's tables. The axis of length 2 is the low or the high end of the colour axis.
 
     A margin errs by at most `error`. If a neuron's two margins differ by `steep` or more, digests that are more than
-    `apart` apart are in the order of their breakpoints. A digest's bits in `code` are a flip, as `note_flips` takes it.
+    `apart` apart are in the order of their breakpoints. A digest's bits in `code` are a flip for `defer_flips`.
     """
 
     clean: Array  # Per neuron, its margin on the image.
@@ -50,7 +50,7 @@ class Screen(NamedTuple):
     status: Array
 
 
-def new_screen(first: First, wanted: bool) -> Screen:
+def new_screen(first: FirstLayer, wanted: bool) -> Screen:
     """`wanted` only of a dense first layer. If that is too wide or has weights beyond ±1, the screen has no neurons."""
     width, columns = len(first.sizes), first.grid.shape[1] + 1
     fits = len(first.small) and width <= _MOST_NEURONS and width * columns <= _MOST_SUMS
@@ -73,36 +73,38 @@ def new_screen(first: First, wanted: bool) -> Screen:
 
 
 @lean
-def round_image(first: First, paint: Paint, window: Window, high: float, size: tuple[int, int], screen: Screen) -> None:
-    """Start on the image that the window has just started on, for shades from 0 to `high`."""
-    add_up(first, paint, window)
+def round_image(
+    first: FirstLayer, image: ScaledImage, window: WindowSums, high: float, size: tuple[int, int], screen: Screen
+) -> None:
+    """Start on the image that the window has just started on, for scaled colours from 0 to `high`."""
+    add_up(first, image, window)
     most, span = 1.0, 0.0
-    for at in range(len(paint.image)):
-        change, rise = paint.cover[at].near - paint.image[at].near, paint.tilt[at].near * high
+    for at in range(len(image.clean)):
+        change, rise = image.offsets[at].near - image.clean[at].near, image.slopes[at].near * high
         most, span = max(most, abs(change), abs(change + rise)), max(span, abs(rise))
     covered = size[0] * size[1] * first.grid.shape[2]
     scale, slack = _WINDOW / (covered * most), 0.0
-    for at in range(len(paint.image)):
-        change, rise = paint.cover[at].near - paint.image[at].near, paint.tilt[at].near * high
+    for at in range(len(image.clean)):
+        change, rise = image.offsets[at].near - image.clean[at].near, image.slopes[at].near * high
         screen.changes[at, 0], screen.changes[at, 1] = np.rint(change * scale), np.rint((change + rise) * scale)
     for neuron in range(len(screen.clean)):
         total = window.near[OFFSET, neuron]
-        margin = (total - paint.thresholds[first.kinds[neuron]].near) * scale
+        margin = (total - image.thresholds[first.kinds[neuron]].near) * scale
         screen.clean[neuron] = np.rint(min(max(margin, -_CLEAN), _CLEAN))
         # The window's bound covers the floats' errors in the changes too. A threshold that matters is near the sum.
-        slack = max(slack, first.sizes[neuron] * error(window, paint.drift) + 2.0**-50 * abs(total))
+        slack = max(slack, first.sizes[neuron] * error(window, image.drift) + 2.0**-50 * abs(total))
     status, codes = screen.status[0], 1
     while codes < 2 * len(screen.clean):
         codes *= 2
     status.row, status.code = _NO_ROW, codes - 1
     status.error = min(covered / 2 + slack * scale + 3, _INT32)
-    status.steep = 0.9 * span * scale + 1  # Nearly the least slope, where all inputs have one tilt.
+    status.steep = 0.9 * span * scale + 1  # Nearly the least slope, where all inputs have one slope.
     # A share errs by error / steep, by three roundings of float32, and by the bits that the flip takes.
     status.apart = min(2 * (_WAY * (status.error / status.steep + 2.0**-22) + codes), _INT32)
 
 
 @lean
-def _add_row(first: First, screen: Screen, row: int, sign: int) -> None:
+def _add_row(first: FirstLayer, screen: Screen, row: int, sign: int) -> None:
     width, signs = len(screen.clean), splat(np.int32(sign), LANES)
     for k in range(0, width, LANES):
         low = high = splat(np.int32(0), LANES)
@@ -118,7 +120,7 @@ def _add_row(first: First, screen: Screen, row: int, sign: int) -> None:
 
 
 @lean
-def _lower(first: First, screen: Screen, row: int, height: int) -> None:
+def _lower(first: FirstLayer, screen: Screen, row: int, height: int) -> None:
     """Bring the sums to the window whose top is in this row."""
     before, screen.status[0].row = screen.status[0].row, row
     if row == before + 1:
@@ -139,7 +141,7 @@ def _margins(screen: Screen, column: int, columns: int, end: int, at: int) -> Ar
 
 
 @lean
-def _gather(screen: Screen, state: State, column: int, columns: int, start: int) -> tuple[int, int, np.uint64]:
+def _gather(screen: Screen, state: Activations, column: int, columns: int, start: int) -> tuple[int, int, np.uint64]:
     """List the flips that lead to the end `start`, and the digests from there to the other end.
 
     Returns how many there are of each, and a word that is 0 unless a margin leaves doubt.
@@ -179,7 +181,13 @@ def _sort(screen: Screen, moves: int, count: int) -> np.uint64:
 
 @lean
 def try_position(
-    first: First, screen: Screen, tail: Tail, state: State, notes: Notes, corner: tuple[int, int], size: tuple[int, int]
+    first: FirstLayer,
+    screen: Screen,
+    tail: Tail,
+    state: Activations,
+    pending: Pending,
+    corner: tuple[int, int],
+    size: tuple[int, int],
 ) -> int:
     """The verdict over all real colours of the axis, or UNSURE. Walks go up and down in turn, as exact ones do."""
     row, column = corner
@@ -187,7 +195,7 @@ def try_position(
     moves, count, doubt = _gather(screen, state, column, size[1], column & 1)
     if doubt or count >= ROOM or _sort(screen, moves, count):
         return UNSURE
-    note_flips(tail, state, notes, screen.flips, screen.status[0].code, moves, moves + count)
+    defer_flips(tail, state, pending, screen.flips, screen.status[0].code, moves, moves + count)
     for index in range(len(screen.signs)):
         state.bits[index] = screen.signs[index]
-    return judge(tail, state, notes)
+    return decide_pending(tail, state, pending)

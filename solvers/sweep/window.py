@@ -1,7 +1,7 @@
 """The first layer's sums as the window moves, and their exact signs.
 
-All is scaled to integers. At *shade* v, a neuron's sum is `offset + slope × v`. Each integer is held twice: as a
-float with a proven error, and modulo 2⁶⁴. Where the float cannot tell a sign, it does tell that the integer is
+All is scaled to integers. At the scaled colour v, a neuron's sum is `offset + slope × v`. Each integer is held twice:
+as a float with a proven error, and modulo 2⁶⁴. Where the float cannot tell a sign, it does tell that the integer is
 small, and then the residue is that integer. Small numbers are exact as floats, and need no residues.
 """
 
@@ -28,7 +28,7 @@ _STATUS = np.dtype([(name, np.int64) for name in ("row", "column", "pending", "u
 _NOWHERE = -(1 << 40)
 
 
-class First(NamedTuple):
+class FirstLayer(NamedTuple):
     """The first layer. Neuron `place × width + channel` is a bit of word `place × words + channel // 64`.
 
     A dense layer has one place. Input i has the links `reach[i, 0] .. reach[i, 1]`. Link (place, row) means that
@@ -48,26 +48,26 @@ class First(NamedTuple):
     pixels: Array  # [pixels, channels]: a convolution's inputs.
 
 
-class Paint(NamedTuple):
-    """One image and what covers it. Under the window, feature i is `cover[i] + tilt[i] × v`.
+class ScaledImage(NamedTuple):
+    """One image and what covers it. Under the window, feature i is `offsets[i] + slopes[i] × v`.
 
     One update of a sum adds at most `drift × size` to the error of `offset + slope × v`, for any v in range, and
     `slope_drift × size` to that of the slope. A drift of 0 means that floats are exact.
     """
 
-    image: Array
-    cover: Array
-    tilt: Array  # With a 0 at the end, which is the slope outside the window.
+    clean: Array
+    offsets: Array
+    slopes: Array  # With a 0 at the end, which is the slope outside the window.
     thresholds: Array
     edges: Array  # Per neuron: its cut less ½, which no sum equals.
     drift: float
     slope_drift: float
 
 
-class Window(NamedTuple):
+class WindowSums(NamedTuple):
     """One thread's sums. The first axis is OFFSET or SLOPE."""
 
-    shown: Array  # [2, inputs]
+    inputs: Array  # [2, inputs]
     changed: Array  # The inputs whose change is not yet in the sums.
     changes: Array  # [changed, 2]: by how much, as floats
     residue_changes: Array  # and as residues.
@@ -77,10 +77,10 @@ class Window(NamedTuple):
     status: Array  # `unsure` is set when a question was beyond the residues, and the answer given is a guess.
 
 
-def new_window(first: First) -> Window:
+def new_window(first: FirstLayer) -> WindowSums:
     sums = np.zeros((2, len(first.sizes)))
-    room = 4 * first.grid.size  # To show the image, uncover, cover and rewind.
-    return Window(
+    room = 4 * first.grid.size  # To set the image, uncover, cover and reset the levels.
+    return WindowSums(
         np.zeros((2, first.grid.size), dtype=NUMBER),
         np.empty(room, dtype=np.uint64),
         np.empty((room, 2)),
@@ -93,11 +93,11 @@ def new_window(first: First) -> Window:
 
 
 @lean
-def show(window: Window, at: int, offset: np.record, slope: np.record) -> None:
+def set_input(window: WindowSums, at: int, offset: np.record, slope: np.record) -> None:
     """Give input `at` another offset and slope, each a NUMBER. `add_up` brings that into the sums."""
     index, entry, differs = np.uint64(at), np.uint64(window.status[0].pending), False
     for part in range(2):
-        old, new = window.shown[part, index], slope if part else offset
+        old, new = window.inputs[part, index], slope if part else offset
         near, residue = new.near - old.near, new.residue - old.residue
         old.near, old.residue = new.near, new.residue
         window.changes[entry, part], window.residue_changes[entry, part] = near, residue
@@ -107,7 +107,7 @@ def show(window: Window, at: int, offset: np.record, slope: np.record) -> None:
 
 
 @lean
-def add_up(first: First, paint: Paint, window: Window) -> None:
+def add_up(first: FirstLayer, image: ScaledImage, window: WindowSums) -> None:
     """Changes that reach the same places go together, so that each sum is loaded and stored once for them all."""
     status, changed, reach, start = window.status[0], window.changed, first.reach, 0
     while start < status.pending:
@@ -119,7 +119,7 @@ def add_up(first: First, paint: Paint, window: Window) -> None:
         for link in range(np.uint64(reach[at, 0]), np.uint64(reach[at, 1])):
             group = link, np.uint64(start), np.uint64(end)
             _add_rows(first, changed, group, window.near, first.near, window.changes, np.float64)
-            if paint.drift:
+            if image.drift:
                 _add_rows(first, changed, group, window.residues, first.residues, window.residue_changes, np.uint64)
         start = end
     status.updates += status.pending
@@ -127,7 +127,9 @@ def add_up(first: First, paint: Paint, window: Window) -> None:
 
 
 @lean
-def _add_rows(first: First, changed: Array, group: tuple, sums: Array, wide: Array, changes: Array, kind: type) -> None:
+def _add_rows(
+    first: FirstLayer, changed: Array, group: tuple, sums: Array, wide: Array, changes: Array, kind: type
+) -> None:
     (link, start, end), small, width = group, first.small, first.small.shape[1]
     place, row = first.links[link, 0] * width, first.links[link, 1] * width
     for k in range(0, width, LANES):
@@ -142,21 +144,23 @@ def _add_rows(first: First, changed: Array, group: tuple, sums: Array, wide: Arr
 
 
 @lean
-def start_image(first: First, paint: Paint, window: Window) -> None:
+def start_image(first: FirstLayer, image: ScaledImage, window: WindowSums) -> None:
     """Show the clean image, starting from zero so that no rounding is inherited."""
     for part in range(2):
         for neuron in range(len(first.sizes)):
             window.near[part, neuron], window.residues[part, neuron] = 0.0, NONE
-        for at in range(len(paint.image)):
-            window.shown[part, at].near, window.shown[part, at].residue = 0.0, NONE
+        for at in range(len(image.clean)):
+            window.inputs[part, at].near, window.inputs[part, at].residue = 0.0, NONE
     status = window.status[0]
     status.row, status.column, status.pending, status.updates = _NOWHERE, _NOWHERE, 0, 0
-    for at in range(len(paint.image)):
-        show(window, at, paint.image[at], paint.tilt[-1])
+    for at in range(len(image.clean)):
+        set_input(window, at, image.clean[at], image.slopes[-1])
 
 
 @lean
-def move(first: First, paint: Paint, window: Window, row: int, column: int, size: tuple[int, int]) -> None:
+def move(
+    first: FirstLayer, image: ScaledImage, window: WindowSums, row: int, column: int, size: tuple[int, int]
+) -> None:
     """Put the window at a position. Only inputs that enter or leave it cost a row of weights.
 
     A place keeps its signs until it is touched, so after a guess all places are.
@@ -171,13 +175,13 @@ def move(first: First, paint: Paint, window: Window, row: int, column: int, size
         _touch(first, window, status.row, status.column, size)
         _touch(first, window, row, column, size)
     if status.row != _NOWHERE:
-        _repaint(first, paint, window, (status.row, status.column, row, column), size, False)
-    _repaint(first, paint, window, (row, column, status.row, status.column), size, True)
+        _update_inputs(first, image, window, (status.row, status.column, row, column), size, False)
+    _update_inputs(first, image, window, (row, column, status.row, status.column), size, True)
     status.row, status.column, status.unsure = row, column, 0
 
 
 @lean
-def _touch(first: First, window: Window, row: int, column: int, size: tuple[int, int]) -> None:
+def _touch(first: FirstLayer, window: WindowSums, row: int, column: int, size: tuple[int, int]) -> None:
     for y in range(row, row + size[0]):
         for x in range(column, column + size[1]):
             before = -1
@@ -190,8 +194,13 @@ def _touch(first: First, window: Window, row: int, column: int, size: tuple[int,
 
 
 @lean
-def _repaint(
-    first: First, paint: Paint, window: Window, corners: tuple[int, ...], size: tuple[int, int], covered: bool
+def _update_inputs(
+    first: FirstLayer,
+    image: ScaledImage,
+    window: WindowSums,
+    corners: tuple[int, ...],
+    size: tuple[int, int],
+    covered: bool,
 ) -> None:
     """Cover or uncover what lies in the window at the first corner but not in the one at the second."""
     row, column, other_row, other_column = corners
@@ -205,60 +214,62 @@ def _repaint(
         for x in range(left, right):
             for channel in range(first.grid.shape[2]):
                 at = first.grid[y, x, channel]
-                offset = paint.cover[at] if covered else paint.image[at]
-                show(window, at, offset, paint.tilt[at if covered else -1])
+                offset = image.offsets[at] if covered else image.clean[at]
+                set_input(window, at, offset, image.slopes[at if covered else -1])
 
 
 @lean
-def error(window: Window, drift: float) -> float:
+def error(window: WindowSums, drift: float) -> float:
     """A bound on a sum's error per unit of its size. The spare updates cover the roundings of one use."""
     return drift * (window.status[0].updates + 8)
 
 
 @lean
-def residue_of(paint: Paint, window: Window, part: int, neuron: int) -> np.uint64:
-    return window.residues[part, neuron] if paint.drift else np.uint64(np.int64(window.near[part, neuron]))
+def residue_of(image: ScaledImage, window: WindowSums, part: int, neuron: int) -> np.uint64:
+    return window.residues[part, neuron] if image.drift else np.uint64(np.int64(window.near[part, neuron]))
 
 
 @lean
-def fires(first: First, paint: Paint, window: Window, neuron: int, shade: float, residue: np.uint64) -> bool:
-    """A neuron's sign at a whole shade, or its limit at an infinite one."""
-    if abs(shade) == np.inf:
-        slope, slack = window.near[SLOPE, neuron], first.sizes[neuron] * error(window, paint.slope_drift)
+def fires(
+    first: FirstLayer, image: ScaledImage, window: WindowSums, neuron: int, color: float, residue: np.uint64
+) -> bool:
+    """A neuron's sign at a whole scaled colour, or its limit at an infinite one."""
+    if abs(color) == np.inf:
+        slope, slack = window.near[SLOPE, neuron], first.sizes[neuron] * error(window, image.slope_drift)
         if not abs(slope) > slack:
             window.status[0].unsure |= slack >= SMALL
-            slope = np.float64(np.int64(residue_of(paint, window, SLOPE, neuron)))
+            slope = np.float64(np.int64(residue_of(image, window, SLOPE, neuron)))
         if slope:
-            return (slope > 0) == (shade > 0)
-        shade, residue = 0.0, NONE
-    margin = window.near[OFFSET, neuron] + window.near[SLOPE, neuron] * shade - paint.edges[neuron]
-    slack = first.sizes[neuron] * error(window, paint.drift)
+            return (slope > 0) == (color > 0)
+        color, residue = 0.0, NONE
+    margin = window.near[OFFSET, neuron] + window.near[SLOPE, neuron] * color - image.edges[neuron]
+    slack = first.sizes[neuron] * error(window, image.drift)
     if abs(margin) > slack:
         return margin > 0
     window.status[0].unsure |= slack >= SMALL
     total = window.residues[OFFSET, neuron] + window.residues[SLOPE, neuron] * residue
-    return bool(np.int64(total - paint.thresholds[first.kinds[neuron]].cut) >= 0)
+    return bool(np.int64(total - image.thresholds[first.kinds[neuron]].cut) >= 0)
 
 
 @lean
 def signs(
-    first: First, paint: Paint, window: Window, start: int, end: int, shade: float, residue: np.uint64
+    first: FirstLayer, image: ScaledImage, window: WindowSums, start: int, end: int, color: float, residue: np.uint64
 ) -> np.uint64:
     """`fires` for the neurons from `start` to `end`, as a word."""
     word, unsettled = NONE, NONE
-    shades, errors = splat(shade, LANES), splat(error(window, paint.drift), LANES)
+    axis, errors = splat(color, LANES), splat(error(window, image.drift), LANES)
     for at in range(start, end, LANES):
-        sums = load(window.near, at, LANES) + load(window.near, len(first.sizes) + at, LANES) * shades
-        margins = sums - load(paint.edges, at, LANES)
+        sums = load(window.near, at, LANES) + load(window.near, len(first.sizes) + at, LANES) * axis
+        margins = sums - load(image.edges, at, LANES)
         word |= (margins > splat(0.0, LANES)) << np.uint64(at - start)
-        if paint.drift:
+        if image.drift:
             slack = load(first.sizes, at, LANES) * errors
             unsettled |= (slack * slack >= margins * margins) << np.uint64(at - start)
-    if abs(shade) == np.inf:
+    if abs(color) == np.inf:
         unsettled = ~NONE >> np.uint64(64 - (end - start))
     while unsettled:
         lane = lowest_bit(unsettled)
         unsettled &= unsettled - ONE
         word &= ~(ONE << np.uint64(lane))
-        word |= np.uint64(fires(first, paint, window, start + lane, shade, residue)) << np.uint64(lane)
+        word |= np.uint64(fires(first, image, window, start + lane, color, residue)) << np.uint64(lane)
     return word

@@ -13,7 +13,7 @@ from bnnverify.solvers.kernel import packing
 from bnnverify.solvers.kernel.batch import BATCH, holding
 from bnnverify.solvers.kernel.bits import pack, unpack
 from bnnverify.solvers.kernel.packing import pack_gates, stage_gates, stages_of, tree_gates
-from bnnverify.solvers.kernel.tail import entry_word, new_state, propagate, put, set_word
+from bnnverify.solvers.kernel.tail import entry_word, new_activations, propagate, put, set_word
 from bnnverify.solvers.runtime.jit import kernel
 from tests import generate
 
@@ -45,7 +45,7 @@ def verdicts(tail, state, inputs, results):
 
 def computed(tail, signs):
     results = np.empty(len(signs), dtype=np.int64)
-    verdicts(tail, new_state(tail), pack(signs > 0), results)
+    verdicts(tail, new_activations(tail), pack(signs > 0), results)
     return results
 
 

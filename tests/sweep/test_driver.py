@@ -17,7 +17,7 @@ from bnnverify.solvers.kernel import packing
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.sweep import first_layer, sweep
 from bnnverify.solvers.sweep.compiled import Compiled
-from bnnverify.solvers.sweep.job import Job
+from bnnverify.solvers.sweep.problem import SweepProblem
 from tests import generate
 from tests.sweep import oracle
 
@@ -25,11 +25,11 @@ AXIS = Axis(Fraction(-1), Fraction(1))
 REPORTS = ["first", "positions", "intervals"]
 
 
-def job_of(seed, **options):
+def problem_of(seed, **options):
     rng = np.random.default_rng(seed)
     network = generate.network(rng, shape=(1, 5, 5), **options)
     image = generate.image(rng, network)
-    return Job(network, image, oracle.patch_of(network, (2, 2), AXIS), oracle.own_goal(network, image))
+    return SweepProblem(network, image, oracle.patch_of(network, (2, 2), AXIS), oracle.own_goal(network, image))
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -40,31 +40,31 @@ def short_slices():
 
 @generate.seeds(40)
 def test_any_number_of_threads_finds_the_same(seed):
-    job = job_of(seed)
+    problem = problem_of(seed)
     for report in REPORTS:
-        one, three = (sweep(*job, report, replace(Limits.start(), threads=threads)) for threads in (1, 3))
+        one, three = (sweep(*problem, report, replace(Limits.start(), threads=threads)) for threads in (1, 3))
         assert one == three
 
 
 @pytest.mark.parametrize("report", REPORTS)
 def test_no_time_leaves_all_undecided(report):
-    job = job_of(0)
-    found = sweep(*job, report, Limits.start().within(0))
-    assert (found.failing, found.undecided) == ([], list(map(tuple, job.patch.positions.tolist())))
+    problem = problem_of(0)
+    found = sweep(*problem, report, Limits.start().within(0))
+    assert (found.failing, found.undecided) == ([], list(map(tuple, problem.patch.positions.tolist())))
 
 
 @generate.seeds(20)
 def test_a_stop_keeps_what_was_decided(seed):
-    job, stop, seen = job_of(seed), Event(), []
+    problem, stop, seen = problem_of(seed), Event(), []
 
     def report(progress):
         seen.append(progress)
         stop.set()
 
-    whole = sweep(*job, "intervals", Limits.start())
-    found = sweep(*job, "intervals", replace(Limits.start().until(stop), report=report))
+    whole = sweep(*problem, "intervals", Limits.start())
+    found = sweep(*problem, "intervals", replace(Limits.start().until(stop), report=report))
     (progress,) = seen
-    assert found.undecided == list(map(tuple, job.patch.positions[progress.done :].tolist())) != []
+    assert found.undecided == list(map(tuple, problem.patch.positions[progress.done :].tolist())) != []
     assert found.intervals == {at: runs for at, runs in whole.intervals.items() if at not in found.undecided}
     assert found.failing == list(found.intervals)
 
@@ -73,9 +73,9 @@ def test_a_stop_keeps_what_was_decided(seed):
 def test_a_network_past_the_kernels_limits_is_still_decided(limit, monkeypatch):
     monkeypatch.setattr(*limit, 0)
     for seed in range(3):
-        job = job_of(seed, conv=True)
-        assert Compiled.of(job) is None
-        oracle.check(*job)
+        problem = problem_of(seed, conv=True)
+        assert Compiled.of(problem) is None
+        oracle.check(*problem)
 
 
 def test_the_witness_is_a_float32_in_the_widest_failing_cell():

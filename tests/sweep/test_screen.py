@@ -14,7 +14,7 @@ from bnnverify.model.patch import Axis
 from bnnverify.model.rationals import Rationals
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.sweep import compiled, screen, sweep
-from bnnverify.solvers.sweep.job import Job
+from bnnverify.solvers.sweep.problem import SweepProblem
 from tests import generate
 from tests.sweep import oracle
 
@@ -29,15 +29,15 @@ def pixels(rng, count, origin=0):
     )
 
 
-def failing(job):
-    return sweep(*job, "positions", Limits.start()).failing
+def failing(problem):
+    return sweep(*problem, "positions", Limits.start()).failing
 
 
-def unscreened(job):
+def unscreened(problem):
     """The exact walk alone, on a copy of the network that has no memory yet."""
     with mock.patch.object(compiled, "new_screen", lambda first, wanted: screen.new_screen(first, False)):
-        network = job.network
-        return failing(job._replace(network=chain(network.input_shape, network.layers, network.front)))
+        network = problem.network
+        return failing(problem._replace(network=chain(network.input_shape, network.layers, network.front)))
 
 
 @generate.seeds(600)
@@ -59,13 +59,13 @@ def test_a_failing_cell_about_as_wide_as_the_rounding(seed):
     both = Layer(Dense(np.ones((1, 2))), np.ones(1), -np.ones(1))
     network = chain((1, side + 2), (Layer(Dense(weights), np.ones(2), shift), both), front)
     patch = oracle.patch_of(network, (1, side), Axis(UNIT.low + origin, UNIT.high + origin))
-    job = Job(network, image, patch, ClassGoal(-1, False))
-    assert failing(job) == unscreened(job)
+    problem = SweepProblem(network, image, patch, ClassGoal(-1, False))
+    assert failing(problem) == unscreened(problem)
     if side == 3:
-        oracle.check(*job)
+        oracle.check(*problem)
 
 
-def dense_job(rng, widths, axis=UNIT):
+def dense_problem(rng, widths, axis=UNIT):
     shape = generate.pick(rng, [(9, 8), (3, 6, 7), (1, 30)])
     layers, size, kind = [], int(np.prod(shape)), generate.pick(rng, ["binary", "ternary"])
     for width in widths:
@@ -77,7 +77,9 @@ def dense_job(rng, widths, axis=UNIT):
     network = chain(shape, (*layers[:-1], Layer(layers[-1].linear, scale, layers[-1].shift)))
     image = pixels(rng, network.inputs)
     size = min(int(rng.integers(1, 4)), network.grid.shape[0]), int(rng.integers(1, 4))
-    return Job(network, image, oracle.patch_of(network, size, axis), ClassGoal(evaluate(network, image).label, False))
+    return SweepProblem(
+        network, image, oracle.patch_of(network, size, axis), ClassGoal(evaluate(network, image).label, False)
+    )
 
 
 @generate.seeds(120)
@@ -86,18 +88,18 @@ def test_dense_networks_of_many_widths_against_the_exact_walk(seed):
     widths = [*rng.choice([5, 16, 50, 64, 100, 130, 500], rng.integers(1, 4)), generate.pick(rng, [1, 2, 10, 40])]
     half = UNIT.high / 2
     axes = [UNIT, UNIT, Axis(half, half), Axis(UNIT.low, UNIT.high, half), Axis(-40 * half, 40 * half)]
-    job = dense_job(rng, widths, generate.pick(rng, axes))
-    expected = unscreened(job)
-    assert failing(job) == expected
-    assert sweep(*job, "first", Limits.start()).failing == expected[:1]
-    some = rng.permutation(job.patch.positions)[:20]  # In no order, and with the memory that the others left.
-    verdicts = compiled.Compiled.of(job).walk(some, False).verdicts
+    problem = dense_problem(rng, widths, generate.pick(rng, axes))
+    expected = unscreened(problem)
+    assert failing(problem) == expected
+    assert sweep(*problem, "first", Limits.start()).failing == expected[:1]
+    some = rng.permutation(problem.patch.positions)[:20]  # In no order, and with the memory that the others left.
+    verdicts = compiled.Compiled.of(problem).walk(some, False).verdicts
     assert [tuple(at) in expected for at in some.tolist()] == (verdicts > 0).tolist()
 
 
 def test_it_decides_ordinary_positions_alone():
     """The exact walk moves only to the first failing position, for the witness."""
-    jobs = (dense_job(np.random.default_rng(seed), [100, 50, 10]) for seed in range(50))
-    job = next(job for job in jobs if 1 < len(failing(job)) < len(job.patch.positions) / 2)
-    (memory,) = compiled._idle_memory(job.network)
-    assert (memory.window.status["row"][0], memory.window.status["column"][0]) == failing(job)[0]
+    problems = (dense_problem(np.random.default_rng(seed), [100, 50, 10]) for seed in range(50))
+    problem = next(problem for problem in problems if 1 < len(failing(problem)) < len(problem.patch.positions) / 2)
+    (memory,) = compiled._idle_memory(problem.network)
+    assert (memory.window.status["row"][0], memory.window.status["column"][0]) == failing(problem)[0]

@@ -17,12 +17,12 @@ from bnnverify.model.patch import Axis
 from bnnverify.model.rationals import Array, Rationals, compact, magnitude, to_float
 from bnnverify.model.rows import Rows, offsets, spans
 from bnnverify.solvers.kernel.bits import aligned
-from bnnverify.solvers.sweep.breakpoints import Shades
+from bnnverify.solvers.sweep.breakpoints import ScaledAxis
 from bnnverify.solvers.sweep.cells import FLOAT32_MAX, Cut
 from bnnverify.solvers.sweep.layout import layout_of
-from bnnverify.solvers.sweep.levels import END, Levels
+from bnnverify.solvers.sweep.levels import END, QuantizerSteps
 from bnnverify.solvers.sweep.numbers import LARGEST, MODULUS, numbers
-from bnnverify.solvers.sweep.window import THRESHOLD, First, Paint
+from bnnverify.solvers.sweep.window import THRESHOLD, FirstLayer, ScaledImage
 
 _EXACT = 1 << 51  # Sums below this are exact as floats, and so are their changes and their distances from a half.
 _WHOLE_THRESHOLDS = 1 << 72  # A denominator up to this may also clear those of the thresholds.
@@ -30,37 +30,37 @@ _KEPT = 16
 _NOTHING = np.zeros(0, dtype=np.int64)
 
 
-class Scaled(NamedTuple):
+class ScaledTables(NamedTuple):
     """What depends on the denominator but not on the image. `peak` bounds the features under the window."""
 
     denominator: int
-    cover: Array
-    tilt: Array
+    offsets: Array
+    slopes: Array
     thresholds: Array
     edges: Array
-    shades: Shades
-    levels: Levels
+    axis: ScaledAxis
+    levels: QuantizerSteps
     peak: int
-    lean: int  # Bounds tilt × shade.
+    span: int  # Bounds slope × scaled colour.
 
 
 @dataclass(frozen=True, eq=False)
-class Palette:
-    """Under the window, feature i is `cover[i] + tilt[i] × rate × (colour - origin)`, with coprime whole tilts.
+class Scaling:
+    """Under the window, feature i is `offsets[i] + slopes[i] × rate × (colour - origin)`, with coprime whole slopes.
 
-    A *shade* is `rate × (colour - origin)` times the denominator. Behind a quantiser, `cuts` are its steps, and
-    `climbs` holds for each table the (step, feature's numerator) that follow `cover`.
+    A *scaled colour* is `rate × (colour - origin)` times the denominator. Behind a quantiser, `cuts` are its steps, and
+    `rises` holds for each table the (step, feature's numerator) that follow `offsets`.
     """
 
     network: Network
-    first: First
+    first: FirstLayer
     axis: Axis
     origin: Fraction
-    cover: Rationals
-    tilt: Array
+    offsets: Rationals
+    slopes: Array
     rate: Fraction = Fraction(0)
     cuts: list[Cut] = field(default_factory=list)
-    climbs: Rows | None = None
+    rises: Rows | None = None
 
     @cached_property
     def _step(self) -> Fraction:
@@ -70,12 +70,12 @@ class Palette:
 
     @cached_property
     def _steepest(self) -> int:
-        return magnitude(self.tilt)
+        return magnitude(self.slopes)
 
     @cached_property
     def _denominator(self) -> Callable[[int], int]:
         """The denominator for an image's features that have the given one."""
-        own = math.lcm(self.cover.denominator, self._step.denominator)
+        own = math.lcm(self.offsets.denominator, self._step.denominator)
         clearing = 1
         for threshold in lower(self.network).steps[0].thresholds if self.rate else ():
             if (clearing := math.lcm(clearing, threshold.denominator)) > _WHOLE_THRESHOLDS:
@@ -87,7 +87,7 @@ class Palette:
 
         return choose
 
-    def paint(self, image: Rationals) -> tuple[Paint, Scaled] | None:
+    def scale_image(self, image: Rationals) -> tuple[ScaledImage, ScaledTables] | None:
         """None if the numbers are too wide for floats."""
         features = self.network.features(image)
         denominator = self._denominator(features.denominator)
@@ -95,61 +95,65 @@ class Palette:
         if scaled is None:
             return None
         size = max(lower(self.network).steps[0].weights.size, 1)
-        peak, steepest = max(magnitude(numerators), scaled.peak) + scaled.lean, self._steepest
+        peak, steepest = max(magnitude(numerators), scaled.peak) + scaled.span, self._steepest
         if size * peak >= LARGEST:
             return None
         # An update rounds the change, its product with a weight, and the sum: 5 roundoffs of size × peak in all.
         drifts = (3 * EPSILON * bound if size * bound >= _EXACT else 0.0 for bound in (peak, steepest))
-        return Paint(numbers(numerators), scaled.cover, scaled.tilt, scaled.thresholds, scaled.edges, *drifts), scaled
+        return ScaledImage(
+            numbers(numerators), scaled.offsets, scaled.slopes, scaled.thresholds, scaled.edges, *drifts
+        ), scaled
 
     def float32_between(self, low: float, high: float, denominator: int) -> Fraction | None:
-        """The float32 colour in the middle of two shades, if it is clear of both by far more than floats err."""
+        """The float32 colour in the middle of two scaled ones, if it is clear of both by far more than floats err."""
         origin, rate = self._floats
         scale = rate * denominator
         if not 1 / LARGEST < scale < LARGEST or not abs(middle := origin + (low + high) / 2 / scale) < FLOAT32_MAX:
             return None
         color = float(np.float32(middle))
-        shade, slack = (color - origin) * scale, 8 * EPSILON * (abs(color) + abs(origin)) * scale + TINY
-        return Fraction(color) if low + slack < shade < high - slack else None
+        scaled, slack = (color - origin) * scale, 8 * EPSILON * (abs(color) + abs(origin)) * scale + TINY
+        return Fraction(color) if low + slack < scaled < high - slack else None
 
     @cached_property
     def _floats(self) -> tuple[float, float]:
         return to_float(self.origin), to_float(self.rate)
 
     @cached_property
-    def _scaled(self) -> Callable[[int], Scaled | None]:
+    def _scaled(self) -> Callable[[int], ScaledTables | None]:
         return lru_cache(_KEPT)(self._scale)
 
-    def _scale(self, denominator: int) -> Scaled | None:
-        axis, cover, step = self.axis, self.cover.over(denominator), int(self._step * denominator)
+    def _scale(self, denominator: int) -> ScaledTables | None:
+        axis, covered, step = self.axis, self.offsets.over(denominator), int(self._step * denominator)
         top = (
             int((axis.high - axis.low) / axis.step)
             if axis.step and axis.low is not None and axis.high is not None
             else 1
         )
-        climbed = self.climbs.weights if self.climbs else _NOTHING
-        peak = max(magnitude(cover), magnitude(climbed))
-        lean = self._steepest * max(step * top, 2 * peak if self.climbs else 1)
-        if max(peak, lean, step * top, denominator) >= LARGEST:
+        risen = self.rises.weights if self.rises else _NOTHING
+        peak = max(magnitude(covered), magnitude(risen))
+        span = self._steepest * max(step * top, 2 * peak if self.rises else 1)
+        if max(peak, span, step * top, denominator) >= LARGEST:
             return None
         low = -math.inf if self.rate and axis.low is None else 0.0
         high = math.inf if self.rate and axis.high is None else float(step * top)
         shrink = 1 / (step * top or denominator) if axis.step is None else 1.0
-        shades = Shades(low, high, float(step), np.uint64(step % MODULUS), top, axis.step is not None, shrink)
+        axis = ScaledAxis(low, high, float(step), np.uint64(step % MODULUS), top, axis.step is not None, shrink)
         thresholds, edges = _thresholds(lower(self.network).steps[0].thresholds, denominator)
-        records = numbers(cover), numbers(np.append(self.tilt, 0)), thresholds, aligned(edges[self.first.kinds])
-        return Scaled(denominator, *records, shades, self._levels(), peak, lean)
+        records = numbers(covered), numbers(np.append(self.slopes, 0)), thresholds, aligned(edges[self.first.kinds])
+        return ScaledTables(denominator, *records, axis, self._levels(), peak, span)
 
-    def _levels(self) -> Levels:
-        if self.climbs is None:
-            return Levels(numbers(_NOTHING), _NOTHING, _NOTHING, numbers(_NOTHING))
-        starts, steps, values = self.climbs
-        if self.tilt.any():
+    def _levels(self) -> QuantizerSteps:
+        if self.rises is None:
+            return QuantizerSteps(numbers(_NOTHING), _NOTHING, _NOTHING, numbers(_NOTHING))
+        starts, steps, values = self.rises
+        if self.slopes.any():
             last = np.flatnonzero(np.diff(steps))  # Of several levels that one step passes, the last counts.
-            shades = np.append(0, values[last] - self.cover.numerators[0])
-            return Levels(numbers(shades), _NOTHING, _NOTHING, numbers(_NOTHING))
+            colors = np.append(0, values[last] - self.offsets.numerators[0])
+            return QuantizerSteps(numbers(colors), _NOTHING, _NOTHING, numbers(_NOTHING))
         assert isinstance(self.network.front, Steps)
-        return Levels(numbers(np.zeros(1, dtype=np.int64)), starts[self.network.front.table], steps, numbers(values))
+        return QuantizerSteps(
+            numbers(np.zeros(1, dtype=np.int64)), starts[self.network.front.table], steps, numbers(values)
+        )
 
 
 def _thresholds(thresholds: list[Fraction], denominator: int) -> tuple[Array, Array]:
@@ -166,22 +170,22 @@ def _thresholds(thresholds: list[Fraction], denominator: int) -> tuple[Array, Ar
     return np.array([*records, (math.inf, 0, 0, 0, 0)], dtype=THRESHOLD), np.array([*edges, math.inf])
 
 
-def palette_of(network: Network, axes: tuple[Axis, ...]) -> Palette:
-    return _palettes(network)(axes)
+def scaling_of(network: Network, axes: tuple[Axis, ...]) -> Scaling:
+    return _scalings(network)(axes)
 
 
 @per_network
-def _palettes(network: Network) -> Callable[[tuple[Axis, ...]], Palette]:
-    return lru_cache(_KEPT)(partial(_palette, network))
+def _scalings(network: Network) -> Callable[[tuple[Axis, ...]], Scaling]:
+    return lru_cache(_KEPT)(partial(_scaling, network))
 
 
-def _palette(network: Network, axes: tuple[Axis, ...]) -> Palette:
+def _scaling(network: Network, axes: tuple[Axis, ...]) -> Scaling:
     layout = layout_of(network)
     assert layout
     axis, front = axes[0], network.front
     origins = [next(end for end in (axis.low, axis.high, Fraction(0)) if end is not None) for axis in axes]
     colors = Rationals.from_fractions(origins)[network.channel_of % len(axes)]
-    flat = Palette(
+    flat = Scaling(
         network, layout.first, axis, origins[0], network.features(colors), np.zeros(network.inputs, np.int64)
     )
     if axis.low is not None and axis.low == axis.high:
@@ -190,10 +194,10 @@ def _palette(network: Network, axes: tuple[Axis, ...]) -> Palette:
         return _stepped(flat, front)
     slopes = front.exact_scale if isinstance(front, Normalizer) else Rationals(np.ones(network.inputs, np.int64))
     divisor = math.gcd(*slopes.numerators.tolist()) or 1
-    return replace(flat, tilt=compact(slopes.numerators // divisor), rate=Fraction(divisor, slopes.denominator))
+    return replace(flat, slopes=compact(slopes.numerators // divisor), rate=Fraction(divisor, slopes.denominator))
 
 
-def _stepped(flat: Palette, front: Steps) -> Palette:
+def _stepped(flat: Scaling, front: Steps) -> Scaling:
     axis, tables = flat.axis, np.arange(len(front.thresholds))
     lowest, highest = 0 * tables, np.isfinite(front.thresholds).sum(axis=1)
     if axis.low is not None:
@@ -207,11 +211,11 @@ def _stepped(flat: Palette, front: Steps) -> Palette:
     steps = np.array([step_of[cut] for cut in snapped], dtype=np.int64)[which]
     ends = offsets(highest - lowest)
     values = front.exact_values.numerators[owners, levels + 1]
-    climbs = Rows(ends + np.arange(len(ends)), np.insert(steps, ends[1:], END), np.insert(values, ends[1:], 0))
+    rises = Rows(ends + np.arange(len(ends)), np.insert(steps, ends[1:], END), np.insert(values, ends[1:], 0))
     return replace(
         flat,
-        cover=front.exact_values[front.table, lowest[front.table]],
-        tilt=flat.tilt + (len(tables) == 1),
+        offsets=front.exact_values[front.table, lowest[front.table]],
+        slopes=flat.slopes + (len(tables) == 1),
         cuts=list(step_of),
-        climbs=climbs,
+        rises=rises,
     )

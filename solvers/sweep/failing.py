@@ -13,14 +13,14 @@ from bnnverify.model.results import Interval
 from bnnverify.solvers.kernel.bits import unpack
 from bnnverify.solvers.sweep.cells import Cell, Cut, interval, runs
 from bnnverify.solvers.sweep.compiled import Compiled
-from bnnverify.solvers.sweep.judge import FAILS
 from bnnverify.solvers.sweep.lines import Lines
+from bnnverify.solvers.sweep.pending import FAILS
 from bnnverify.solvers.sweep.shapes import Shape, bit_of
 
 _LABEL_BATCH = 1 << 22  # Signs that are unpacked at once.
 
 
-class Traced(NamedTuple):
+class FailingCells(NamedTuple):
     """`cells` and `openings` are the trace's. `rivals` has a label for each failing cell, if they were asked for."""
 
     compiled: Compiled
@@ -31,12 +31,12 @@ class Traced(NamedTuple):
     rivals: list[int]
 
     @classmethod
-    def of(cls, compiled: Compiled, position: Position, labelled: bool = False) -> "Traced | None":
+    def of(cls, compiled: Compiled, position: Position, labelled: bool = False) -> "FailingCells | None":
         """None if a cell is unsure, or if rounded weights could leave its label open."""
         layout, positions = compiled.layout, np.array([position])
         if labelled and not all(gates.exact for gates in layout.hidden):
             return None
-        cells = np.empty((max(len(layout.first.sizes), len(compiled.palette.cuts)) + 1, 2), dtype=np.int64)
+        cells = np.empty((max(len(layout.first.sizes), len(compiled.scaling.cuts)) + 1, 2), dtype=np.int64)
         walked = compiled.walk(positions, True, cells)
         if not walked.cells:
             return None
@@ -51,7 +51,7 @@ class Traced(NamedTuple):
     def color(self) -> Fraction:
         """A colour from inside the widest failing cell."""
         spans = self._spans([(cell, cell) for cell in self.failing])
-        return max(spans, key=lambda cell: cell.width).inside(self.compiled.job.axis.step)
+        return max(spans, key=lambda cell: cell.width).inside(self.compiled.problem.axis.step)
 
     def intervals(self) -> list[Interval]:
         labelled = runs(zip(self.failing, self.rivals, strict=True))
@@ -62,24 +62,24 @@ class Traced(NamedTuple):
         """The colours of each range (first, last) of cells."""
         opened = sorted({cell for first, last in ranges for cell in (first, last + 1)} - {0, len(self.cells)})
         cuts = dict(zip(opened, self._cuts(np.array(opened)) if opened else [], strict=True))
-        return [Cell.between(self.compiled.job.axis, cuts.get(first), cuts.get(last + 1)) for first, last in ranges]
+        return [Cell.between(self.compiled.problem.axis, cuts.get(first), cuts.get(last + 1)) for first, last in ranges]
 
     def _cuts(self, opened: Array) -> list[Cut]:
         """The cuts that open these cells."""
-        job, palette = self.compiled.job, self.compiled.palette
+        problem, scaling = self.compiled.problem, self.compiled.scaling
         if self.openings is None:
-            return [palette.cuts[step] for step in self.cells[opened, 1].tolist()]
+            return [scaling.cuts[step] for step in self.cells[opened, 1].tolist()]
         events = self.openings[opened - 1]
-        if job.axis.step is not None:
-            return [Cut(palette.origin + int(key) * job.axis.step) for key in events["key"].tolist()]
+        if problem.axis.step is not None:
+            return [Cut(scaling.origin + int(key) * problem.axis.step) for key in events["key"].tolist()]
         place, channel = np.divmod(events["neuron"], self.compiled.layout.first.small.shape[1])
-        neurons = channel * Shape.of(lower(job.network).steps[0]).places + place
-        return Lines(job.network, job.image, job.patch, self.position).breakpoints(neurons)
+        neurons = channel * Shape.of(lower(problem.network).steps[0]).places + place
+        return Lines(problem.network, problem.image, problem.patch, self.position).breakpoints(neurons)
 
 
 def _rivals(compiled: Compiled, bits: Array, places: Array) -> Iterator[int]:
     """Where the label fails, its rival is the first largest of the other scores."""
-    network, label = compiled.job.network, compiled.job.goal.label
+    network, label = compiled.problem.network, compiled.problem.goal.label
     if network.scores == 1:
         yield from [-label] * len(bits)
         return

@@ -10,7 +10,7 @@ from bnnverify.model.rationals import Rationals
 from bnnverify.model.results import Interval
 
 
-class Job(NamedTuple):
+class SweepProblem(NamedTuple):
     """The patch has one axis, or else a fixed value on each."""
 
     network: Network
