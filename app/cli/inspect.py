@@ -7,6 +7,7 @@ import typer
 
 from bnnverify.api.sources import load, save
 from bnnverify.app.cli.arguments import Json, NetworkFile
+from bnnverify.app.cli.wording import constancy
 from bnnverify.model.summary import LayerSummary, Summary, summarize
 
 _HEADER = ["layer", "kind", "inputs", "outputs", "weights", "nonzero", "zeros", "sign(0)", ""]
@@ -46,6 +47,7 @@ def _describe(summary: Summary) -> str:
             f"range   {summary.range}",
             f"output  {summary.scores} ({summary.output})",
             f"hash    {summary.digest}",
+            *([] if summary.constant_class is None else [f"note    {constancy(summary.constant_class)}"]),
             "",
             *("  ".join(map(str.ljust, row, widths)).rstrip() for row in table),
         ]

@@ -17,6 +17,10 @@ def number(value: Fraction | tuple[Fraction, ...]) -> str:
     return text if Fraction(text) == value else "≈" + text
 
 
+def constancy(label: int) -> str:
+    return f"the network gives class {label} to every input"
+
+
 def _interval(run: Interval) -> str:
     low, high = "-∞" if run.low is None else number(run.low), "∞" if run.high is None else number(run.high)
     return f"{'[' if run.low_closed else '('}{low}, {high}{']' if run.high_closed else ')'} → {run.label}"
@@ -45,6 +49,8 @@ def _evidence(result: Result) -> list[str]:
             parts.append(f"the smallest radius is between {number(radius.lower)} and {number(radius.upper)}")
     if sides := result.largest:
         parts.append(f"the largest robust side is {'' if sides.lower == sides.upper else 'at least '}{sides.lower}")
+    if result.constant_class is not None:
+        parts.append(constancy(result.constant_class))
     return parts
 
 

@@ -15,13 +15,14 @@ from bnnverify.model.cnf import Cnf
 from bnnverify.model.errors import InputError
 from bnnverify.model.images import Images
 from bnnverify.model.network import Network
-from bnnverify.model.queries import ClassOptions, OcclusionQuery, Query, RobustnessQuery, SatQuery, VerifyQuery
+from bnnverify.model.queries import ImageOptions, OcclusionQuery, Query, RobustnessQuery, SatQuery, VerifyQuery
 from bnnverify.model.results import Prediction, Result
 
 
-def predict(network: NetworkSource, images: ImageSource, range: Any = None) -> list[Prediction]:
+def predict(network: NetworkSource, images: ImageSource, range: Any = None, pixels: Any = None) -> list[Prediction]:
     """The exact class of one image or of each in a data set. 8-bit images need `range`."""
-    return list(predictions(load(network), load_images(images), ClassOptions.parse({"range": range}).range))
+    options = ImageOptions.parse({"range": range, "pixels": pixels})
+    return list(predictions(load(network), load_images(images).read_as(options.pixels), options.range))
 
 
 def sat(network: NetworkSource, **options: Any) -> Result:

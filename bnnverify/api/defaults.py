@@ -26,5 +26,5 @@ def level_count(query: ClassOptions) -> int | None:
 
 def check_label(network: Network, label: int, option: str) -> None:
     if label not in ((-1, 1) if network.scores == 1 else range(network.scores)):
-        classes = "-1 and 1" if network.scores == 1 else f"0 to {network.scores - 1}"
+        classes = "-1 (or 0) and 1" if network.scores == 1 else f"0 to {network.scores - 1}"
         raise InputError(f"{option}: {label} is not a class of this network, whose classes are {classes}")

@@ -68,7 +68,7 @@ def load_images(source: ImageSource, labels: ArrayLike | None = None) -> Images:
     elif isinstance(source, str | os.PathLike):
         images = read_images(Path(source))
     else:
-        images = Images(_array(source, "image"))
+        images = Images(_array(source, "image"), bare=True)
     if labels is None:
         return images
     given = _array(labels, "labels")

@@ -11,7 +11,8 @@ from bnnverify.api import blas
 from bnnverify.api.question import Fields, Question
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.cnf import Cnf
-from bnnverify.model.errors import InputError, UnsupportedError
+from bnnverify.model.constant import constant_class
+from bnnverify.model.errors import InputError, LimitError, UnsupportedError
 from bnnverify.model.images import Images
 from bnnverify.model.network import Network
 from bnnverify.model.nodes import Steps
@@ -20,6 +21,9 @@ from bnnverify.model.results import Progress, Result
 from bnnverify.solvers.runtime import clock
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.runtime.threads import cores, in_order
+
+_INPUT_BYTES, _VALUE_BYTES = 200, 24  # What a query takes before any engine starts.
+_OVERHEAD = 256 << 20  # How much of that is allowed beyond `memory`.
 
 
 class Task:
@@ -38,6 +42,13 @@ class Task:
             if query.engine not in ("auto", "cnf") or getattr(query, "report", None) == "intervals":
                 raise InputError("proof: only the engine cnf writes proofs, and it cannot report intervals")
             filled["engine"] = "cnf"
+        if isinstance(subject, Network):
+            _check_size(subject, memory or Limits.memory)
+            if subject.scores == 1:  # Its classes may also be written 0 and 1.
+                filled |= {name: -1 for name in ("label", "target") if getattr(query, name, None) == 0}
+        if images is not None:
+            images = images.read_as(getattr(query, "pixels", None))
+        self._formula = not isinstance(subject, Network)
         self.question = _question(subject, query.model_copy(update=filled), images)
         self.network = self.question.network
         engine = self.question.query.engine
@@ -88,7 +99,19 @@ class Task:
 
     @cached_property
     def _about(self) -> Fields:
-        return {"query": self.question.statement(), "network_hash": self.network.digest}
+        constant = None if self._formula else constant_class(self.network)
+        return {"query": self.question.statement(), "network_hash": self.network.digest, "constant_class": constant}
+
+
+def _check_size(network: Network, memory: int) -> None:
+    """A few bytes of a file can describe an enormous convolution, on which even stating a query takes gigabytes."""
+    values = sum(node.size for node in network.nodes[1:])
+    needed = _INPUT_BYTES * network.inputs + _VALUE_BYTES * values
+    if needed > memory + _OVERHEAD:
+        raise LimitError(
+            f"memory: a query on {network.inputs:,} inputs and {values:,} further values needs about "
+            f"{needed / 2**30:.1f} GiB, but the limit is {memory / 2**30:.1f} GiB"
+        )
 
 
 def _make_directory(path: Path) -> None:

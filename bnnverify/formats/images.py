@@ -32,7 +32,7 @@ def _parse_binary(data: bytes) -> Images:
     if is_picture(data):
         return Images(parse_picture(data))
     if is_array(data):
-        return Images(parse_array(data))
+        return Images(parse_array(data), bare=True)
     if data.startswith(ZIP):
         return _parse_npz(Archive(data))
     raise InputError("this is not a PNG, JPEG, PGM, PPM, .npy, .npz, IDX or JSON file" if data else "the file is empty")
@@ -50,9 +50,9 @@ def _parse_npz(archive: Archive) -> Images:
     with located(images):
         pixels = parse_array(archive.read(members[images]))
     if labels is None:
-        return Images(pixels)
+        return Images(pixels, bare=True)
     with located(labels):
-        return Images(pixels, as_labels(parse_array(archive.read(members[labels]))))
+        return Images(pixels, as_labels(parse_array(archive.read(members[labels]))), bare=True)
 
 
 def images_from_json(value: Any) -> Images:
@@ -88,7 +88,8 @@ def _stack(parts: Iterable[tuple[str, Images]], limit: int = MAX_UNPACKED) -> Im
             raise InputError(f"only one of {first_name} and {name} is 8-bit, so their scales would differ")
         check_unpacked(len(found) * part.pixels.nbytes, limit)
     labels = [part.labels for _, part in found if part.labels is not None]
-    return Images(np.stack([part.pixels for _, part in found]), np.concatenate(labels) if labels else None)
+    pixels, bare = np.stack([part.pixels for _, part in found]), all(part.bare for _, part in found)
+    return Images(pixels, np.concatenate(labels) if labels else None, bare=bare)
 
 
 def read_images(path: Path | str, labels: Path | str | None = None) -> Images:

@@ -9,6 +9,7 @@ import numpy as np
 
 from bnnverify.model.errors import InputError
 from bnnverify.model.network import Network
+from bnnverify.model.queries import Pixels
 from bnnverify.model.rationals import FLOAT_EXACT, Array, Rationals, ceil_div
 from bnnverify.model.scale import Scale
 
@@ -19,12 +20,17 @@ class Images:
 
     Only the network can tell one image from a stack, so `fitted` does that. `labels`, `names` and `indices`
     (the places in the whole data set, after a selection) have one entry per image.
+
+    Unlike a picture, a `bare` array of uint8 may also hold small numbers that are meant as they are. `extent` has
+    each input's least and greatest value in the whole of it, so that a selection is judged as the whole is.
     """
 
     pixels: Array
     labels: Array | None = None
     names: list[str] | None = None
     indices: Array | None = None
+    bare: bool = False
+    extent: Array | None = None
 
     def __len__(self) -> int:
         return len(self.pixels)
@@ -43,15 +49,35 @@ class Images:
             raise InputError("image: the data set is empty")
         if self.labels is not None and len(self.labels) != len(pixels):
             raise InputError(f"labels: there are {len(self.labels)} for {len(pixels)} images")
-        return replace(self, pixels=pixels)
+        labels, extent = self.labels, self.extent
+        if labels is not None and network.scores == 1 and not (labels == -1).any():
+            labels = np.where(labels == 0, -1, labels.astype(np.int64))
+        if self.bare and extent is None and pixels.dtype == np.uint8:
+            extent = np.stack([pixels.min(axis=0), pixels.max(axis=0)]).reshape(2, -1)
+        return replace(self, pixels=pixels, labels=labels, extent=extent)
 
-    def select(self, which: slice) -> "Images":
-        """A slice of fitted images, which remember their places."""
-        return Images(
-            self.pixels[which],
-            None if self.labels is None else self.labels[which],
-            None if self.names is None else self.names[which],
-            (np.arange(len(self)) if self.indices is None else self.indices)[which],
+    def read_as(self, pixels: Pixels | None) -> "Images":
+        """The images with the option `pixels` applied."""
+        if pixels is None:
+            return self
+        values = self.pixels
+        if pixels == "values" and values.dtype == np.uint8:
+            values = values.astype(np.int16)
+        elif pixels == "bytes" and values.dtype != np.uint8:
+            if values.dtype.kind not in "biuf" or not np.isin(values, np.arange(256)).all():
+                raise InputError("pixels: bytes are whole numbers from 0 to 255, but the images hold others")
+            values = values.astype(np.uint8)
+        return replace(self, pixels=values, bare=False, extent=None)
+
+    def select(self, which: slice | Array) -> "Images":
+        """Some of the fitted images, which remember their places."""
+        chosen = np.arange(len(self))[which]
+        return replace(
+            self,
+            pixels=self.pixels[which],
+            labels=None if self.labels is None else self.labels[which],
+            names=None if self.names is None else [self.names[index] for index in chosen],
+            indices=chosen if self.indices is None else self.indices[which],
         )
 
     def points(self, which: slice, scale: Scale) -> Rationals:
@@ -72,6 +98,11 @@ class Images:
         if self.pixels.dtype == np.uint8:
             if scale.low is None:
                 raise InputError("range: an 8-bit image needs the [low, high] that 0..255 maps onto")
+            if self.extent is not None and _reads_both_ways(self.extent, scale):
+                raise InputError(
+                    f"pixels: the array is uint8, and its values, {self.extent.min()} to {self.extent.max()}, also lie "
+                    "in the range as they are. Set pixels to values to take them so, or to bytes to map 0..255 onto it"
+                )
             return
         low, high = scale.accepted
         for index, image in enumerate(self.pixels):
@@ -93,6 +124,14 @@ class Images:
     def place(self, index: int, at: int) -> str:
         """Name a pixel of a fitted image, for messages."""
         return f"{self.title(index)}: pixel {[int(i) for i in np.unravel_index(at, self.pixels.shape[1:])]}"
+
+
+def _reads_both_ways(extent: Array, scale: Scale) -> bool:
+    """Whether bytes between these ends lie in the range as they are, and mapping them onto it would change one."""
+    low, high = scale.accepted
+    if not ((extent >= low) & (extent <= high)).all():
+        return False
+    return bool((scale.from_bytes(extent) - Rationals(extent.astype(np.int64))).numerators.any())
 
 
 def _arrange(stack: Array, network: Network) -> Array | None:

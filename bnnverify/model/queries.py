@@ -112,6 +112,7 @@ Engine = Literal["auto", "cnf", "cpsat", "native"]
 Encoding = Literal["auto", "sequential", "totalizer", "sorter", "adder"]
 Backend = Literal["auto", "kissat404", "cadical195", "cadical300", "glucose42", "maplechrono", "minisat22"]
 Report = Literal["first", "positions", "intervals"]
+Pixels = Literal["bytes", "values"]
 
 
 class Options(BaseModel):
@@ -156,6 +157,9 @@ class ImageOptions(ClassOptions):
     label: Label | None = Field(
         None,
         description='The class that must hold, or "predicted". Default: the data set\'s, else predicted.',
+    )
+    pixels: Pixels | None = Field(
+        None, description="bytes maps 0..255 onto range, and values takes them as they are. Default: by their type."
     )
 
 

@@ -85,6 +85,7 @@ class Result(_Record):
     undecided: list[tuple[int, int]] | None = _optional("The positions that a time-out left open.")
     radius: Bracket | None = _optional("With minimum: the smallest radius with a violation.")
     largest: Sides | None = _optional("With largest: the largest robust side.")
+    constant_class: int | None = _optional("The class that the network gives to every input, if that is evident.")
     proofs: list[str] | None = _optional("The formula and proof files that were written.")
     index: int | None = _optional("The image's place in its data set.")
     name: str | None = _optional("The image's file, in a folder.")

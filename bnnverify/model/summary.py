@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from bnnverify.model.chain import Layer
+from bnnverify.model.constant import constant_class
 from bnnverify.model.linear import Conv, Sparse
 from bnnverify.model.network import Network, Output
 from bnnverify.model.nodes import Steps
@@ -44,6 +45,7 @@ class Summary(_Record):
     layers: list[LayerSummary]
     scores: int
     output: Output = Field(description="What the file does with the scores at its end.")
+    constant_class: int | None = Field(None, description="The class of every input, if that is evident.")
     neurons: int
     nonzero_weights: int
 
@@ -60,6 +62,7 @@ def summarize(network: Network) -> Summary:
         layers=layers,
         scores=network.scores,
         output=network.output,
+        constant_class=constant_class(network),
         neurons=sum(layer.neurons for layer in layers),
         nonzero_weights=sum(layer.nonzero for layer in layers),
     )
