@@ -17,7 +17,7 @@ from benchmarks.real_peers import Verdict
 from bnnverify.model.errors import EngineError
 from bnnverify.model.network import Network
 from bnnverify.model.rationals import Array
-from bnnverify.solvers.runtime import child
+from bnnverify.solvers.runtime import child, pool
 from bnnverify.solvers.runtime.limits import Limits
 
 PEERS = {"marabou": "real", "plain_cpsat": 256}
@@ -35,7 +35,7 @@ def theirs(peer: str, network: Network, image: Array, radius: int, label: int, t
     low, high = (np.clip(image.ravel().astype(int) + change, 0, 255) for change in (-radius, radius))
     limits = Limits.start().within(timeout + 1)
     try:
-        verdict, seconds = child.call(f"benchmarks.real_peers:{peer}", (network, low, high, label), limits.expired)
+        verdict, seconds = pool.call(f"benchmarks.real_peers:{peer}", (network, low, high, label), limits.expired)
     except (child.Stopped, EngineError):
         return "unknown", timeout
     return (verdict, seconds) if seconds <= timeout else ("unknown", timeout)

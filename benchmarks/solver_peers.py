@@ -25,7 +25,7 @@ from bnnverify.encoders.export import export
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.rationals import Array, Rationals
-from bnnverify.solvers.runtime import child
+from bnnverify.solvers.runtime import child, pool
 
 Outcome = tuple[bool | None, float]
 
@@ -52,7 +52,7 @@ def in_child(name: str, problem: Problem, limit: float) -> Outcome:
     """Run one of `LOADERS` in a process, which is killed once its search has taken `limit` seconds."""
     started: list[float] = []
     try:
-        verdict, seconds = child.call(
+        verdict, seconds = pool.call(
             f"{__name__}:timed",
             (name, problem.residual.circuit),
             stop=lambda: bool(started) and time.monotonic() - started[0] > limit,

@@ -1,7 +1,5 @@
 """Every instance under every setting, each in a worker process that is killed if it overstays."""
 
-import math
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import partial
@@ -12,10 +10,12 @@ from bnnverify.app.bench.journal import Journal, fingerprint
 from bnnverify.app.bench.records import HAS_WITNESS, Instance, Record, Setting
 from bnnverify.model.errors import BnnVerifyError, InputError
 from bnnverify.model.queries import Options
-from bnnverify.solvers.runtime import child
+from bnnverify.solvers.runtime import child, pool
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.runtime.threads import cores
+from bnnverify.solvers.runtime.watchdog import watched
 
+_TRIAL = "bnnverify.app.bench.trial:timed"
 _GRACE = 1.0  # Seconds past the time-out in which a worker may end by itself, and so stay warm.
 _OVERHEAD = 1 << 30  # Bytes that a worker may take beyond its solver's limit, for libraries and networks.
 
@@ -45,34 +45,24 @@ def run(
                 journal.add(key, record)
         return record.judged(instance.expected)
 
-    pool = ThreadPoolExecutor(jobs)
+    threads = ThreadPoolExecutor(jobs)
     try:
-        futures = [pool.submit(work, instance, setting) for instance in instances for setting in settings]
+        futures = [threads.submit(work, instance, setting) for instance in instances for setting in settings]
         for future in as_completed(futures):
             report(future.result())
     finally:
         stop.set()
-        pool.shutdown(cancel_futures=True)
+        threads.shutdown(cancel_futures=True)
     return _cross_checked([future.result() for future in futures])
 
 
 def _attempt(instance: Instance, setting: Setting, options: dict[str, Any], memory: int, stop: Event) -> Record:
-    timeout, deadline = float(options["timeout"]), math.inf
+    timeout = float(options["timeout"])
     record = partial(Record, instance=instance.name, setting=setting.name, timeout=timeout)
-
-    def heard(seconds: float) -> None:
-        """The worker's clock stands still while it compiles. Once the worker falls silent, ours decides."""
-        nonlocal deadline
-        deadline = time.monotonic() + timeout - seconds + _GRACE
-
     try:
-        verdict, engine, seconds = child.call(
-            "bnnverify.app.bench.trial:timed",
-            (setting.solver, instance, options, memory),
-            lambda: stop.is_set() or time.monotonic() > deadline,
-            memory + _OVERHEAD,
-            heard,
-        )
+        with pool.borrow(_TRIAL) as worker:
+            arguments = setting.solver, instance, options, memory
+            verdict, engine, seconds = watched(worker, _TRIAL, arguments, _GRACE, memory + _OVERHEAD, stop=stop.is_set)
     except child.Stopped as error:
         return record(status="unsolved", seconds=timeout, message=str(error))
     except BnnVerifyError as error:

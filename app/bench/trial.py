@@ -1,8 +1,6 @@
 """One instance under one setting, inside a worker process."""
 
 import pkgutil
-import threading
-from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -15,8 +13,8 @@ from bnnverify.model.errors import InputError
 from bnnverify.model.queries import QUERIES, SatQuery
 from bnnverify.model.results import Verdict
 from bnnverify.solvers.runtime import clock
+from bnnverify.solvers.runtime.watchdog import Watch
 
-_PULSE = 0.1  # Seconds between two reports of the clock.
 _WARM_UP = b"p cnf 2 2\n1 2 0\n-1 -2 0\n"
 
 _network = lru_cache(maxsize=4)(load)
@@ -24,9 +22,9 @@ _images = lru_cache(maxsize=4)(selected_images)
 
 
 def timed(
-    solver: str, instance: Instance, options: dict[str, Any], memory: int, progress: Callable[[float], None]
+    solver: str, instance: Instance, options: dict[str, Any], memory: int, watch: Watch
 ) -> tuple[Verdict, str, float]:
-    """The verdict, the engine and the seconds. `progress` hears of those so far, which leave out compiling.
+    """The verdict, the engine and the seconds. Those leave out compiling.
 
     The network and the image of any query but `sat` are read before the clock starts.
     """
@@ -36,21 +34,10 @@ def timed(
         network = _network(instance.subject)
         if instance.images:
             _images(network, instance.images, instance.labels, instance.select)
-    start, finished = clock.now(), threading.Event()
-
-    def pulse() -> None:
-        while not finished.wait(_PULSE):
-            progress(clock.now() - start)
-
-    progress(0)
-    thread = threading.Thread(target=pulse, daemon=True)
-    thread.start()
-    try:
-        verdict, engine = solve(instance, options, memory)
-        return verdict, engine, clock.now() - start
-    finally:
-        finished.set()
-        thread.join()
+    start = clock.now()
+    watch.due(float(options["timeout"]))
+    verdict, engine = solve(instance, options, memory)
+    return verdict, engine, clock.now() - start
 
 
 def _start_child(engine: str) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from bnnverify.encoders.export import circuit_of
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.errors import InputError
-from bnnverify.solvers.runtime import child
+from bnnverify.solvers.runtime import child, pool
 from bnnverify.solvers.runtime.limits import Answer, Limits
 
 _SEARCH = "bnnverify.solvers.outside.pysat_search:search"
@@ -28,7 +28,7 @@ def solve_cnf(problem: Problem, limits: Limits) -> Answer:
     arguments = (circuit_of(problem), options.encoding, backend, options.seed, limits.memory, files)
     answer = Answer("cnf")
     try:
-        values = child.call(_SEARCH, arguments, limits.expired, limits.memory)
+        values = pool.call(_SEARCH, arguments, limits.expired, limits.memory)
         answer = Answer("cnf", refuted=True, files=files) if values is None else Answer("cnf", problem.point(values))
     except child.Stopped:
         pass

@@ -8,7 +8,7 @@ from bnnverify.encoders.circuit import Circuit
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.errors import EngineError
 from bnnverify.model.rationals import Array
-from bnnverify.solvers.runtime import child
+from bnnverify.solvers.runtime import child, pool
 from bnnverify.solvers.runtime.limits import Answer, Limits
 
 _LEAN = {"cp_model_presolve": False, "cp_model_probing_level": 0, "symmetry_level": 0, "linearization_level": 0}
@@ -20,7 +20,7 @@ def solve_cpsat(problem: Problem, limits: Limits) -> Answer:
     """Decide a problem over a discrete region that the bounds leave open."""
     arguments = (problem.residual.circuit, limits.threads, limits.options.seed)
     try:
-        values = child.call(f"{__name__}:search", arguments, limits.expired, limits.memory)
+        values = pool.call(f"{__name__}:search", arguments, limits.expired, limits.memory)
     except child.Stopped:
         return Answer("cpsat")
     return Answer("cpsat", refuted=True) if values is None else Answer("cpsat", problem.point(values))

@@ -12,7 +12,7 @@ from bnnverify.solvers.real.rounding import rounded
 from bnnverify.solvers.real.search import SLICE, SLICE_SECONDS
 from bnnverify.solvers.real.simplex import FEASIBLE, REFUTED, RUNNING, Program, load, solve
 from bnnverify.solvers.real.system import IMPOSSIBLE, System
-from bnnverify.solvers.runtime import child
+from bnnverify.solvers.runtime import pool
 from bnnverify.solvers.runtime.limits import Limits
 
 _MARGINS = (2.0**-5, 2.0**-8, 2.0**-12, 2.0**-20, 0.0)  # As parts of each sum's range.
@@ -64,5 +64,5 @@ def grid_point(leaf: Leaf, limits: Limits) -> Rationals | None:
     nodes = builder.add(rows, bounds.numerators)
     builder.add_one(nodes, np.ones_like(nodes), len(nodes))
     arguments = (builder.finish(), 1, limits.options.seed)
-    values = child.call("bnnverify.solvers.outside.cpsat:search", arguments, limits.expired, limits.memory)
+    values = pool.call("bnnverify.solvers.outside.cpsat:search", arguments, limits.expired, limits.memory)
     return None if values is None else Rationals(values)

@@ -1,4 +1,4 @@
-"""Warm child processes, for native code that only a kill can stop.
+"""Child processes, for native code that only a kill can stop.
 
 Pebble and multiprocessing do not fit: their children import the caller's main script again, which breaks a
 script without a `__main__` guard, and a pool's worker may not have children of its own. So a child is a plain
@@ -9,7 +9,6 @@ ends in any way, Linux closes the pipe and kills the child, even inside code tha
 Elsewhere an orphan ends with its call, and memory is not watched.
 """
 
-import atexit
 import fcntl
 import importlib
 import os
@@ -20,7 +19,6 @@ import sys
 import threading
 import traceback
 import weakref
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
@@ -30,7 +28,7 @@ from typing import Any
 from bnnverify.model.errors import BnnVerifyError, EngineError
 
 _TICK = 0.01  # Seconds between two looks at the stop condition and the memory.
-_KEEP_BELOW = 512 << 20  # A larger child is not kept warm, since allocators seldom give memory back.
+NUDGE = signal.SIGUSR1  # It stays pending in a child until the child looks for it.
 _BOOT = "import sys; sys.path[:] = sys.argv[3:]; from bnnverify.solvers.runtime.child import _serve; _serve()"
 
 
@@ -54,7 +52,7 @@ class Child:
         watched, self._lifeline = Pipe(duplex=False)
         handles = theirs.fileno(), watched.fileno()
         # The child inherits the mask. Ctrl-C is then the parent's alone, whatever handler a solver installs.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, NUDGE})
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _BOOT, *map(str, handles), *map(str, sys.path)],
@@ -119,6 +117,9 @@ class Child:
             raise value
         return value
 
+    def nudge(self) -> None:
+        self._process.send_signal(NUDGE)
+
     def kill(self) -> None:
         """End the process and wait for it. Another thread may do so during a call, which then fails."""
         self._process.kill()
@@ -141,45 +142,6 @@ def _directory() -> str:
 
 
 _living: weakref.WeakSet[Child] = weakref.WeakSet()
-_idle: defaultdict[str, list[Child]] = defaultdict(list)  # By target, so that its imports are warm too.
-
-
-def call(
-    target: str,
-    arguments: Sequence[Any] = (),
-    stop: Callable[[], bool] = lambda: False,
-    memory: int | None = None,
-    progress: Callable[[Any], None] | None = None,
-) -> Any:
-    """`Child.call` on an idle child, or on a new one. Any thread may call it."""
-    if stop():
-        raise Stopped("the solver was stopped")
-    child = _take(target)
-    try:
-        return child.call(target, arguments, stop, memory, progress)
-    finally:
-        if child.alive and child.resident() < _KEEP_BELOW:
-            _idle[target].append(child)
-        else:
-            child.kill()
-
-
-def _take(target: str) -> Child:
-    while True:
-        try:
-            child = _idle[target].pop()
-        except IndexError:
-            return Child()
-        if child.alive:
-            return child
-
-
-@atexit.register
-def _kill_idle() -> None:
-    """Busy children end with the lifeline, so that their threads see no crash on the way out."""
-    for children in list(_idle.values()):
-        for child in children:
-            child.kill()
 
 
 def _disown() -> None:
@@ -187,7 +149,6 @@ def _disown() -> None:
     for child in _living:
         child._connection.close()
         child._lifeline.close()
-    _idle.clear()
 
 
 os.register_at_fork(after_in_child=_disown)

@@ -12,14 +12,15 @@ from pathlib import Path
 import pytest
 
 from bnnverify.model.errors import EngineError, InputError
-from bnnverify.solvers.runtime import child
+from bnnverify.solvers.runtime import child, pool
+from bnnverify.solvers.runtime.watchdog import Overdue, watched
 from tests.shared import ROOT
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 JOBS = """
-import os, re
-from bnnverify.solvers.runtime import child
+import os, re, time
+from bnnverify.solvers.runtime import clock, pool
 
 def count(up_to, progress):
     for number in range(up_to):
@@ -33,7 +34,23 @@ def hold_the_gil(progress):
 
 def nest(progress):
     progress(os.getpid())
-    child.call("child_jobs:hold_the_gil", progress=progress)
+    pool.call("child_jobs:hold_the_gil", progress=progress)
+
+def overrun(holding, watch):
+    watch.due(0.1)
+    watch.tell("so far")
+    re.match("(a*)*b", "a" * 99) if holding else time.sleep(600)
+
+def compile_for_long(watch):
+    watch.due(0.1)
+    clock.pause()
+    time.sleep(0.8)
+    clock.resume()
+    watch.tell("compiled")
+    return "done"
+
+def wait_for_a_stop(watch):
+    return watch.stop.wait(600)
 
 def hoard():
     held = b"x" * (200 << 20)
@@ -60,51 +77,76 @@ def ends(pid):
 
 
 def test_a_child_stays_warm_after_the_thread_that_made_it_ends():
-    with ThreadPoolExecutor(1) as pool:
-        first = pool.submit(child.call, "os:getpid").result()
-    assert child.call("os:getpid") == first != os.getpid()
+    with ThreadPoolExecutor(1) as threads:
+        first = threads.submit(pool.call, "os:getpid").result()
+    assert pool.call("os:getpid") == first != os.getpid()
 
 
 def test_progress_arrives_in_order_and_output_is_dropped(capfd):
     heard = []
-    assert child.call("child_jobs:count", [50], progress=heard.append) == "done"
+    assert pool.call("child_jobs:count", [50], progress=heard.append) == "done"
     assert heard == list(range(50))
     assert not capfd.readouterr().out
 
 
 def test_threads_get_their_own_answers():
-    with ThreadPoolExecutor(3) as pool:
-        assert list(pool.map(lambda n: child.call("operator:neg", [n]), range(60))) == [-n for n in range(60)]
+    with ThreadPoolExecutor(3) as threads:
+        assert list(threads.map(lambda n: pool.call("operator:neg", [n]), range(60))) == [-n for n in range(60)]
 
 
 def test_a_stop_kills_native_code():
     heard = []
     with pytest.raises(child.Stopped):
-        child.call("child_jobs:hold_the_gil", stop=lambda: bool(heard), progress=heard.append)
+        pool.call("child_jobs:hold_the_gil", stop=lambda: bool(heard), progress=heard.append)
     assert not Path(f"/proc/{heard[0]}").exists()
+
+
+@pytest.mark.parametrize("holding", [False, True], ids=["pulsing", "silent"])
+def test_a_child_that_overruns_is_killed(holding):
+    worker, news = child.Child(), []
+    with pytest.raises(Overdue) as overdue:
+        watched(worker, "child_jobs:overrun", [holding], 0.2, 1 << 30, lambda pulse: news.extend(pulse.news))
+    assert overdue.value.seconds >= 0.3 and not worker.alive and (holding or news == ["so far"])
+
+
+def test_compiling_is_no_overrun_and_a_stop_keeps_the_child():
+    worker, news = child.Child(), []
+    assert watched(worker, "child_jobs:compile_for_long", [], 0.4, 1 << 30, lambda p: news.extend(p.news)) == "done"
+    assert news == ["compiled"]
+    assert watched(worker, "child_jobs:wait_for_a_stop", [], 60, 1 << 30, stop=lambda: True) is True
+    assert worker.alive
+
+
+def test_a_pool_replaces_the_dead_and_closing_it_ends_its_calls():
+    children = pool.ChildPool(1)
+    with children.borrow() as first:
+        first.kill()
+    with pytest.raises(pool.Closed), children.borrow() as second:
+        second.call("child_jobs:hold_the_gil", progress=lambda _: children.close())
+    assert first.pid != second.pid and not second.alive
 
 
 def test_memory_is_limited():
     with pytest.raises(child.OutOfMemory, match="150 MiB"):
-        child.call("child_jobs:hoard", memory=150 << 20)
+        pool.call("child_jobs:hoard", memory=150 << 20)
 
 
 def test_errors_cross_over():
     with pytest.raises(InputError, match="header"):
-        child.call("bnnverify.formats.dimacs:parse_dimacs", [b"junk"])
+        pool.call("bnnverify.formats.dimacs:parse_dimacs", [b"junk"])
     with pytest.raises(EngineError, match="ZeroDivisionError"):
-        child.call("operator:truediv", [1, 0])
+        pool.call("operator:truediv", [1, 0])
     with pytest.raises(child.Crashed, match="exit status 3"):
-        child.call("os:_exit", [3])
+        pool.call("os:_exit", [3])
 
 
 def test_a_killed_child_is_a_crash_and_a_dead_idle_one_is_replaced():
     with pytest.raises(child.Crashed, match="signal 9"):
-        child.call("child_jobs:hold_the_gil", progress=lambda pid: os.kill(pid, signal.SIGKILL))
-    idle = child.call("os:getpid")
+        pool.call("child_jobs:hold_the_gil", progress=lambda pid: os.kill(pid, signal.SIGKILL))
+    idle = pool.call("os:getpid")
     os.kill(idle, signal.SIGKILL)
     assert ends(idle)
-    assert child.call("os:getpid") != idle
+    assert pool.call("os:getpid") != idle
 
 
 def test_another_thread_can_kill_a_call():
@@ -125,9 +167,9 @@ def test_a_module_in_the_working_directory_is_not_imported(tmp_path, monkeypatch
 def test_no_descendant_outlives_a_script_without_a_main_guard(tmp_path, ending):
     script = tmp_path / "script.py"
     script.write_text(
-        "import signal\nfrom bnnverify.solvers import child\n"
+        "import signal\nfrom bnnverify.solvers.runtime import child, pool\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "child.call('child_jobs:nest', progress=lambda pid: print(pid, flush=True))"
+        "pool.call('child_jobs:nest', progress=lambda pid: print(pid, flush=True))"
     )
     command = [sys.executable, script]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, cwd=ROOT) as parent:
@@ -137,6 +179,6 @@ def test_no_descendant_outlives_a_script_without_a_main_guard(tmp_path, ending):
 
 
 def test_a_warm_child_follows_the_working_directory(tmp_path, monkeypatch):
-    child.call("os:getcwd")
+    pool.call("os:getcwd")
     monkeypatch.chdir(tmp_path)
-    assert child.call("os:getcwd") == str(tmp_path)
+    assert pool.call("os:getcwd") == str(tmp_path)
