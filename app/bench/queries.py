@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from bnnverify.app.bench.records import Instance, expected_verdict
-from bnnverify.app.bench.table import Line, named_cells, named_file, read_lines
+from bnnverify.app.bench.table import named_file, read_rows
 from bnnverify.app.cli.options import SPELLINGS
 from bnnverify.formats.files import located
+from bnnverify.formats.table import Row, named_cells
 from bnnverify.model.errors import InputError
 from bnnverify.model.queries import QUERIES
 
@@ -17,21 +18,20 @@ _FILES = {"sat": (), "verify": ("property",), "occlusion": ("images", "labels"),
 
 def read_queries(path: Path) -> list[Instance]:
     """Files and options are checked here, so that a slip does not surface hours into a run."""
-    lines = read_lines(path, "kind")
-    competition = any(".vnnlib" in cell.lower() for cell in lines[0][1])
-    instances = []
-    rows = map(_competition_cells, lines) if competition else named_cells(lines, ["kind", "network"])
-    for place, cells in rows:
-        with located(place):
-            instances.append(_instance(path, cells))
+    rows, instances = read_rows(path, "kind"), []
+    competition = any(".vnnlib" in cell.lower() for row in rows[:1] for cell in row.cells)
+    with located(path):
+        for line, cells in map(_competition_cells, rows) if competition else named_cells(rows, ["kind", "network"]):
+            with located(f"line {line}"):
+                instances.append(_instance(path, cells))
     return instances
 
 
-def _competition_cells(line: Line) -> tuple[str, dict[str, str]]:
-    place, cells = line
+def _competition_cells(row: Row) -> tuple[int, dict[str, str]]:
+    line, cells = row
     if len(cells) < 3 or not all(cells[:3]) or any(cells[3:]):
-        raise InputError(f"{place}: expected a network, a property and a time-out")
-    return place, {"kind": "verify", "network": cells[0], "property": cells[1], "timeout": cells[2]}
+        raise InputError(f"line {line}: expected a network, a property and a time-out")
+    return line, {"kind": "verify", "network": cells[0], "property": cells[1], "timeout": cells[2]}
 
 
 def _instance(table: Path, cells: dict[str, str]) -> Instance:

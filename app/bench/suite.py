@@ -5,8 +5,9 @@ from pathlib import Path
 
 from bnnverify.app.bench.queries import read_queries
 from bnnverify.app.bench.records import Instance, expected_verdict
-from bnnverify.app.bench.table import COMPRESSED, named_cells, read_lines
+from bnnverify.app.bench.table import COMPRESSED, read_rows
 from bnnverify.formats.files import located
+from bnnverify.formats.table import named_cells
 from bnnverify.model.errors import InputError
 from bnnverify.model.queries import Options
 from bnnverify.model.results import Verdict
@@ -57,8 +58,11 @@ def _check_names(path: Path, instances: list[Instance]) -> None:
 def _with_answers(instances: list[Instance], path: Path) -> list[Instance]:
     """The column `file` has an instance's name, or for VNN-COMP its property, as seen from the table or the suite."""
     known: dict[str, Verdict | None] = {}
-    for place, cells in named_cells(read_lines(path, "answer"), ["file", "answer"]):
-        with located(place):
+    rows = read_rows(path, "answer")
+    with located(path):
+        named = list(named_cells(rows, ["file", "answer"]))
+    for line, cells in named:
+        with located(f"{path}: line {line}"):
             name, verdict = _key(cells.get("file", "")), expected_verdict(cells.get("answer", ""))
             if known.setdefault(name, verdict) != verdict:
                 raise InputError(f"{name!r} has two different answers")

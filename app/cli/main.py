@@ -1,20 +1,17 @@
-"""The table of commands, and what becomes of an error."""
+"""The table of commands, and what becomes of an error. Nothing slow is imported before Ctrl-C is in hand."""
 
 import os
+import signal
 import sys
-import traceback
+import threading
 from collections.abc import Sequence
-from importlib import import_module
-from typing import Annotated
-
-import typer
-
-from bnnverify.app.cli.words import join_ranges
-from bnnverify.model.errors import BnnVerifyError, InputError
-from bnnverify.model.version import VERSION
+from typing import Any
 
 BAD_INPUT = 2
 FAILURE = 70  # Not 1, which means a violation.
+INTERRUPTED = 130
+
+_interrupted = threading.Event()
 
 # Each command is the function of its name in this module.
 COMMANDS = {
@@ -34,48 +31,61 @@ COMMANDS = {
 }
 
 
-def _root(
-    context: typer.Context,
-    name: Annotated[bool, typer.Option("--name", help="Print the solver's name.")] = False,
-    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
-) -> None:
-    """An exact verifier for binarized neural networks."""
-    if name or version:
-        print("bnnverify" if name else VERSION)
-        raise typer.Exit
-    if not context.invoked_subcommand:
-        context.fail("Missing command.")
-
-
-def _application(first_word: str | None) -> typer.Typer:
-    """Only the command that is called gets imported and built."""
-    application = typer.Typer(
-        add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
-    )
-    application.callback(invoke_without_command=True)(_root)
-    for name in [first_word] if first_word in COMMANDS else [] if first_word in ("--name", "--version") else COMMANDS:
-        command = getattr(import_module(f"bnnverify.app.cli.{COMMANDS[name]}"), name)
-        # The argument of `supports` looks like an option.
-        application.command(name, context_settings={"ignore_unknown_options": name == "supports"})(command)
-    return application
-
-
 def run(words: Sequence[str]) -> int:
     """Run a command line and return its exit status."""
     try:
-        _application(words[0] if words else None)(join_ranges(words), prog_name="bnnverify")
+        from bnnverify.app.cli.application import application
+        from bnnverify.app.cli.words import join_ranges
+
+        application(COMMANDS, words[0] if words else None)(join_ranges(words), prog_name="bnnverify")
     except SystemExit as stop:
         return int(stop.code or 0)
-    except (BnnVerifyError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return BAD_INPUT if isinstance(error, InputError | OSError) else FAILURE
-    except Exception:
-        traceback.print_exc()
-        return FAILURE
+    except Exception as error:
+        # A library that is interrupted while it loads may raise anything in place of KeyboardInterrupt.
+        return INTERRUPTED if _interrupted.is_set() else _report(error)
     return 0
+
+
+def _report(error: Exception) -> int:
+    import traceback
+
+    from bnnverify.model.errors import BnnVerifyError, InputError
+
+    if isinstance(error, OSError) and error.strerror:
+        print("error:", *([f"{error.filename}:"] if error.filename else []), error.strerror, file=sys.stderr)
+    elif isinstance(error, MemoryError):
+        print("error: the machine ran out of memory", file=sys.stderr)
+    elif isinstance(error, BnnVerifyError | OSError):
+        print(f"error: {error}", file=sys.stderr)
+    else:
+        traceback.print_exception(error)
+    return BAD_INPUT if isinstance(error, InputError | OSError) else FAILURE
+
+
+def _interrupt(*_: Any) -> None:
+    _interrupted.set()
+    raise KeyboardInterrupt
+
+
+def _unraisable(details: Any) -> None:
+    """Python prints and drops an interrupt that strikes in a finaliser, as imports run many. So it is sent again."""
+    if issubclass(details.exc_type, KeyboardInterrupt):
+        threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    else:
+        sys.__unraisablehook__(details)
 
 
 def main() -> None:
     """The entry point."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Threads are ours to spend, and idle ones spin.
-    sys.exit(run(sys.argv[1:]))
+    listening = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    try:
+        if listening:
+            signal.signal(signal.SIGINT, _interrupt)
+            sys.unraisablehook = _unraisable
+        status = run(sys.argv[1:])
+    except KeyboardInterrupt:
+        status = INTERRUPTED
+    if listening:  # Only Python's own clean-up is left, where an exception would be printed.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    sys.exit(status)

@@ -23,4 +23,4 @@ def reduce(
     with located(formula):
         network = network_from_cnf(parse_dimacs(data))
     save(network, output)
-    print(f"wrote {output}: {network.inputs} inputs, {network.layers[0].outputs} hidden neurons, one score")
+    print(f"wrote {output}: {network.inputs} inputs, {network.nodes[1].size} hidden neurons, one score")

@@ -11,6 +11,7 @@ from bnnverify.model.errors import InputError, LimitError
 from bnnverify.model.network import MAX_WIDTH
 from bnnverify.model.rationals import Array
 
+MAX_UNUSED = 1 << 20  # Each costs an input, and a place in the answer, but no byte of the file.
 _CONTENT = re.compile(rb"(?<![^\r\n])[ \t]*(?=[^c\s])|\Z")  # Matches up to the first word that is no comment.
 _HEADER = re.compile(rb"p[ \t]+cnf[ \t]+(\d{1,18})[ \t]+(\d{1,18})(?=[ \t]*(?:[c\r\n]|\Z))", re.IGNORECASE)
 _COMMENT = re.compile(rb"c(?<!\Sc)[^\r\n]*")
@@ -30,6 +31,8 @@ def parse_dimacs(data: bytes) -> Cnf:
     if max(variables, declared) > MAX_WIDTH:
         raise LimitError(f"the header declares more than the limit of {MAX_WIDTH:,} variables or clauses")
     numbers = _numbers(text, header.end())
+    if variables > len(numbers) + MAX_UNUSED:
+        raise LimitError(f"the header declares {variables:,} variables, of which more than {MAX_UNUSED:,} are not used")
 
     ends = np.flatnonzero(numbers == 0)
     if len(ends) == declared + 1 and not numbers[-2:].any():  # Some generators close the file with a lone 0.

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from bnnverify.formats.foreign import refuse_folder
 from bnnverify.model.errors import BnnVerifyError, InputError, LimitError
 
 MAX_FILE = 2 << 30
@@ -31,7 +32,7 @@ def decoding(what: str) -> Iterator[None]:
     except (BnnVerifyError, MemoryError, ImportError):
         raise
     except Exception as error:
-        raise InputError(f"the {what} is damaged or truncated ({error!s:.200})") from error
+        raise InputError(f"the {what} is damaged or truncated") from error
 
 
 def read_bytes(path: Path | str) -> bytes:
@@ -45,6 +46,9 @@ def read_bytes(path: Path | str) -> bytes:
                 pieces.append(piece)
                 size = max(size, file.tell() if file.seekable() else sum(map(len, pieces)))
     except OSError as error:
+        if isinstance(error, IsADirectoryError):
+            with located(path):
+                refuse_folder(Path(path))
         raise InputError(f"{path}: {error.strerror}") from None
     if size > MAX_FILE:
         raise LimitError(f"{path}: the file is larger than the limit of {MAX_FILE >> 20} MiB")

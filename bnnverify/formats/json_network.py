@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from bnnverify.formats.files import located
+from bnnverify.formats.foreign import refuse_value
 from bnnverify.formats.geometry import bounded
 from bnnverify.formats.json_schema import ConvJson, LayerJson, NetworkJson, PoolJson, QuantizerJson, SparseJson
 from bnnverify.formats.json_values import listed
@@ -38,6 +39,7 @@ class _Incoming(NamedTuple):
 
 def network_from_json(value: Any) -> Network:
     """The network that a parsed JSON value describes. NumPy arrays may stand for lists."""
+    refuse_value(value)
     if not isinstance(value, dict | NetworkJson):
         raise InputError('a network in JSON is an object with "layers"')
     try:

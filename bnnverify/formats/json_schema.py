@@ -4,7 +4,17 @@ import math
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, PlainValidator, StrictBool, StrictInt, TypeAdapter, WithJsonSchema
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    StrictBool,
+    StrictInt,
+    TypeAdapter,
+    WithJsonSchema,
+)
 
 from bnnverify.formats.json_values import numbers
 from bnnverify.model.network import MAX_LAYERS, MAX_WIDTH, Output
@@ -37,8 +47,14 @@ def _range(value: Any) -> Any:
     return value if isinstance(value, str) and value == "required" else TypeAdapter(ExactRange).validate_python(value)
 
 
-Size = Annotated[StrictInt, Field(ge=1, le=MAX_WIDTH)]
-Pad = Annotated[StrictInt, Field(ge=0, le=MAX_WIDTH)]
+def _whole(value: Any) -> Any:
+    """JSON has one kind of number, so 3.0 is 3."""
+    return int(value) if isinstance(value, float | np.number) and float(value).is_integer() else value
+
+
+Size = Annotated[StrictInt, Field(ge=1, le=MAX_WIDTH), BeforeValidator(_whole)]
+Pad = Annotated[StrictInt, Field(ge=0, le=MAX_WIDTH), BeforeValidator(_whole)]
+Sign = Annotated[StrictInt, Field(ge=-1, le=1), BeforeValidator(_whole)]
 End = Annotated[float, Field(strict=True, allow_inf_nan=False)] | None
 Spread: Any = _nest(0, 1)
 WholeSpread: Any = _nest(0, 1, whole=True)
@@ -97,7 +113,7 @@ class LayerJson(_Part):
     conv: ConvJson | None = None
     bias: Spread = Field(None, description="One for all, per row of weights, or per neuron. Default: 0.")
     scale: Spread = Field(None, description="Like bias. Default: 1.")
-    zero: Annotated[StrictInt, Field(ge=-1, le=1)] = Field(1, description="The sign of 0.")
+    zero: Sign = Field(1, description="The sign of 0.")
     pool: PoolJson | None = None
 
 

@@ -44,8 +44,12 @@ def parse_json(data: bytes) -> Any:
         raise
     except RecursionError:
         raise LimitError("the JSON is nested too deeply") from None
-    except ValueError as error:
-        raise InputError(f"the JSON is malformed or truncated: {error!s:.200}") from None
+    except json.JSONDecodeError as error:
+        raise InputError(f"the JSON is malformed or truncated at line {error.lineno}, column {error.colno}") from None
+    except UnicodeDecodeError as error:
+        raise InputError(f"byte {error.start} is not UTF-8 text; save the file as UTF-8") from None
+    except ValueError:
+        raise InputError("the JSON holds an integer of thousands of digits") from None
 
 
 def file_from_json(value: dict[str, Any]) -> bytes:
@@ -54,8 +58,8 @@ def file_from_json(value: dict[str, Any]) -> bytes:
         raise InputError('a file object has one field, "base64", which holds the file as text')
     try:
         return base64.b64decode("".join(value["base64"].split()), validate=True)
-    except ValueError as error:
-        raise InputError(f"base64: {error}") from None
+    except ValueError:
+        raise InputError("base64: the text is cut short, or holds a character that base64 does not use") from None
 
 
 def _entry(at: int, shape: list[int]) -> str:

@@ -1,24 +1,23 @@
 """The labels of a data set, from an array, a list in text, or a table."""
 
-import csv
 import re
+from itertools import compress
 from pathlib import PureWindowsPath
 
 import numpy as np
 
 from bnnverify.formats.arrays import is_array, parse_array
-from bnnverify.formats.files import as_text, decoding, decompress
+from bnnverify.formats.files import as_text, decompress
 from bnnverify.formats.json_values import looks_like_json, numbers, parse_json
+from bnnverify.formats.table import Row, below_title, heading, rows_of
 from bnnverify.model.errors import InputError
 from bnnverify.model.network import MAX_WIDTH
 from bnnverify.model.rationals import Array
 
-_HEADINGS = ("label", "labels", "class", "classid", "class_id", "target", "y")
-_TITLE_ROWS = 10  # How far down the heading may be.
+HEADINGS = ("label", "labels", "class", "classid", "class_id", "target", "y")
+_COMMENT = re.compile(r"^ *#( [^,;\t\r\n]*)?(?=\r|$)|\A *# [^\r\n]*", re.MULTILINE)  # Later, a row may start with "# ".
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]+)?")
 _FILE_NAME = re.compile(r".*\.[A-Za-z]{3,4}")
-
-_Row = tuple[int, list[str]]  # A line's number and its cells.
 
 
 def as_labels(array: Array) -> Array:
@@ -42,7 +41,7 @@ def parse_labels(data: bytes, names: list[str] | None = None) -> Array:
         return as_labels(numbers(parse_json(data)))
     rows = _rows(as_text(data))
     if len(rows) == 1 and all(map(_NUMBER.fullmatch, rows[0][1])):
-        rows = [(rows[0][0], [cell]) for cell in rows[0][1]]
+        rows = [Row(rows[0].line, [cell]) for cell in rows[0][1]]
     column, rows = _label_column(rows)
     for line, cells in rows:
         if not _NUMBER.fullmatch(cells[column]):
@@ -51,30 +50,23 @@ def parse_labels(data: bytes, names: list[str] | None = None) -> Array:
     return labels[_order(rows, names)] if names else labels
 
 
-def _rows(text: str) -> list[_Row]:
-    delimiter = next((mark for mark in "\t;," if mark in text), " ")
-    with decoding("table"):
-        reader = csv.reader(
-            map(str.strip if delimiter == " " else str, text.splitlines()), delimiter=delimiter, skipinitialspace=True
-        )
-        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    rows = [(line, cells) for line, cells in rows if any(cells) and cells[0].split()[:1] != ["#"]]
-    heading = next((at for at, (_, cells) in enumerate(rows[:_TITLE_ROWS]) if _headed(cells)), None)
-    rows = rows[heading:]
-    if len(rows) <= (heading is not None):
+def _rows(text: str) -> list[Row]:
+    """The table from its heading on, without comments and empty columns."""
+    rows = below_title(list(rows_of(_COMMENT.sub("", text))), HEADINGS)
+    if len(rows) <= bool(rows and _headed(rows[0].cells)):
         raise InputError("the file holds no labels")
     for line, cells in rows:
-        if len(cells) != len(rows[0][1]):
-            raise InputError(f"line {line} has {len(cells)} cells, but line {rows[0][0]} has {len(rows[0][1])}")
+        if len(cells) != len(rows[0].cells):
+            raise InputError(f"line {line} has {len(cells)} cells, but line {rows[0].line} has {len(rows[0].cells)}")
     used = [any(column) for column in zip(*(cells for _, cells in rows), strict=True)]
-    return [(line, [cell for cell, keep in zip(cells, used, strict=True) if keep]) for line, cells in rows]
+    return [Row(line, list(compress(cells, used))) for line, cells in rows]
 
 
 def _headed(cells: list[str]) -> list[int]:
-    return [column for column, cell in enumerate(cells) if cell.lower() in _HEADINGS]
+    return [column for column, cell in enumerate(cells) if heading(cell) in HEADINGS]
 
 
-def _label_column(rows: list[_Row]) -> tuple[int, list[_Row]]:
+def _label_column(rows: list[Row]) -> tuple[int, list[Row]]:
     """Which column has the labels, and the rows below the heading."""
     first = rows[0][1]
     if len(headed := _headed(first)) == 1:
@@ -84,11 +76,13 @@ def _label_column(rows: list[_Row]) -> tuple[int, list[_Row]]:
     raise InputError(f'line {rows[0][0]}: a table of several columns needs exactly one headed "label"')
 
 
-def _order(rows: list[_Row], names: list[str]) -> Array:
+def _order(rows: list[Row], names: list[str]) -> Array:
     """The row of each named image; or all rows as they stand, if the table names no files."""
-    column = next((column for column, cell in enumerate(rows[0][1]) if _FILE_NAME.fullmatch(cell)), None)
-    if column is None:
+    columns = [column for column, cell in enumerate(rows[0].cells) if _FILE_NAME.fullmatch(cell)]
+    if not columns:
         return np.arange(len(rows))
+    known = set(names)
+    column = max(columns, key=lambda at: sum(PureWindowsPath(cells[at]).name in known for _, cells in rows))
     row_of: dict[str, int] = {}
     for row, (line, cells) in enumerate(rows):
         if row_of.setdefault(PureWindowsPath(cells[column]).name, row) != row:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from bnnverify.formats.files import ZIP, decompress, located, read_bytes
+from bnnverify.formats.foreign import refuse_start
 from bnnverify.formats.json_values import looks_like_json, parse_json
 from bnnverify.model.errors import InputError
 from bnnverify.model.network import Network
@@ -14,6 +15,7 @@ _ONNX = b"\x08"  # Protocol buffers are written in field order, and the first fi
 def parse_network(data: bytes) -> Network:
     """The network in a JSON, ONNX or Keras file, compressed or not."""
     data = decompress(data)
+    refuse_start(data)
     if looks_like_json(data):
         from bnnverify.formats.json_network import network_from_json
 
@@ -26,8 +28,6 @@ def parse_network(data: bytes) -> Network:
         from bnnverify.formats.keras.model import parse_keras
 
         return parse_keras(data)
-    if data.startswith(b"version https://git-lfs"):
-        raise InputError("this is a Git LFS pointer, not the network; run `git lfs pull`")
     raise InputError("this is not a network in JSON, ONNX or Keras format" if data else "the file is empty")
 
 

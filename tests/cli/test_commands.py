@@ -47,6 +47,9 @@ def test_status_and_output(command, line, status, text):
         ("predict examples/dense-small.onnx examples/digit.png", "range"),
         ("predict examples/digit.png examples/digit.png --range 0 1", "digit.png"),
         ("sat missing.onnx", "missing.onnx"),
+        (f"robustness {DIGIT} --radius 1/255 --radius=8/255", "--radius is given 2 times"),
+        ("inspect examples/paper.json -o a.json --output b.json", "--output is given 2 times"),
+        ("reduce examples/pigeons.cnf -o nowhere/a.json", "error: nowhere/a.json: No such file"),
     ],
 )
 def test_bad_input_is_one_message_and_status_2(command, line, cause):

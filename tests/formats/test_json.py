@@ -62,6 +62,11 @@ def test_the_extended_form_has_its_stated_meaning():
     assert reference.scores(network, [Fraction(1, 4), 0, 0, 1, 1, 0, 1, 0, 0]) == [2, 0]
 
 
+def test_a_whole_number_may_have_a_point():
+    network = parse_network(json.dumps(one_layer(zero=-1.0) | {"input_shape": [2.0, 1.0]}).encode())
+    assert network.digest == network_from_json(one_layer(zero=-1) | {"input_shape": [2, 1]}).digest
+
+
 def test_arrays_stand_for_lists():
     arrays = {"layers": [{"weights": np.int8(LAYER["weights"]), "bias": [np.float32(0), np.int64(1)]}]}
     assert network_from_json(arrays).digest == network_from_json(one_layer()).digest

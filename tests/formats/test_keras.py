@@ -180,5 +180,5 @@ def test_a_file_without_a_whole_model_is_refused():
         parse_network(h5([2], [DENSE])[:-100])
     with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
         archive.writestr("model/data.pkl", b"")
-    with pytest.raises(InputError, match="export a PyTorch model to ONNX"):
+    with pytest.raises(InputError, match="PyTorch checkpoint"):
         parse_network(data.getvalue())

@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 
 from bnnverify.formats.files import ZIP, Archive, check_unpacked, decoding
+from bnnverify.formats.foreign import refuse_members
 from bnnverify.formats.json_values import parse_json
 from bnnverify.formats.tracing.signal import check_size
 from bnnverify.model.errors import InputError, UnsupportedError
@@ -29,7 +30,8 @@ class Store:
         if self._zipped:
             archive = Archive(data)
             if not {"config.json", "model.weights.h5"} <= set(archive.names):
-                raise InputError("this zip archive is not a .keras file; export a PyTorch model to ONNX")
+                refuse_members(archive.names)
+                raise InputError("this zip archive is not a .keras file")
             text, data = archive.read("config.json"), archive.read("model.weights.h5")
         with decoding("HDF5 file"):
             self._file = h5py.File(io.BytesIO(data), "r")
