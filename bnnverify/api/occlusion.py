@@ -1,7 +1,7 @@
 """`occlusion`: does the class hold when a window is covered?"""
 
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -121,6 +121,7 @@ class OcclusionQuestion(ImageQuestion[OcclusionQuery]):
             if found.failing or found.undecided:
                 break
             side += 1
+            limits.keep(partial(dict, engine=found.engine, largest=Sides(lower=side, upper=most)))
         sides = Sides(lower=side, upper=side if found.failing or subject.broken else most)
         return self._report(subject, patch, found._replace(files=files)) | {"largest": sides}
 

@@ -14,11 +14,12 @@ from bnnverify.model.images import Images
 from bnnverify.model.network import Network
 from bnnverify.model.queries import RobustnessQuery
 from bnnverify.model.rationals import Rationals
+from bnnverify.model.region import Region
 from bnnverify.model.results import Bracket, Verdict
 from bnnverify.model.scale import FLOAT32_ROUNDING
 from bnnverify.solvers.portfolio.schedule import decide
-from bnnverify.solvers.runtime.limits import Limits
-from bnnverify.solvers.searches.radius import smallest_radius
+from bnnverify.solvers.runtime.limits import Answer, Limits
+from bnnverify.solvers.searches.radius import Smallest, smallest_radius
 from bnnverify.solvers.searches.rounds import engines
 
 _TOLERANCE = Fraction(1, 1_000_000)  # Of the range.
@@ -83,21 +84,31 @@ class RobustnessQuestion(ImageQuestion[RobustnessQuery]):
         return Problem(self.network, self._ball(subject).region(self.query.radius), subject.goal)
 
     def attack(self, subject: Subject, limits: Limits) -> Fields:
-        ball, radius, bracket = self._ball(subject), self.query.radius, None
+        ball, radius = self._ball(subject), self.query.radius
         if subject.broken:
             witness = replay(self.network, subject.goal, subject.image)
             bracket = Bracket(lower=Fraction(0), upper=Fraction(0)) if self.query.minimum else None
             return {"verdict": Verdict.NON_ROBUST, "engine": "evaluation", "witness": witness, "radius": bracket}
         if radius is None:
             tolerance = self.query.tolerance or _TOLERANCE
-            bracket, found, proof, robust = smallest_radius(ball, subject.goal, tolerance, limits)
-            region, engine = ball.region(bracket.upper or Fraction(0)), engines(filter(None, (found, proof)))
-        else:
-            region = ball.region(radius)
-            found = proof = decide(Problem(self.network, region, subject.goal), limits)
-            robust, engine = found.refuted, found.engine
+
+            def keep(so_far: Smallest) -> None:
+                limits.keep(lambda: self._smallest(subject, ball, so_far))
+
+            return self._smallest(subject, ball, smallest_radius(ball, subject.goal, tolerance, limits, keep))
+        region = ball.region(radius)
+        found = decide(Problem(self.network, region, subject.goal), limits)
+        fields = {"engine": found.engine, "proofs": proof_names(found.files)}
+        return fields | self._verdict(subject, region, found, found.refuted)
+
+    def _smallest(self, subject: Subject, ball: Ball, smallest: Smallest) -> Fields:
+        bracket, found, proof, robust = smallest
+        engine = engines(filter(None, (found, proof)))
         fields = {"engine": engine, "radius": bracket, "proofs": proof_names(proof.files if proof else ())}
+        return fields | self._verdict(subject, ball.region(bracket.upper or Fraction(0)), found, robust)
+
+    def _verdict(self, subject: Subject, region: Region, found: Answer | None, robust: bool) -> Fields:
         if found is None or found.point is None:
-            return fields | {"verdict": Verdict.ROBUST if robust else Verdict.UNKNOWN}
+            return {"verdict": Verdict.ROBUST if robust else Verdict.UNKNOWN}
         require(region.contains(found.point), "lies outside the radius")
-        return fields | {"verdict": Verdict.NON_ROBUST, "witness": replay(self.network, subject.goal, found.point)}
+        return {"verdict": Verdict.NON_ROBUST, "witness": replay(self.network, subject.goal, found.point)}

@@ -69,11 +69,15 @@ class Task:
         return self.question.problem()
 
     def results(
-        self, progress: Callable[[Progress], None] | None = None, stop: Event | None = None
+        self,
+        progress: Callable[[Progress], None] | None = None,
+        stop: Event | None = None,
+        keep: Callable[[int, Result], None] | None = None,
     ) -> Generator[Result, None, None]:
         """One result per image, in order. Threads go to separate images first.
 
         `progress` hears of the progress within one image. Setting `stop` ends all work as a time-out would.
+        `keep` gets an image's offset and its result so far, for a caller whose process may be killed.
         """
         query, left = self.question.query, Event()
         total = query.threads or 1
@@ -86,16 +90,21 @@ class Task:
 
         def solve(index: int) -> Result:
             start = clock.now()
+
+            def offer(so_far: Callable[[], Fields]) -> None:
+                if keep:
+                    keep(index, self.undecided(index, clock.now() - start, **so_far()))
+
             with blas.one_thread():
-                fields = self.question.answer(index, replace(shared, deadline=start + query.timeout))
+                fields = self.question.answer(index, replace(shared, deadline=start + query.timeout, keep=offer))
             return Result(**fields, **self._about, seconds=clock.now() - start)
 
         with closing(in_order(solve, range(len(self)), threads, left, delay=0.02)) as results:
             yield from results
 
-    def undecided(self, index: int, seconds: float) -> Result:
+    def undecided(self, index: int, seconds: float, **so_far: object) -> Result:
         """The result for an image whose solver had to be killed."""
-        return Result(**self.question.unanswered(index), **self._about, seconds=seconds)
+        return Result(**self.question.unanswered(index) | so_far, **self._about, seconds=seconds)
 
     @cached_property
     def _about(self) -> Fields:

@@ -120,6 +120,8 @@ class Options(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
     kind: ClassVar[str]
+    networks: ClassVar[int] = 1  # What the query is asked about, from which the service derives its requests.
+    takes_images: ClassVar[Literal["none", "optional", "required"]] = "none"
 
     engine: Engine = Field("auto", description="The solver; auto is a portfolio of them all.")
     timeout: float = Field(60, gt=0, le=MAX_TIMEOUT, description="Seconds for one query on one image.")
@@ -154,6 +156,7 @@ class ClassOptions(Options):
 class ImageOptions(ClassOptions):
     """What the queries about an image share."""
 
+    takes_images = "required"
     label: Label | None = Field(
         None,
         description='The class that must hold, or "predicted". Default: the data set\'s, else predicted.',

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bnnverify.model.queries import Options
 from bnnverify.model.rationals import Rationals
@@ -16,7 +16,8 @@ from bnnverify.solvers.runtime import clock
 class Limits:
     """Engines work in slices of some milliseconds, and give up between two once `expired` is true.
 
-    `memory` is in bytes. `proof` is the path, without suffix, for a CNF engine's formula and proof.
+    `memory` is in bytes. `proof` is the path, without suffix, for a CNF engine's formula and proof. `keep` is
+    offered the fields of the result that would stand if the process were killed now, and may leave them unmade.
     """
 
     options: Options
@@ -26,6 +27,7 @@ class Limits:
     proof: Path | None = None
     stops: tuple[threading.Event, ...] = ()
     report: Callable[[Progress], None] = field(default=lambda progress: None)
+    keep: Callable[[Callable[[], dict[str, Any]]], None] = field(default=lambda fields: None)
 
     @classmethod
     def start(cls, options: Options | None = None) -> "Limits":

@@ -7,6 +7,7 @@ towards the image and then counts at its own distance.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import NamedTuple
@@ -36,16 +37,21 @@ class Smallest(NamedTuple):
     robust: bool
 
 
-def smallest_radius(ball: Ball, goal: ClassGoal, tolerance: Fraction, limits: Limits) -> Smallest:
-    """The image itself must not meet the goal. `tolerance` matters only where distances are real."""
+def smallest_radius(
+    ball: Ball, goal: ClassGoal, tolerance: Fraction, limits: Limits, keep: Callable[[Smallest], None] = lambda _: None
+) -> Smallest:
+    """The image itself must not meet the goal. `tolerance` matters only where distances are real.
+
+    `keep` hears of every gain.
+    """
     unit = ball.unit or tolerance
     last = math.ceil(ball.widest / unit)
-    search = _Search(ball, goal, unit, last, limits, last + 1)
+    search = _Search(ball, goal, unit, last, limits, keep, last + 1)
     seconds = _FIRST_SLICE
     while search.low < search.high and not limits.expired():
         search.round(seconds)
         seconds *= _GROWTH
-    return Smallest(search.bracket(), search.witness, search.proof, search.low > last)
+    return search.smallest()
 
 
 @dataclass
@@ -57,6 +63,7 @@ class _Search:
     unit: Fraction
     last: int
     limits: Limits
+    keep: Callable[[Smallest], None]
     high: int
     low: int = 1
     witness: Answer | None = None
@@ -67,6 +74,9 @@ class _Search:
         """Between two multiples of a real unit nothing is known, so the lower end is the last robust one."""
         lower = min(self.low if self.ball.unit else self.low - 1, self.last) * self.unit
         return Bracket(lower=lower, upper=self.high * self.unit if self.witness else None)
+
+    def smallest(self) -> Smallest:
+        return Smallest(self.bracket(), self.witness, self.proof, self.low > self.last)
 
     def round(self, seconds: float) -> None:
         self.hard = []
@@ -96,6 +106,8 @@ class _Search:
             self.low, self.proof = probe + 1, answer
         else:
             self.hard.append(probe)
+        if answer.decided:
+            self.keep(self.smallest())
         done = self.last - (self.high - self.low)
         self.limits.report(Progress(done=done, total=self.last, radius=self.bracket()))
 
