@@ -37,7 +37,7 @@ class Task:
         proof: Path | None = None,
         memory: int | None = None,
     ) -> None:
-        filled: dict[str, object] = {"threads": query.threads or cores()}
+        filled: dict[str, object] = {"threads": query.threads or cores(), "arithmetic": query.arithmetic or "exact"}
         if proof:
             if query.engine not in ("auto", "cnf") or getattr(query, "report", None) == "intervals":
                 raise InputError("proof: only the engine cnf writes proofs, and it cannot report intervals")

@@ -52,7 +52,8 @@ class Network:
     The input is flat in the row-major order of `input_shape`, which is (inputs), (height, width), or has a channel
     axis first or, with `channels_last`, last. `range` and `arithmetic` are what a query without its own assumes. A
     range of `None` obliges the query to give one, and "paper" stands for [-1, 1] in `sat` and unbounded elsewhere.
-    `output` is what the file does with the scores at its end, which keeps their order. "argmax" gives class numbers.
+    `output` is what the file does with the scores at its end, which keeps their order. "argmax" gives class numbers,
+    which the file finds by comparing the outputs that `argmax_of` names.
     """
 
     input_shape: tuple[int, ...]
@@ -61,6 +62,7 @@ class Network:
     range: Range | Literal["paper"] | None = None
     output: Output = "scores"
     arithmetic: Arithmetic = "exact"
+    argmax_of: Output = "scores"
     _derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:

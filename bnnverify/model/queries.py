@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from bnnverify.model.errors import InputError
-from bnnverify.model.network import Range, Span
+from bnnverify.model.network import Arithmetic, Range, Span
 
 MAX_LEVELS = 1 << 16
 MAX_TIMEOUT = 7 * 24 * 3600
@@ -123,6 +123,11 @@ class Options(BaseModel):
     networks: ClassVar[int] = 1  # What the query is asked about, from which the service derives its requests.
     takes_images: ClassVar[Literal["none", "optional", "required"]] = "none"
 
+    arithmetic: Arithmetic | None = Field(
+        None,
+        description="With float32 a proof also covers every float32 run of the file. Default: float32 for ONNX and "
+        "Keras files and what is saved from them, else exact.",
+    )
     engine: Engine = Field("auto", description="The solver; auto is a portfolio of them all.")
     timeout: float = Field(60, gt=0, le=MAX_TIMEOUT, description="Seconds for one query on one image.")
     threads: Whole | None = Field(None, ge=1, le=1024, description="Cores to use. Default: all.")

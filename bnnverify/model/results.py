@@ -1,12 +1,14 @@
 """What a query returns, through every interface."""
 
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from bnnverify.model.queries import Color, Exact
 from bnnverify.model.version import VERSION
+
+Reason = Literal["timeout", "memory", "rounding", "incomplete"]
 
 
 def _optional(description: str) -> Any:
@@ -19,7 +21,7 @@ class _Record(BaseModel):
 
 
 class Verdict(StrEnum):
-    """`unknown` means only that a limit ran out."""
+    """`unknown` comes with a reason."""
 
     SAT = "sat"
     UNSAT = "unsat"
@@ -33,7 +35,7 @@ class Witness(_Record):
 
     input: list[float] = Field(description="The input, flat, as the nearest floats.", repr=False)
     label: int = Field(description="The class that it gets; in a tie that counts, the rival.")
-    replays_in_float32: bool = Field(description="Whether it still meets the goal once rounded to float32.")
+    replays_in_float32: bool = Field(description="True only if every float32 run of the file confirms it.")
     input_exact: list[str] | None = _optional("The input as fractions, where floats cannot hold it.")
     position: tuple[int, int] | None = _optional("The window's row and column.")
     size: tuple[int, int] | None = _optional("The window's height and width.")
@@ -81,6 +83,8 @@ class Result(_Record):
     engine: str = Field(description="The engine that answered.")
     seconds: float
     witness: Witness | None = _optional("With sat and non_robust.")
+    reason: Reason | None = _optional("With unknown: why. Incomplete means that no complete method applies.")
+    borderline: Witness | None = _optional("With rounding: an input whose class may depend on the runtime.")
     violations: list[Violation] | None = _optional("With report positions or intervals, row by row.")
     undecided: list[tuple[int, int]] | None = _optional("The positions that a time-out left open.")
     radius: Bracket | None = _optional("With minimum: the smallest radius with a violation.")
