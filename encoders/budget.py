@@ -19,12 +19,14 @@ _CHUNK = 4096  # Neurons whose gains are sorted at once.
 
 @dataclass(frozen=True, eq=False)
 class LoweredBudget:
-    """At most `pixels` pixels have a variable away from its `center`, which is whole unless it is real.
+    """The pixels' costs add up to at most `limit`. A pixel costs as much as the dearest of its variables.
 
-    A *position* has each variable as a share of its `top`, in floats.
+    A variable's `center` is free, and is whole unless it is real. This class has `power` 0, where any other value
+    costs 1. A *position* has each variable as a share of its `top`, in floats.
     """
 
-    pixels: int
+    limit: int
+    power: int
     pixel_of: Array  # Per variable, from 0 on without gaps.
     center: Rationals
     top: Array
@@ -32,6 +34,15 @@ class LoweredBudget:
     features: Array  # At the center, times the denominator.
     down: Array  # From there to each feature's least value,
     up: Array  # and to its greatest.
+
+    @cached_property
+    def pixels(self) -> int:
+        """At most so many pixels are away from the center."""
+        return self.limit
+
+    def costs(self, variables: Array, values: Array) -> Array:
+        """The whole cost of each of these variables at its whole value."""
+        return (values != self.center.numerators[variables]).astype(np.int64)
 
     def fits(self, values: Array) -> Array:
         """Whether each of [..., variables] whole values is within the budget."""
@@ -96,11 +107,11 @@ class LoweredBudget:
         ends = rows.weights * down[rows.columns], rows.weights * up[rows.columns]
         by_pixel = rows._replace(columns=self.pixel_of_input[rows.columns])
         gains = [by_pixel._replace(weights=gain) for gain in (-np.minimum(*ends), np.maximum(*ends))]
-        fall, rise = (_largest(_table(part.merged() if shared else part), self.pixels) for part in gains)
+        fall, rise = (_largest(filled(part.merged() if shared else part), self.pixels) for part in gains)
         return fall, rise
 
 
-def _table(gains: Rows) -> Array:
+def filled(gains: Rows) -> Array:
     """The weights of each row, filled up with zeros."""
     lengths = gains.lengths
     table = np.zeros((gains.height, int(lengths.max())), dtype=gains.weights.dtype)

@@ -51,7 +51,32 @@ class Cells:
             reached[ties] = Rationals.from_floats(self.edges[ties]) <= base[owners[ties]]
         return np.bincount(owners[reached], minlength=len(self.top))
 
+    def nearest(self, variables: Array, chosen: Array) -> tuple[Rationals, Array]:
+        """The value of each of these cells that is nearest to the base, and whether the cell stops just short of it."""
+        region, own = self.region, self.base_cells()[variables]
+        moved = np.flatnonzero(chosen != own)
+        owners, down = variables[moved], (chosen < own)[moved]
+        edges = self.edges[self.starts[owners] + chosen[moved] - 1 + down]
+        if region.step is None:
+            ends = Rationals.from_floats(edges)
+        else:
+            ends = region.low[owners] + Rationals(_steps_to(region, owners, edges) - down) * region.step[owners]
+        return region.values(region.base)[variables].replaced(moved, ends), (chosen < own) & (region.step is None)
+
     def values(self, chosen: Array) -> Rationals:
+        """A value in each chosen cell. Where distance costs, they go as far into their cells as the budget allows."""
+        region, budget = self.region, self.region.budget
+        if not (budget and budget.power):
+            return self._inner_values(chosen)
+        base, nearest = region.values(region.base), self.nearest(np.arange(len(chosen)), chosen)[0]
+        if region.step is not None or budget.spent(nearest - base) >= budget.limit:
+            return nearest
+        further = self._inner_values(chosen) - nearest
+        while budget.spent(nearest + further - base) > budget.limit:
+            further = Rationals(further.numerators, further.denominator * 4)
+        return nearest + further
+
+    def _inner_values(self, chosen: Array) -> Rationals:
         """A value in each chosen cell: the base's own if it will do, else a float32 well inside if one is."""
         region = self.region
         later = np.flatnonzero(chosen)

@@ -1,12 +1,16 @@
 """A region as the first layer sees it: each feature as an integer expression of a few variables."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
 from bnnverify.encoders.budget import LoweredBudget
 from bnnverify.encoders.cells import Cells
+from bnnverify.encoders.graded import GradedBudget
 from bnnverify.model.network import Network, Normalizer
 from bnnverify.model.nodes import Steps
 from bnnverify.model.rationals import Array, Rationals, compact, multiply
@@ -47,19 +51,37 @@ def variables(network: Network, region: Region) -> Variables:
 
 
 def _budget(
-    network: Network, region: Region, live: Array, box: Variables, center: Callable[[], Rationals]
+    network: Network, region: Region, live: Array, box: Variables, center: Rationals, **graded: Any
 ) -> Variables:
-    """The same variables with the region's budget, unless all their values fit it."""
+    """The same variables with the region's budget. `graded` has `limit` and the costs, at a power above 0."""
     budget = region.budget
-    if budget is None or budget.limit >= np.count_nonzero(np.bincount(budget.pixel_of[live])):
-        return box
+    assert budget
     pixel_of_input = np.zeros(network.inputs, dtype=np.int64)
     pixel_of_input[region.inputs] = budget.pixel_of[region.variable_of]
     features = network.features(region.base).over(box.denominator)
     pixel_of = np.unique(budget.pixel_of[live], return_inverse=True)[1]
-    room = box.low - features, box.high - features
-    lowered = LoweredBudget(int(budget.limit), pixel_of, center(), box.top, pixel_of_input, features, *room)
-    return replace(box, budget=lowered)
+    common = budget.power, pixel_of, center, box.top, pixel_of_input, features, box.low - features, box.high - features
+    if not budget.power:
+        return replace(box, budget=LoweredBudget(int(budget.limit), *common))
+    shape = box.real, box.terms, box.rung_of, box.rung_at
+    return replace(box, budget=GradedBudget(graded["limit"], *common, *shape, graded.get("rates"), graded.get("table")))
+
+
+def _binds(region: Region, live: Array) -> bool:
+    """Whether some values of these variables exceed the region's budget."""
+    if region.budget is None:
+        return False
+    base = region.values(region.base)
+    farthest = (region.high - base).maximum(base - region.low)
+    moving = Rationals(np.bincount(live, minlength=len(base)))
+    return region.budget.spent(farthest * moving) > region.budget.limit
+
+
+def _whole(costs: Rationals, limit: Fraction | int) -> tuple[Array, int]:
+    """Costs and their limit as coprime whole numbers in the same proportion."""
+    numerators, (whole,), _ = costs.align(Rationals.from_fractions([limit]))
+    divisor = math.gcd(int(np.gcd.reduce(numerators)), int(whole)) or 1
+    return compact(numerators.astype(object) // divisor), int(whole) // divisor
 
 
 def _terms(size: int, inputs: Array, columns: Array, weights: Array) -> Rows:
@@ -113,7 +135,12 @@ def _affine(network: Network, normalizer: Normalizer | None, region: Region) -> 
         None,
         point,
     )
-    return _budget(network, region, live, box, center)
+    if not (region.budget and _binds(region, live)):
+        return box
+    if not region.budget.power:
+        return _budget(network, region, live, box, center())
+    rates, limit = _whole(region.budget.costs(unit[live], live), region.budget.limit)
+    return _budget(network, region, live, box, center(), limit=limit, rates=rates)
 
 
 def _quantized(network: Network, quantizer: Steps, region: Region) -> Variables:
@@ -167,4 +194,16 @@ def _quantized(network: Network, quantizer: Steps, region: Region) -> Variables:
         None,
         point,
     )
-    return _budget(network, region, live, box, lambda: Rationals(cells.base_cells()[live]))
+    if not (region.budget and _binds(region, live)):
+        return box
+    center = Rationals(cells.base_cells()[live])
+    if not region.budget.power:
+        return _budget(network, region, live, box, center)
+    owners, chosen = np.repeat(live, top + 1), spans(np.zeros_like(top), top + 1)
+    nearest, short = cells.nearest(owners, chosen)
+    costs, limit = _whole(
+        region.budget.costs(nearest - region.values(region.base)[owners], owners), region.budget.limit
+    )
+    if short.any():  # Such a move costs a little more than its distance, and all of that is less than one unit.
+        costs, limit = multiply(costs, len(live)) + short, limit * len(live)
+    return _budget(network, region, live, box, center, limit=limit, table=Rows(offsets(top + 1), chosen, costs))

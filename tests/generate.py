@@ -2,6 +2,7 @@
 
 import math
 import os
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -287,6 +288,32 @@ def goal(rng, network, region):
         return ClassGoal(pick(rng, network.labels), True, alone)
     point = region.base if region.budget else region.point(region.low)
     return ClassGoal(reference.label(reference.scores(network, point.fractions())), False, alone)
+
+
+def graded(rng, region, power=None):
+    """The same box around its base, with an L1 or L2 budget."""
+    count = len(region.low)
+    weight = pick(
+        rng, [None, Rationals(rng.integers(1, 4, count), 2), Rationals.from_floats(rng.uniform(0.5, 2, count))]
+    )
+    limit = pick(
+        rng, [Fraction(int(rng.integers(1, 13)), 6), Fraction(int(rng.integers(1, 7))), Fraction(rng.random())]
+    )
+    return replace(region, budget=Budget(limit, np.arange(count), power or pick(rng, [1, 2]), weight))
+
+
+def graded_problem(seed, real=False, power=None, **options):
+    """A problem with an L1 or L2 budget that binds, and that interval bounds leave to an engine."""
+    for attempt in range(1000):
+        rng = np.random.default_rng([seed, attempt])
+        net = network(rng, **options)
+        while not (where := region(rng, net, real)).budget:
+            pass
+        where = graded(rng, where, power)
+        candidate = Problem(net, where, goal(rng, net, where))
+        if candidate.variables.budget and candidate.variables.real == real and not candidate.settled:
+            return candidate
+    raise AssertionError("no open problem found")
 
 
 def problem(seed, real=False, graph=False, **options):

@@ -153,6 +153,11 @@ def meets(network, goal, point):
     if not isinstance(goal, ClassGoal):
         return goal.holds(values)
     tied = values[0] == 0 if len(values) == 1 else values.count(max(values)) > 1
+    if goal.target is not None:
+        leads = label(values) == goal.target or (
+            goal.alone and tied and max(values) == values[goal.target % len(values)]
+        )
+        return (leads and goal.target != goal.label) != goal.wanted
     return (label(values) == goal.label and not (goal.alone and tied)) == goal.wanted
 
 
@@ -168,16 +173,25 @@ def points(network, region):
         inputs = region.inputs[region.variable_of == v]
         edges = network.front.thresholds[network.front.table[inputs]].ravel().tolist()
         inside = [Fraction(x) for x in [*edges, base[inputs[0]]] if low <= x <= high]
+        if region.budget and region.budget.power:  # The cheapest way down to a level stops just below its end.
+            inside += [x - Fraction(1, 1 << 400) for x in inside if x > low]
         choices.append(sorted({low, *inside}))
     for values in itertools.product(*choices):
         point = list(base)
         for i, v in zip(region.inputs, region.variable_of, strict=True):
             point[i] = values[v]
-        if budget := region.budget:
-            pairs = zip(region.inputs, region.variable_of, strict=True)
-            if len({budget.pixel_of[v] for i, v in pairs if point[i] != base[i]}) > budget.limit:
-                continue
-        yield point
+        if (
+            not region.budget
+            or spent(region.budget, [point[i] - base[i] for i in region.inputs]) <= region.budget.limit
+        ):
+            yield point
+
+
+def spent(budget, changes):
+    if not budget.power:
+        return len({pixel for pixel, change in zip(budget.pixel_of, changes, strict=True) if change})
+    weights = budget.weight.fractions() if budget.weight else [1] * len(changes)
+    return sum(abs(weight * change) ** budget.power for weight, change in zip(weights, changes, strict=True))
 
 
 def satisfiable(network, region, goal):

@@ -33,6 +33,7 @@ SPELLINGS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "color_range": ("LOW HIGH", _ranges),
     "size": ("HxW", _size),
     "position": ("ROW,COL", _parts),
+    "unit": ("U,U,...", _parts),
     "color": ("V|R,G,B", _parts),
 }
 

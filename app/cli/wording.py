@@ -43,6 +43,8 @@ def _evidence(result: Result) -> list[str]:
     if radius := result.radius:
         if radius.upper is None:
             parts.append(f"no violation below radius {number(radius.lower)}")
+        elif radius.lower != radius.upper and radius.upper_squared and radius.lower_squared == radius.upper_squared:
+            parts.append(f"the smallest radius is √({number(radius.upper_squared)}) {number(radius.upper)}")
         elif radius.lower == radius.upper:
             parts.append(f"the smallest radius is {number(radius.upper)}")
         else:

@@ -42,6 +42,11 @@ class ImageQuestion(Question[Q]):
             check_label(network, query.label, "label")
         else:
             filled["label"] = "predicted"
+        self.target: int | None = getattr(query, "target", None)
+        if self.target is not None:
+            check_label(network, self.target, "target")
+            if self.target == query.label:
+                raise InputError(f"target: {self.target} is the label that must hold; give another class")
         self.query = query.model_copy(update=filled)
         self.scale = scale_of(network, self.query)
         self.images.check(self.scale)
@@ -69,7 +74,9 @@ class ImageQuestion(Question[Q]):
     def subject(self, index: int) -> Subject:
         image, leaders = self.image(index), self._leaders(index)
         label = self.query.label if self.labels is None else int(self.labels[index])
-        goal = ClassGoal(label if isinstance(label, int) else leaders[0], False, self.query.ties == "violate")
+        goal = ClassGoal(
+            label if isinstance(label, int) else leaders[0], False, self.query.ties == "violate", self.target
+        )
         return Subject(image, goal, leaders[0], goal.rival(leaders) is not None)
 
     def answer(self, index: int, limits: Limits) -> Fields:

@@ -49,29 +49,43 @@ Formula = Atom | Junction
 
 @dataclass(frozen=True)
 class ClassGoal:
-    """The network gives `label` (if `wanted`) or fails to. With `alone`, a tie for the lead is a failure."""
+    """The network gives `label` (if `wanted`) or fails to. With `alone`, a tie for the lead is a failure.
+
+    With a `target`, the label fails only where that class takes its place.
+    """
 
     label: int
     wanted: bool
     alone: bool = False
+    target: int | None = None
 
     def rival(self, leaders: Sequence[int]) -> int | None:
         """The class that takes the label's place, given `Outcome.leaders`; None where the label holds."""
-        return next((other for other in leaders[: None if self.alone else 1] if other != self.label), None)
+        rivals = (other for other in leaders[: None if self.alone else 1] if other != self.label)
+        return next((other for other in rivals if self.target in (None, other)), None)
 
     def formula(self, scores: int) -> Junction:
         """The same condition, with one atom per other class."""
-        one = Fraction(1)
-        if scores == 1:
-            wins = [Atom(((0, one * self.label),), strict=self.alone or self.label < 0)]
+        if self.target is None:
+            holds = _leads(self.label, scores, self.alone or None)
+        elif self.target == self.label:
+            holds = Junction(True, ())
         else:
-            wins = [
-                Atom(((self.label, one), (other, -one)), strict=self.alone or other < self.label)
-                for other in range(scores)
-                if other != self.label
-            ]
-        holds = Junction(True, tuple(wins))
+            holds = _leads(self.target, scores, False if self.alone else None).negated()
         return holds if self.wanted else holds.negated()
+
+
+def _leads(label: int, scores: int, strict: bool | None) -> Junction:
+    """No score is above the label's. Unless `strict` says otherwise, the first of equal scores wins."""
+    one = Fraction(1)
+    if scores == 1:
+        return Junction(True, (Atom(((0, one * label),), strict=label < 0 if strict is None else strict),))
+    wins = (
+        Atom(((label, one), (other, -one)), strict=other < label if strict is None else strict)
+        for other in range(scores)
+        if other != label
+    )
+    return Junction(True, tuple(wins))
 
 
 Goal = ClassGoal | Formula

@@ -66,6 +66,14 @@ def _color(value: Any) -> Fraction | tuple[Fraction, ...]:
     return values if len(values) > 1 else values[0]
 
 
+def _units(value: Any) -> tuple[Fraction, ...]:
+    values = np.array(_listed(value), dtype=object).ravel().tolist()
+    exact = {number: exact_number(number) for number in {str(number) for number in values}}
+    if not values or min(exact.values()) < 0:
+        raise ValueError("give one number per input, none of them negative")
+    return tuple(exact[str(number)] for number in values)
+
+
 def _as_text(value: Any) -> Any:
     return [_as_text(part) for part in value] if isinstance(value, tuple) else str(value)
 
@@ -102,6 +110,7 @@ _COLOR_SCHEMA = {"anyOf": [_NUMBER_SCHEMA, _array(_NUMBER_SCHEMA)]}
 Exact = Annotated[Fraction, PlainValidator(exact_number), _TEXT, WithJsonSchema(_NUMBER_SCHEMA)]
 ExactRange = Annotated[Range, PlainValidator(_range), _TEXT, WithJsonSchema(_RANGE_SCHEMA)]
 Color = Annotated[Fraction | tuple[Fraction, ...], PlainValidator(_color), _TEXT, WithJsonSchema(_COLOR_SCHEMA)]
+Units = Annotated[tuple[Fraction, ...], PlainValidator(_units), _TEXT, WithJsonSchema(_array({}))]
 Whole = Annotated[int, BeforeValidator(_whole)]
 Side = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
 Offset = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
@@ -111,8 +120,11 @@ Label = Annotated[int | Literal["predicted"], _whole_or("predicted", -1, 1 << 25
 Engine = Literal["auto", "cnf", "cpsat", "native"]
 Encoding = Literal["auto", "sequential", "totalizer", "sorter", "adder"]
 Backend = Literal["auto", "kissat404", "cadical195", "cadical300", "glucose42", "maplechrono", "minisat22"]
+Norm = Literal["linf", "l0", "l1", "l2"]
 Report = Literal["first", "positions", "intervals"]
 Pixels = Literal["bytes", "values"]
+
+_TARGET = "Only this class counts as a violation. Default: any other."
 
 
 class Options(BaseModel):
@@ -200,6 +212,7 @@ class OcclusionQuery(ImageOptions):
     )
     color: Color | None = Field(None, description="One fixed colour: a value, or one per channel.")
     color_range: ExactRange | None = Field(None, description="The range inside the window, if it differs.")
+    target: Whole | None = Field(None, description=_TARGET)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -214,14 +227,33 @@ class OcclusionQuery(ImageOptions):
         return self
 
 
-class RobustnessQuery(ImageOptions):
+class BallOptions(ImageOptions):
+    """What the queries about the points near an image share."""
+
+    norm: Norm = Field(
+        "linf",
+        description="What the radius bounds: each value's change (linf), the number of changed pixels (l0), "
+        "the sum of the changes (l1), or their Euclidean length (l2).",
+    )
+    radius: Exact | None = Field(None, description="The radius, in the units of range or in pixels.")
+    unit: Units | None = Field(
+        None, description="One number per input. The radius counts that input's change in this unit; 0 freezes it."
+    )
+
+    @model_validator(mode="after")
+    def _radius_fits(self) -> Self:
+        if self.radius is not None and self.radius < 0:
+            raise ValueError("radius: must not be negative")
+        if self.radius is not None and self.norm == "l0" and self.radius.denominator != 1:
+            raise ValueError("radius: l0 counts pixels, so it must be a whole number")
+        return self
+
+
+class RobustnessQuery(BallOptions):
     """Does the class hold within a radius of the image?"""
 
     kind = "robustness"
-    norm: Literal["linf", "l0"] = Field(
-        "linf", description="linf bounds the change of each value; l0 the number of changed pixels."
-    )
-    radius: Exact | None = Field(None, description="The radius, in the units of range or in pixels.")
+    target: Whole | None = Field(None, description=_TARGET)
     minimum: bool = Field(False, description="Find the smallest radius with a violation.")
     tolerance: Exact | None = Field(
         None, description="How closely minimum brackets a real radius. Default: range / 1,000,000."
@@ -231,10 +263,6 @@ class RobustnessQuery(ImageOptions):
     def _consistent(self) -> Self:
         if (self.radius is None) != self.minimum:
             raise ValueError("radius: give either a radius or minimum")
-        if self.radius is not None and self.radius < 0:
-            raise ValueError("radius: must not be negative")
-        if self.radius is not None and self.norm == "l0" and self.radius.denominator != 1:
-            raise ValueError("radius: l0 counts pixels, so it must be a whole number")
         if self.tolerance is not None and self.tolerance <= 0:
             raise ValueError("tolerance: must be positive")
         return self

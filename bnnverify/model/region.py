@@ -13,15 +13,27 @@ from bnnverify.model.rationals import Array, Rationals
 class Budget:
     """What the pixels cost to move from the region's base adds up to at most `limit`.
 
-    `pixel_of` gives each variable's pixel. A pixel that moves costs 1.
+    `pixel_of` gives each variable's pixel. With `power` 0, a pixel that moves costs 1. Otherwise each variable is a
+    pixel of its own, and costs that power of its change times its `weight`, which is 1 unless given.
     """
 
     limit: Fraction | int
     pixel_of: Array
+    power: int = 0
+    weight: Rationals | None = None
+
+    def costs(self, changes: Rationals, variables: Array | slice = slice(None)) -> Rationals:
+        """What each of these changes costs, at a power above 0."""
+        sizes = Rationals(np.abs(changes.numerators), changes.denominator)
+        sizes = sizes if self.weight is None else sizes * self.weight[variables]
+        return sizes * sizes if self.power == 2 else sizes
 
     def spent(self, changes: Rationals) -> Fraction:
         """The cost of changing each variable by so much."""
-        return Fraction(len(np.unique(self.pixel_of[changes.numerators != 0])))
+        if not self.power:
+            return Fraction(len(np.unique(self.pixel_of[changes.numerators != 0])))
+        costs = self.costs(changes)
+        return Fraction(sum(costs.numerators.tolist()), costs.denominator)
 
 
 @dataclass(frozen=True, eq=False)

@@ -65,6 +65,8 @@ class Bracket(_Record):
 
     lower: Exact
     upper: Exact | None
+    lower_squared: Exact | None = _optional("In L2: the exact square, of which `lower` is the root rounded down.")
+    upper_squared: Exact | None = _optional("In L2: the exact square, of which `upper` is the root rounded up.")
 
 
 class Sides(_Record):

@@ -11,6 +11,7 @@ from bnnverify.solvers.runtime.witness import confirmed
 # A real variable is rounded to this many steps. A power of two keeps sums over a box with whole ends exact in
 # float32, in whatever order a runtime adds them.
 REAL_STEPS = 64
+GRADED_STEPS = 1 << 20  # In L1 and L2, where one variable may take only a small part of its range.
 
 
 class Space:
@@ -21,7 +22,8 @@ class Space:
         variables = self.variables = problem.variables
         self.size = len(variables.top)
         self.top = variables.top.astype(np.float32)
-        self.steps = np.full_like(self.top, REAL_STEPS) if variables.real else self.top
+        self.real_steps = GRADED_STEPS if variables.budget and variables.budget.power else REAL_STEPS
+        self.steps = np.full_like(self.top, self.real_steps) if variables.real else self.top
         slopes = Rationals(variables.terms.weights, variables.denominator).floats.astype(np.float32)
         self._terms = Sparse(variables.terms._replace(weights=slopes), self.size + len(variables.rung_of))
         self._transposed = transposed(self._terms)
@@ -53,7 +55,7 @@ class Space:
     def confirmed(self, position: Array) -> Rationals | None:
         """The point at one rounded position, if it meets the goal exactly."""
         variables = self.variables
-        values = Rationals(np.rint(position * self.steps).astype(np.int64), REAL_STEPS if variables.real else 1)
+        values = Rationals(np.rint(position * self.steps).astype(np.int64), self.real_steps if variables.real else 1)
         if variables.budget:
             unmoved = position == self.center
             values = values.replaced(unmoved, variables.budget.center[unmoved])

@@ -13,9 +13,18 @@ def confirmed(problem: Problem, values: Rationals) -> Rationals | None:
     """The point at these values if it meets the goal exactly; as float32 if it is real and that does too."""
     exact = problem.variables.point(values)
     for point in (_as_float32(problem.region, exact), exact) if problem.variables.real else (exact,):
-        if point is not None and meets(problem.goal, evaluate(problem.network, point)):
+        if (
+            point is not None
+            and _affordable(problem.region, point)
+            and meets(problem.goal, evaluate(problem.network, point))
+        ):
             return point
     return None
+
+
+def _affordable(region: Region, point: Rationals) -> bool:
+    """Rounding may take a point out of an L1 or L2 ball."""
+    return not (region.budget and region.budget.power) or region.contains(point)
 
 
 def _as_float32(region: Region, point: Rationals) -> Rationals | None:

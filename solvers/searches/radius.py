@@ -25,6 +25,7 @@ from bnnverify.solvers.runtime.limits import Answer, Limits
 
 _FIRST_SLICE = 0.25
 _GROWTH = 3
+_MOST_SIZES = 1 << 40  # Unlike units can make a grid's distances as good as real.
 _BATCH = 32  # Pixels tried at once when a witness is shrunk.
 
 
@@ -44,9 +45,8 @@ def smallest_radius(
 
     `keep` hears of every gain.
     """
-    unit = ball.unit or tolerance
-    last = math.ceil(ball.widest / unit)
-    search = _Search(ball, goal, unit, last, limits, keep, last + 1)
+    exact = bool(ball.grain and (ball.unit is None or ball.widest <= ball.grain * _MOST_SIZES))
+    search = _Search(ball, goal, exact, ball.grain if exact and ball.grain else tolerance, limits, keep)
     seconds = _FIRST_SLICE
     while search.low < search.high and not limits.expired():
         search.round(seconds)
@@ -56,24 +56,41 @@ def smallest_radius(
 
 @dataclass
 class _Search:
-    """Radii are multiples of `unit`. All below `low` are robust, and `high` has a witness unless it is past `last`."""
+    """Balls are numbered. All below `low` are robust, and `high` has a witness unless it is past `last`.
+
+    If `exact`, their sizes are the multiples of `unit`, and no point lies between two. Otherwise their radii are.
+    """
 
     ball: Ball
     goal: ClassGoal
+    exact: bool
     unit: Fraction
-    last: int
     limits: Limits
     keep: Callable[[Smallest], None]
-    high: int
     low: int = 1
     witness: Answer | None = None
     proof: Answer | None = None
     hard: list[int] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self.last = self._number(self.ball.widest)
+        self.high = self.last + 1
+
+    def _size(self, number: int) -> Fraction:
+        return number * self.unit if self.exact else self.ball.size(number * self.unit)
+
+    def _number(self, size: Fraction) -> int:
+        """The first ball that is at least so large."""
+        if self.exact or self.ball.norm != "l2":
+            return math.ceil(size / self.unit)
+        return math.isqrt(math.ceil(size / self.unit**2) - 1) + 1 if size else 0
+
     def bracket(self) -> Bracket:
         """Between two multiples of a real unit nothing is known, so the lower end is the last robust one."""
-        lower = min(self.low if self.ball.unit else self.low - 1, self.last) * self.unit
-        return Bracket(lower=lower, upper=self.high * self.unit if self.witness else None)
+        lower = self._size(min(self.low if self.exact else self.low - 1, self.last))
+        upper = self._size(self.high) if self.witness else None
+        squares = {"lower_squared": lower, "upper_squared": upper} if self.ball.norm == "l2" else {}
+        return Bracket(lower=self.ball.radius(lower, False), upper=upper and self.ball.radius(upper, True), **squares)
 
     def smallest(self) -> Smallest:
         return Smallest(self.bracket(), self.witness, self.proof, self.low > self.last)
@@ -90,18 +107,19 @@ class _Search:
         hard = [probe for probe in self.hard if self.low <= probe < self.high]
         if not hard:
             middle = math.isqrt(self.low * (self.high - 1))
-            return [min(middle, 2 * self.low - 1) if self.ball.unit else middle] if self.low < self.high else []
+            return [min(middle, 2 * self.low - 1) if self.exact else middle] if self.low < self.high else []
         # Closing in on the hard radii to less than an eighth of their span would not pay.
         margin = (max(hard) - min(hard)) // 8
         gaps = [(self.low, min(hard) - 1), (max(hard) + 1, self.high - 1)]
         return [math.isqrt(start * end) for start, end in gaps if end - start >= margin]
 
     def _try(self, probe: int, seconds: float) -> None:
-        problem = Problem(self.ball.network, self.ball.region(probe * self.unit), self.goal)
-        answer = decide(problem, self.limits.within(seconds).named(f"radius-{float(probe * self.unit):.9g}"))
+        problem = Problem(self.ball.network, self.ball.of_size(self._size(probe)), self.goal)
+        radius = self.ball.radius(self._size(probe), True)
+        answer = decide(problem, self.limits.within(seconds).named(f"radius-{float(radius):.9g}"))
         if answer.point is not None:
             point = _shrink(self.ball, self.goal, answer.point, self.limits)
-            self.high, self.witness = math.ceil(self.ball.distance(point) / self.unit), answer._replace(point=point)
+            self.high, self.witness = self._number(self.ball.size_at(point)), answer._replace(point=point)
         elif answer.refuted:
             self.low, self.proof = probe + 1, answer
         else:
@@ -113,8 +131,8 @@ class _Search:
 
 
 def _shrink(ball: Ball, goal: ClassGoal, point: Rationals, limits: Limits) -> Rationals:
-    """An L0 witness with as many of its pixels put back as it can spare, one at a time."""
-    if ball.norm != "l0":
+    """A witness with as many of its pixels put back as it can spare, one at a time, where that brings it nearer."""
+    if ball.norm == "linf":
         return point
     pixel_of = ball.network.pixel_of
     values, image, denominator = point.align(ball.image)

@@ -80,8 +80,9 @@ class FailingCells(NamedTuple):
 def _rivals(compiled: Compiled, bits: Array, places: Array) -> Iterator[int]:
     """Where the label fails, its rival is the first largest of the other scores."""
     network, label = compiled.problem.network, compiled.problem.goal.label
-    if network.scores == 1:
-        yield from [-label] * len(bits)
+    target = compiled.problem.goal.target
+    if network.scores == 1 or target is not None:
+        yield from [-label if target is None else target] * len(bits)
         return
     head, others = lower(network).head, np.delete(np.arange(network.scores), label)
     factors = Rationals.from_fractions(part for kind in head.kinds for part in kind).numerators.astype(object)
