@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 
-from bnnverify.model.chain import Layer
+from bnnverify.model.chain import Layer, layers_of
 from bnnverify.model.network import Network
 from bnnverify.model.rationals import Array
 
@@ -37,15 +37,16 @@ def marabou(network: Network, low: Array, high: Array, label: int) -> Verdict:
         made.setScalar(scalar)
         return made
 
+    layers = layers_of(network) or ()
     query, given = MarabouCore.InputQuery(), range(len(low))
     rivals = [other for other in range(network.scores) if other != label]
-    query.setNumberOfVariables(len(low) + sum(2 * layer.outputs for layer in network.layers[:-1]) + len(rivals))
+    query.setNumberOfVariables(len(low) + sum(2 * layer.outputs for layer in layers[:-1]) + len(rivals))
     for variable in given:
         query.markInputVariable(variable, variable)
         query.setLowerBound(variable, low[variable])
         query.setUpperBound(variable, high[variable])
-    for index, layer in enumerate(network.layers):
-        if last := index == len(network.layers) - 1:
+    for index, layer in enumerate(layers):
+        if last := index == len(layers) - 1:
             weights, shifts = (part[rivals] - part[label] for part in _affine(layer))
         else:
             weights, thresholds = _thresholded(layer)
@@ -71,9 +72,9 @@ def plain_cpsat(network: Network, low: Array, high: Array, label: int) -> Verdic
     """An integer per pixel of 0..255, two enforced constraints per neuron, and scores rounded to 20 bits."""
     from ortools.sat.python import cp_model
 
-    model = cp_model.CpModel()
+    model, layers = cp_model.CpModel(), layers_of(network) or ()
     given = [model.new_int_var(a, b, "") for a, b in zip(low.tolist(), high.tolist(), strict=True)]
-    for index, layer in enumerate(network.layers[:-1]):
+    for index, layer in enumerate(layers[:-1]):
         weights, thresholds = _thresholded(layer)
         cuts = np.ceil((thresholds + weights.sum(axis=1)) / 2 if index else 255 * thresholds)
         bits = [model.new_bool_var("") for _ in cuts]
@@ -82,7 +83,7 @@ def plain_cpsat(network: Network, low: Array, high: Array, label: int) -> Verdic
             model.add(total >= cut).only_enforce_if(bit)
             model.add(total < cut).only_enforce_if(~bit)
         given = bits
-    weights, shifts = (np.rint(part * 2**20).astype(np.int64) for part in _affine(network.layers[-1]))
+    weights, shifts = (np.rint(part * 2**20).astype(np.int64) for part in _affine(layers[-1]))
     wins = {other: model.new_bool_var("") for other in range(network.scores) if other != label}
     for other, win in wins.items():
         row = weights[other] - weights[label]

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 import bnnverify
 from benchmarks.common import SHARED, data_set, fastest, network_path, print_table
 from bnnverify.api.occlusion import Cover
+from bnnverify.model.chain import layers_of
 from bnnverify.model.images import Images
 from bnnverify.model.network import Network
 from bnnverify.model.queries import OcclusionQuery
@@ -33,7 +34,7 @@ class Baseline:
 
     def __init__(self, network: Network, side: int) -> None:
         self.side = side
-        folded = [(layer.linear.weights.T * layer.scale, layer.shift) for layer in network.layers]
+        folded = [(layer.linear.weights.T * layer.scale, layer.shift) for layer in layers_of(network) or ()]
         (weights, self.shift), *rest = [(w.astype(np.float32), shift.astype(np.float32)) for w, shift in folded]
         self.weights = np.ascontiguousarray(weights).reshape(*network.grid.shape[:2], -1)
         self.slopes = self._windows(self.weights)[0]

@@ -33,7 +33,9 @@ def _shape(sizes: list[int]) -> str:
 def _cells(index: int, layer: LayerSummary) -> list[str]:
     zero = {None: "no sign", 1: "+1", 0: "0", -1: "-1"}[layer.sign_of_zero]
     sizes = [str(index), layer.kind, str(layer.inputs), _shape(layer.output_shape)]
-    notes = "; ".join(filter(None, [layer.window, layer.pool]))
+    sources = " + ".join("input" if source < 0 else str(source) for source in layer.sources or ())
+    reads = None if layer.sources == [index - 1] else f"reads {sources}"
+    notes = "; ".join(filter(None, [reads, layer.window, layer.activation != "sign" and layer.activation, layer.pool]))
     return [*sizes, layer.values, f"{layer.nonzero:,}", f"{layer.sparsity:.1%}", zero, notes]
 
 
@@ -46,6 +48,7 @@ def _describe(summary: Summary) -> str:
             f"stage   {summary.input_stage}",
             f"range   {summary.range}",
             f"output  {summary.scores} ({summary.output})",
+            f"proofs  for {summary.arithmetic} arithmetic, by default",
             f"hash    {summary.digest}",
             *([] if summary.constant_class is None else [f"note    {constancy(summary.constant_class)}"]),
             "",

@@ -1,7 +1,7 @@
 """The fields of a network in JSON. The same models validate a file and describe it in OpenAPI."""
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import (
@@ -14,10 +14,11 @@ from pydantic import (
     StrictInt,
     TypeAdapter,
     WithJsonSchema,
+    model_validator,
 )
 
 from bnnverify.formats.json_values import numbers
-from bnnverify.model.network import MAX_LAYERS, MAX_WIDTH, Output
+from bnnverify.model.network import MAX_LAYERS, MAX_WIDTH, Arithmetic, Output
 from bnnverify.model.queries import ExactRange
 from bnnverify.model.rationals import FLOAT_EXACT, Array
 
@@ -89,7 +90,7 @@ class ConvJson(_Window):
 
 
 class PoolJson(_Window):
-    """The largest sign in each window."""
+    """The largest value in each window."""
 
     size: tuple[Size, Size]
     stride: tuple[Size, Size] | None = Field(None, description="Default: the size.")
@@ -105,12 +106,15 @@ class SparseJson(_Part):
     weights: Vector
 
 
-class LayerJson(_Part):
-    """scale × (weights · x) + bias; then, except in the last layer, the sign and the pool."""
-
+class LinearJson(_Part):
     weights: Weights = Field(None, description="One row per neuron, or [filters][channels][rows][columns].")
     sparse: SparseJson | None = Field(None, description="In place of weights.")
     conv: ConvJson | None = None
+
+
+class LayerJson(LinearJson):
+    """scale × (weights · x) + bias; then, except in the last layer, the sign and the pool."""
+
     bias: Spread = Field(None, description="One for all, per row of weights, or per neuron. Default: 0.")
     scale: Spread = Field(None, description="Like bias. Default: 1.")
     zero: Sign = Field(1, description="The sign of 0.")
@@ -133,13 +137,91 @@ class NormalizerJson(_Part):
     shift: Spread
 
 
+class RoundingJson(_Part):
+    """What was folded into a node, as far as it bears on how a float32 run of the original file can stray."""
+
+    operations: Pad = Field(description="How many roundings a value meets, apart from adding up a row.")
+    constants: Spread = Field(description="The total size of the constants that it meets on the way.")
+
+
+class _Reader(_Part):
+    source: Pad | None = Field(None, description="The place in nodes of what is read. Default: the node before.")
+
+
+class _Rounded(_Part):
+    rounding: RoundingJson | None = None
+
+
+class InputJson(_Part):
+    """The first node."""
+
+    kind: Literal["input"]
+
+
+class TermJson(LinearJson, _Reader):
+    """scale × (weights · source). Without weights, it is the source itself that is scaled."""
+
+    diagonal: Spread = Field(None, description="In place of weights: a factor for each of some equal runs of values.")
+    scale: Spread = Field(1.0, description="A number for each of some equal runs of the results.")
+
+
+class SumJson(_Rounded):
+    """The terms added up, plus the bias."""
+
+    kind: Literal["sum"]
+    terms: list[TermJson] = Field(min_length=1, max_length=MAX_LAYERS)
+    bias: Spread = Field(0.0, description="Like a term's scale.")
+
+
+class StepsJson(QuantizerJson, _Reader, _Rounded):
+    """A staircase. A value becomes values[k], where it has reached k thresholds."""
+
+    kind: Literal["steps"]
+    strict: Table = Field(None, description="1 for each threshold that is reached only above itself, else 0.")
+    table: WholeSpread = Field(
+        None, description="If there are several: the table of each of some equal runs of values."
+    )
+
+
+class RampJson(_Reader, _Rounded):
+    """A continuous, piecewise linear function, which is `start` at its first kink."""
+
+    kind: Literal["ramp"]
+    kinks: Table = Field(description="One ascending table, or several; a shorter one repeats its last kink.")
+    slopes: Table
+    start: Spread
+    table: WholeSpread = Field(None, description="As for steps.")
+
+
+class PoolNodeJson(PoolJson, _Reader):
+    """The largest value in each window."""
+
+    kind: Literal["pool"]
+
+
+NodeJson = InputJson | SumJson | StepsJson | RampJson | PoolNodeJson
+
+
 class NetworkJson(_Part):
-    """A network. A sign follows every layer but the last."""
+    """A network: layers, each but the last followed by a sign, or any graph of nodes."""
 
     input_shape: list[Size] | None = Field(None, min_length=1, max_length=3, description="Default: flat.")
     channels_last: StrictBool = Field(False, description="Whether a shape of three is [height, width, channels].")
     range: OwnRange = Field(None, description='The default range of a query, or "required" for none.')
     quantizer: QuantizerJson | None = None
     normalizer: NormalizerJson | None = None
-    layers: list[LayerJson] = Field(min_length=1, max_length=MAX_LAYERS)
+    layers: list[LayerJson] | None = Field(None, min_length=1, max_length=MAX_LAYERS)
+    nodes: list[Annotated[NodeJson, Field(discriminator="kind")]] | None = Field(
+        None, min_length=2, max_length=8 * MAX_LAYERS, description="In place of layers. The last gives the scores."
+    )
     output: Output = Field("scores", description="What the original file does with the scores at its end.")
+    argmax_of: Output = Field("scores", description="With the output argmax: which outputs the file compares.")
+    arithmetic: Arithmetic = Field("exact", description="The arithmetic of a query that gives none.")
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if (self.layers is None) == (self.nodes is None):
+            raise ValueError("layers: give either layers or nodes")
+        if self.nodes and (self.quantizer or self.normalizer):
+            raise ValueError("nodes: a quantizer or a normalizer goes with layers; here it is a node")
+        return self

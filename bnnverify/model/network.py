@@ -1,15 +1,15 @@
 """The verified network: a directed acyclic graph of a few kinds of node."""
 
-import hashlib
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property, wraps
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 
+from bnnverify.model.content import content, digest_of
 from bnnverify.model.errors import InputError, LimitError
 from bnnverify.model.linear import Diagonal, per_neuron
 from bnnverify.model.nodes import Input, Node, Steps, Sum, widths
@@ -146,24 +146,7 @@ class Network:
     @cached_property
     def digest(self) -> str:
         """A SHA-256 of the verified network, whatever file it came from."""
-        digest = hashlib.sha256()
-        _absorb(digest, self)
-        return digest.hexdigest()
-
-
-def _absorb(digest: Any, value: Any) -> None:
-    if isinstance(value, np.ndarray):
-        digest.update(f"array{value.shape}".encode())
-        digest.update(np.ascontiguousarray(value + 0.0, dtype="<f8").data)  # Adding 0.0 turns -0.0 into 0.0.
-    elif is_dataclass(value):
-        digest.update(type(value).__name__.encode())
-        _absorb(digest, tuple(getattr(value, part.name) for part in fields(value) if part.init))
-    elif isinstance(value, tuple):
-        digest.update(f"tuple{len(value)}".encode())
-        for part in value:
-            _absorb(digest, part)
-    else:
-        digest.update(f"{value};".encode())
+        return digest_of(content(self))
 
 
 def per_network(derive: Callable[..., T]) -> Callable[..., T]:

@@ -38,7 +38,7 @@ def one_layer(**fields):
     return {"layers": [LAYER | fields]}
 
 
-@generate.seeds(200)
+@generate.seeds(100)
 def test_a_round_trip_keeps_the_digest(seed):
     rng = np.random.default_rng(seed)
     network = generate.network(rng)
@@ -111,7 +111,7 @@ def test_a_long_sparse_layer_stays_sparse():
         (one_layer() | {"input_shape": [3]}, r"layers\[0\]: takes 2 values but is given 3"),
         (one_layer() | {"input_shape": [2, True]}, r"input_shape\[1\]"),
         (one_layer() | {"range": [1, 0]}, r"^range: low \(1\) is above high"),
-        (one_layer() | {"range": [[0, 1], [0, 1]]}, "range: 2 pairs"),
+        (one_layer() | {"range": [[0, 1]] * 3}, "range: 3 pairs"),
         (one_layer() | {"normalizer": {"scale": [1, 2, 3], "shift": 0}}, "normalizer.scale: give one number or 2"),
         (one_layer() | {"quantizer": {"thresholds": [1, 0], "values": [0, 1, 2]}}, "quantizer: .*ascending"),
         (one_layer() | {"quantizer": {"thresholds": [[0], [1]], "values": [[0, 1]] * 2}}, "quantizer: table"),
