@@ -28,12 +28,9 @@ from bnnverify.encoders.problem import Problem
 from bnnverify.model.network import Network
 from bnnverify.model.queries import OcclusionQuery, Options, Query, RobustnessQuery
 from bnnverify.model.rationals import Array, Rationals
-from bnnverify.solvers.cdcl import solve_cdcl
 from bnnverify.solvers.enumeration import enumerate_points, points
-from bnnverify.solvers.falsify import falsify
-from bnnverify.solvers.outside.cnf import solve_cnf
-from bnnverify.solvers.outside.cpsat import solve_cpsat
 from bnnverify.solvers.portfolio.schedule import decide
+from bnnverify.solvers.portfolio.table import ENGINES
 from bnnverify.solvers.runtime.limits import Answer, Limits
 
 FAMILIES = ["sparse-linf", "dense-linf", "dense-l0", "dense-patch"]
@@ -49,13 +46,7 @@ def _enumeration(problem: Problem, limits: Limits) -> Answer:
     return enumerate_points(problem, limits) if points(problem) <= ENUMERABLE else Answer("enumeration")
 
 
-ENGINES = {
-    "enumeration": _enumeration,
-    "falsifier": falsify,
-    "cdcl": solve_cdcl,
-    "cnf": solve_cnf,
-    "cpsat": solve_cpsat,
-}
+SINGLES = {"enumeration": _enumeration} | {name: ENGINES[name].solve for name in ("falsifier", "cdcl", "cnf", "cpsat")}
 
 
 class Group(NamedTuple):
@@ -174,11 +165,11 @@ def compare(chosen: list[Group], arguments: argparse.Namespace) -> tuple[list[ob
     undecoded = (Undecoded(problem.network, problem.region, problem.goal) for problem in asked)
     problems: list[Problem] = [problem for problem in undecoded if not problem.settled and problem.residual]
     with one_thread():
-        for engine in ENGINES.values():  # Loads kernels and starts child processes.
+        for engine in SINGLES.values():  # Loads kernels and starts child processes.
             ours(engine, problems[0], 0.5)
         auto = measure({"auto": partial(ours, decide)}, problems, arguments.limit)[1]
         auto_unbuilt = measure({"auto": partial(unbuilt, decide)}, problems, arguments.limit)[1]
-        solvers: dict[str, Solver] = {name: partial(unbuilt, engine) for name, engine in ENGINES.items()}
+        solvers: dict[str, Solver] = {name: partial(unbuilt, engine) for name, engine in SINGLES.items()}
         if any(points(problem) > ENUMERABLE for problem in problems):
             del solvers["enumeration"]
         if not all(verdict for verdict, _ in auto.outcomes):  # It would wait out the limit on each robust query.
@@ -191,7 +182,7 @@ def compare(chosen: list[Group], arguments: argparse.Namespace) -> tuple[list[ob
         ):
             raise SystemExit(f"{name} contradicts auto")
     against_peers = [*(others.get(name, "-") for name in PEERS), best_peer.seconds() / auto.seconds()]
-    against_ours = [*(singles.get(name, "-") for name in ENGINES), auto_unbuilt.seconds() / best_single.seconds()]
+    against_ours = [*(singles.get(name, "-") for name in SINGLES), auto_unbuilt.seconds() / best_single.seconds()]
     return [count, len(problems), count / whole, auto, *against_peers], [auto_unbuilt, *against_ours]
 
 
@@ -219,7 +210,7 @@ def main() -> None:
     counts = ["Family", "Images", "Queries", "Open", "Queries a second, end to end"]
     print_table([*counts, "auto", *PEERS, "Best peer / auto"], peer_rows())
     print()
-    print_table(["Family", "Images", "auto", *ENGINES, "auto / best engine"], engine_rows)
+    print_table(["Family", "Images", "auto", *SINGLES, "auto / best engine"], engine_rows)
 
 
 if __name__ == "__main__":

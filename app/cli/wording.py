@@ -6,6 +6,12 @@ from fractions import Fraction
 
 from bnnverify.model.results import Interval, Result, Verdict
 
+_REASONS = {
+    "timeout": "the time ran out",
+    "memory": "no engine that could prove it fits in the memory limit",
+    "incomplete": "no witness was found, and no complete method applies",
+}
+
 
 def number(value: Fraction | tuple[Fraction, ...]) -> str:
     """A short fraction as it is, and a long one as a decimal that is marked as rounded."""
@@ -28,6 +34,8 @@ def _interval(run: Interval) -> str:
 
 def _evidence(result: Result) -> list[str]:
     parts, witness = [], result.witness
+    if result.reason in _REASONS:
+        parts.append(_REASONS[result.reason])
     if result.predicted is not None and result.predicted != result.label:
         parts.append(f"the clean image already gets class {result.predicted}")
     elif witness and witness.position and witness.size:

@@ -139,6 +139,7 @@ class OcclusionQuestion(ImageQuestion[OcclusionQuery]):
         return {
             "verdict": Verdict.NON_ROBUST if witness else Verdict.UNKNOWN if found.undecided else Verdict.ROBUST,
             "engine": found.engine,
+            "reason": found.reason,
             "witness": witness,
             "violations": violations,
             "undecided": list(found.undecided) or None,

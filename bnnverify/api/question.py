@@ -39,7 +39,7 @@ class Question(ABC, Generic[Q]):
 
     def unanswered(self, index: int) -> Fields:
         """What can be said of a result without solving it."""
-        return {"verdict": Verdict.UNKNOWN, "engine": "none"}
+        return {"verdict": Verdict.UNKNOWN}
 
     @abstractmethod
     def answer(self, index: int, limits: Limits) -> Fields:

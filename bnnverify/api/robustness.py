@@ -52,13 +52,14 @@ class RobustnessQuestion(BallQuestion[RobustnessQuery]):
             return self._smallest(subject, ball, smallest_radius(ball, subject.goal, tolerance, limits, keep))
         region = ball.region(radius)
         found = decide(Problem(self.network, region, subject.goal), limits)
-        fields = {"engine": found.engine, "proofs": proof_names(found.files)}
+        fields = {"engine": found.engine, "reason": found.reason, "proofs": proof_names(found.files)}
         return fields | self._verdict(subject, region, found, found.refuted)
 
     def _smallest(self, subject: Subject, ball: Ball, smallest: Smallest) -> Fields:
-        bracket, found, proof, robust = smallest
+        bracket, found, proof, robust, reason = smallest
         engine = engines(filter(None, (found, proof)))
-        fields = {"engine": engine, "radius": bracket, "proofs": proof_names(proof.files if proof else ())}
+        fields: Fields = {"engine": engine, "radius": bracket, "reason": reason}
+        fields |= {"proofs": proof_names(proof.files if proof else ())}
         return fields | self._verdict(subject, ball.region(bracket.upper or Fraction(0)), found, robust)
 
     def _verdict(self, subject: Subject, region: Region, found: Answer | None, robust: bool) -> Fields:

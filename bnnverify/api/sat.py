@@ -47,7 +47,7 @@ class SatQuestion(Question[SatQuery]):
         answer = decide(self.problem(), limits)
         fields = {"label": self.goal.label, "engine": answer.engine, "proofs": proof_names(answer.files)}
         if answer.point is None:
-            return fields | {"verdict": Verdict.UNSAT if answer.refuted else Verdict.UNKNOWN}
+            return fields | {"verdict": Verdict.UNSAT if answer.refuted else Verdict.UNKNOWN, "reason": answer.reason}
         require(self.region.contains(answer.point), "lies outside the range")
         assignment = None
         if self.formula is not None:

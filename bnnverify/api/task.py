@@ -17,7 +17,7 @@ from bnnverify.model.images import Images
 from bnnverify.model.network import Network
 from bnnverify.model.nodes import Steps
 from bnnverify.model.queries import OcclusionQuery, Query, RobustnessQuery, SatQuery
-from bnnverify.model.results import Progress, Result
+from bnnverify.model.results import Progress, Result, Verdict
 from bnnverify.solvers.runtime import clock
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.runtime.threads import cores, in_order
@@ -97,14 +97,22 @@ class Task:
 
             with blas.one_thread():
                 fields = self.question.answer(index, replace(shared, deadline=start + query.timeout, keep=offer))
-            return Result(**fields, **self._about, seconds=clock.now() - start)
+            return self._result(fields, clock.now() - start)
 
         with closing(in_order(solve, range(len(self)), threads, left, delay=0.02)) as results:
             yield from results
 
     def undecided(self, index: int, seconds: float, **so_far: object) -> Result:
         """The result for an image whose solver had to be killed."""
-        return Result(**self.question.unanswered(index) | so_far, **self._about, seconds=seconds)
+        return self._result(self.question.unanswered(index) | so_far, seconds)
+
+    def _result(self, fields: Fields, seconds: float) -> Result:
+        """A search that names no reason for being undecided has run out of time."""
+        if fields["verdict"] == Verdict.UNKNOWN:
+            fields = fields | {"engine": self.question.query.engine, "reason": fields.get("reason") or "timeout"}
+        elif "reason" in fields:
+            fields = fields | {"reason": None}
+        return Result(**fields, **self._about, seconds=seconds)
 
     @cached_property
     def _about(self) -> Fields:

@@ -45,7 +45,8 @@ class VerifyQuestion(Question[VerifyQuery]):
         """A box with an open side is sought just inside, and refuted on its closure."""
         answers: list[Answer] = []
         for cases in (self.cases, self.closures):
-            decided = in_rounds(partial(self._attempt, cases), len(cases), limits, first=True)
+            rounds = in_rounds(partial(self._attempt, cases), len(cases), limits, first=True)
+            decided = rounds.decided
             for number, answer in decided.items():
                 if answer.point is not None:
                     if cases is self.closures:
@@ -56,6 +57,6 @@ class VerifyQuestion(Question[VerifyQuery]):
                     return {"verdict": Verdict.SAT, "engine": answer.engine, "witness": witness}
             answers += decided.values()
             if len(decided) < len(cases):
-                return {"verdict": Verdict.UNKNOWN, "engine": engines(answers)}
+                return {"verdict": Verdict.UNKNOWN, "reason": rounds.reason}
         proofs = proof_names(file for answer in answers for file in answer.files)
         return {"verdict": Verdict.UNSAT, "engine": engines(answers), "proofs": proofs}

@@ -8,11 +8,9 @@ from bnnverify.model.chain import Layer, chain
 from bnnverify.model.images import Images
 from bnnverify.model.linear import Dense
 from bnnverify.model.queries import RobustnessQuery
-from bnnverify.solvers.cdcl import cdcl
-from bnnverify.solvers.enumeration import enumeration
 from bnnverify.solvers.falsify.anneal import Landscape, Walker, anneal
 from bnnverify.solvers.falsify.climb import climb
-from bnnverify.solvers.real import search_real
+from bnnverify.solvers.portfolio.table import ENGINES
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.runtime.search import bounded, finish
 
@@ -37,10 +35,5 @@ def warm() -> None:
     climb(circuit, 0, 0)
     land = Landscape.of(circuit)
     anneal(land, Walker.at(circuit, land, 0 * circuit.top), 1.0, 1, 0)
-    for search in (
-        cdcl(grid, 0, limits.memory),
-        enumeration(grid),
-        search_real(box, limits),
-        search_real(pixel, limits),
-    ):
-        finish(bounded(search, _SECONDS), limits, "")
+    for name, problem in (("cdcl", grid), ("enumeration", grid), ("halfspaces", box), ("halfspaces", pixel)):
+        finish(bounded(ENGINES[name].start(problem, limits), _SECONDS), limits, name)

@@ -22,6 +22,7 @@ from bnnverify.model.errors import InputError
 from bnnverify.model.network import Arithmetic, Range, Span
 
 MAX_LEVELS = 1 << 16
+DEFAULT_MEMORY = 4 << 30
 MAX_TIMEOUT = 7 * 24 * 3600
 _NUMBER = re.compile(r"[+-]?(\d{1,400}/\d{1,400}|(\d{1,400}\.?\d{0,400}|\.\d{1,400})([eE][+-]?\d{1,3})?)")
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from bnnverify.model.queries import Color, Exact
 from bnnverify.model.version import VERSION
 
-Reason = Literal["timeout", "memory", "rounding", "incomplete"]
+Reason = Literal["timeout", "memory", "incomplete", "rounding"]
 
 
 def _optional(description: str) -> Any:
@@ -82,7 +82,7 @@ class Result(_Record):
     verdict: Verdict
     label: int | None = _optional("The class that must hold, or the target.")
     predicted: int | None = _optional("The class of the clean image.")
-    engine: str = Field(description="The engine that answered.")
+    engine: str = Field(description="The engine that answered. With unknown, the option repeated.")
     seconds: float
     witness: Witness | None = _optional("With sat and non_robust.")
     reason: Reason | None = _optional("With unknown: why. Incomplete means that no complete method applies.")

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
 import numpy as np
@@ -11,7 +10,7 @@ from bnnverify.encoders.problem import Problem
 from bnnverify.solvers.enumeration.count import subtree_sizes
 from bnnverify.solvers.enumeration.layers import first_layer, later_layers, layered
 from bnnverify.solvers.runtime.limits import Answer, Limits
-from bnnverify.solvers.runtime.search import Search, finish
+from bnnverify.solvers.runtime.search import Search, finish, race
 
 NAME = "enumeration"
 _MAX_PIXELS = 64  # More changed pixels than this make more than 2⁶⁴ points.
@@ -45,26 +44,21 @@ def enumeration(problem: Problem) -> Search:
     return (yield from _searches(problem)(0, 1))
 
 
+def enumerate_or_search(problem: Problem, limits: Limits) -> Search | Answer:
+    """On one thread it can take turns with other engines."""
+    return enumeration(problem) if limits.threads == 1 else enumerate_points(problem, limits)
+
+
 def enumerate_points(problem: Problem, limits: Limits) -> Answer:
     """The same on all threads."""
     if (count := points(problem)) == math.inf:
         return Answer(NAME)
     parts = limits.threads if count >= _THREADS_FROM else 1
-    search, stop = _searches(problem), Event()
+    search = _searches(problem)
     if parts == 1:
         return finish(search(0, 1), limits, NAME)
 
-    def run(part: int) -> Answer:
-        answer = finish(search(part, parts), limits.until(stop), NAME)
-        if answer.point is not None:
-            stop.set()
-        return answer
-
-    with ThreadPoolExecutor(parts) as pool:
-        try:
-            answers = list(pool.map(run, range(parts)))
-        finally:
-            stop.set()
+    answers = race([search(part, parts) for part in range(parts)], limits, Event(), lambda a: a.point is not None)
     found = next((answer for answer in answers if answer.point is not None), None)
     return found or Answer(NAME, refuted=all(answer.refuted for answer in answers))
 

@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from bnnverify.encoders.problem import Problem
-from bnnverify.solvers.runtime.limits import Answer
+from bnnverify.solvers.runtime.limits import Answer, Limits
 
 NAME = "enumeration"
 
 _MOST = 1 << 16  # Rows times weights.
 
 
-def tabulate(problem: Problem) -> Answer:
+def tabulate(problem: Problem, limits: Limits) -> Answer:
     """Decide a problem over a discrete region if it is tiny, and else leave it undecided."""
     circuit = problem.residual.circuit
     columns = circuit.rows.columns

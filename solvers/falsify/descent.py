@@ -16,6 +16,7 @@ from bnnverify.model.rationals import Array
 from bnnverify.solvers.falsify.aim import Aim
 from bnnverify.solvers.falsify.smooth import Smooth
 from bnnverify.solvers.falsify.space import Space
+from bnnverify.solvers.runtime.costs import CALL, ENTRY, PRODUCT
 from bnnverify.solvers.runtime.limits import Answer
 from bnnverify.solvers.runtime.search import Search
 
@@ -59,7 +60,7 @@ class Descent:
         products = sum(linear.weights.size * linear.outputs // filter_count(linear) for linear in linears)
         self.batch = min(max(_BATCH_PRODUCTS // max(products, 1), 1), _MAX_BATCH)
         neurons = self.space.size + sum(linear.outputs for linear in linears)
-        self.seconds = 5e-5 * (len(linears) + 1) + 1e-10 * products * self.batch + 1e-8 * neurons * self.batch
+        self.seconds = 50 * CALL * (len(linears) + 1) + (PRODUCT * products + 10 * ENTRY * neurons) * self.batch
         self.best, self._nearness = self.space.rounded(self.space.center[None])[0], -np.inf
 
     def search(self) -> Search:

@@ -4,37 +4,33 @@ import numpy as np
 
 from bnnverify.encoders.problem import Problem
 from bnnverify.solvers.falsify.descent import NAME, Descent
-from bnnverify.solvers.portfolio.shape import WEIGHT_BYTES, WEIGHT_SECONDS, is_quick, weights_left
+from bnnverify.solvers.portfolio.shape import Needs, Shape
+from bnnverify.solvers.runtime.costs import CALL, SLICE, STEP, WEIGHT
 from bnnverify.solvers.runtime.limits import Answer, Limits
-from bnnverify.solvers.runtime.search import Search, bounded, finish, interleaved
+from bnnverify.solvers.runtime.search import Search, bounded, interleaved
 
-_CLIMB_SECONDS = 3e-9  # Per weight or node, and step.
 _HEAD_START = 0.02  # Nominal seconds for one search before the next joins in.
 _ANNEALING_SHARE = 1 / 3
 _HEATS = np.geomspace(0.35, 0.05, 16).tolist()
-_FIRST_WORK, _SLICE_WORK, _MOST_SLICES = 1 << 17, 1 << 22, 64  # Per heat. A unit takes about a nanosecond.
+_FIRST_WORK, _MOST_SLICES = 1 << 17, 64  # Per heat.
 
 
-def falsify(problem: Problem, limits: Limits) -> Answer:
-    """Look for a point of a problem that the bounds leave open, until the limits run out."""
-    return finish(falsifier(problem, limits.options.seed, limits.memory), limits, NAME)
-
-
-def falsifier(problem: Problem, seed: int, memory: int) -> Search:
+def falsifier(problem: Problem, limits: Limits) -> Search:
     """The search in slices. It ends only with a point."""
-    variables, weights = problem.variables, weights_left(problem)
-    has_circuit = not variables.real and 2 * weights * WEIGHT_BYTES <= memory
+    variables, shape, seed = problem.variables, Shape(problem), limits.options.seed
+    weights, has_circuit = shape.weights, not variables.real and 2 * shape.circuit.bytes <= limits.memory
     shares: list[tuple[Search, float]] = []
-    if has_circuit and not variables.budget and is_quick(problem, weights):
+    if has_circuit and not variables.budget and shape.quick and shape.circuit.in_time(limits):
         shares.append((_climbing(problem, seed), 1))
         if (answer := (yield from bounded(shares[0][0], _HEAD_START))).decided:
             return answer
     descent = Descent(problem, np.random.default_rng(seed))
     shares.append((descent.search(), 1))
     if has_circuit:
-        if (answer := (yield from bounded(shares[-1][0], _HEAD_START + 10 * weights * WEIGHT_SECONDS))).decided:
+        if (answer := (yield from bounded(shares[-1][0], _HEAD_START + 10 * weights * WEIGHT))).decided:
             return answer
-        shares.append((_annealing(problem, descent), _ANNEALING_SHARE))
+        if shape.circuit.plus(Needs(seconds=2 * weights * WEIGHT)).in_time(limits):
+            shares.append((_annealing(problem, descent), _ANNEALING_SHARE))
     return (yield from interleaved(shares))
 
 
@@ -44,7 +40,7 @@ def _climbing(problem: Problem, seed: int) -> Search:
     circuit, number = problem.residual.circuit, 0
     while not (nodes := climb(circuit, number, seed << 24))[-1]:
         number += 1
-        yield 2e-5 + STEPS * _CLIMB_SECONDS * (len(circuit.rows.columns) + 4 * (circuit.inputs + circuit.gates))
+        yield 20 * CALL + STEPS * 3 * STEP * (len(circuit.rows.columns) + 4 * (circuit.inputs + circuit.gates))
     return Answer(NAME, problem.point(nodes[: circuit.inputs]))
 
 
@@ -56,10 +52,10 @@ def _annealing(problem: Problem, descent: Descent) -> Search:
     land, work = Landscape.of(circuit), _FIRST_WORK
     while True:
         walker = Walker.at(circuit, land, np.rint(descent.best * descent.space.top).astype(np.int64))
-        yield len(circuit.rows.columns) * WEIGHT_SECONDS
+        yield len(circuit.rows.columns) * WEIGHT
         for heat in _HEATS:
-            for _ in range(max(work // _SLICE_WORK, 1)):
-                if anneal(land, walker, heat, min(work, _SLICE_WORK), int(descent.rng.integers(1 << 31))):
+            for _ in range(max(work // SLICE, 1)):
+                if anneal(land, walker, heat, min(work, SLICE), int(descent.rng.integers(1 << 31))):
                     return Answer(NAME, problem.point(walker.values[: circuit.inputs]))
-                yield min(work, _SLICE_WORK) * 1e-9
-        work = min(work * 3 // 2, _SLICE_WORK * _MOST_SLICES)
+                yield min(work, SLICE) * STEP
+        work = min(work * 3 // 2, SLICE * _MOST_SLICES)

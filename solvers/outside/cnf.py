@@ -30,8 +30,8 @@ def solve_cnf(problem: Problem, limits: Limits) -> Answer:
     try:
         values = pool.call(_SEARCH, arguments, limits.expired, limits.memory)
         answer = Answer("cnf", refuted=True, files=files) if values is None else Answer("cnf", problem.point(values))
-    except child.Stopped:
-        pass
+    except child.Stopped as stopped:
+        answer = Answer("cnf", reason="memory" if isinstance(stopped, child.OutOfMemory) else "timeout")
     finally:
         if not answer.refuted:  # Neither half a proof nor that of an earlier run may pass for this one's.
             for path in files:

@@ -21,8 +21,8 @@ def solve_cpsat(problem: Problem, limits: Limits) -> Answer:
     arguments = (problem.residual.circuit, limits.threads, limits.options.seed)
     try:
         values = pool.call(f"{__name__}:search", arguments, limits.expired, limits.memory)
-    except child.Stopped:
-        return Answer("cpsat")
+    except child.Stopped as stopped:
+        return Answer("cpsat", reason="memory" if isinstance(stopped, child.OutOfMemory) else "timeout")
     return Answer("cpsat", refuted=True) if values is None else Answer("cpsat", problem.point(values))
 
 

@@ -1,29 +1,25 @@
-"""The choice of engines for one problem, from its shape alone.
+"""How the engines of the table share one problem, its threads and its memory.
 
-What is cheap to try goes first. On one thread the engines then take turns by counted work, so that one seed
-always gives the same answer. On several they race. Engines are imported late, as most of them load numba.
+On one thread they take turns by counted work, so that one seed always gives the same answer. On several they race.
 """
 
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
+from threading import Event
 
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.errors import LimitError
-from bnnverify.solvers.cdcl import cdcl
-from bnnverify.solvers.enumeration import enumerate_points, enumeration, points
-from bnnverify.solvers.enumeration.table import tabulate
-from bnnverify.solvers.falsify import falsifier
-from bnnverify.solvers.portfolio import shape
-from bnnverify.solvers.runtime.limits import Answer, Limits
-from bnnverify.solvers.runtime.race import Engine, race
-from bnnverify.solvers.runtime.search import Search, bounded, finish, interleaved
+from bnnverify.model.results import Reason
+from bnnverify.solvers.portfolio.engine import Does, Engine
+from bnnverify.solvers.portfolio.shape import Needs, Shape
+from bnnverify.solvers.portfolio.table import ENGINES
+from bnnverify.solvers.runtime.limits import Answer, Limits, first_reason
+from bnnverify.solvers.runtime.search import Search, bounded, finish, interleaved, race
 
-_ENUMERABLE, _PRUNABLE = 1e10, 1e16  # Points that enumeration finishes by itself, and with luck in its bounds.
-_PARTS = 4  # Of the memory, one each for the falsifier and for clause learning. The circuit needs room too.
+_PARTS = 4  # An engine that takes turns may grow by this part of the memory that no engine needs.
 
 # In nominal seconds:
-_THIN_FIRST = 0.01  # Nearly every thin circuit falls within this, which is about what enumeration takes to set up.
-_WORTHWHILE = 0.01  # A shorter try before an enumeration would mostly be set-up.
+_WORTHWHILE = 0.01  # A shorter try before an engine runs alone would mostly be set-up.
 _ONE_THREAD = 0.03  # Before more threads start.
 _NO_CHILD = 1.0  # Before a child process starts.
 
@@ -31,119 +27,136 @@ _Shares = list[tuple[Search, float]]
 
 
 def decide(problem: Problem, limits: Limits) -> Answer:
-    """Try the bounds, and then the engine that the options name. The answer is undecided once the limits run out."""
-    engine, real = limits.options.engine, problem.variables.real
-    if problem.settled and (real or not limits.proof):
+    """Try the bounds, and then what the option `engine` names. An undecided answer has that name and a reason."""
+    option = "cnf" if limits.proof else limits.options.engine
+    if problem.settled and (problem.variables.real or not limits.proof):
         return Answer("bounds", problem.any_point()) if problem.settled > 0 else Answer("bounds", refuted=True)
-    assert not real or not (limits.proof or engine in ("cnf", "cpsat")), "Task refuses real inputs for these"
-    if limits.proof or engine == "cnf":
-        return _cnf(problem, limits)
-    if engine == "cpsat":
-        return _cpsat(problem, limits)
-    return next((answer for answer in _attempts(problem, limits) if answer.decided), Answer(engine))
-
-
-def _attempts(problem: Problem, limits: Limits) -> Iterator[Answer]:
-    """The answer of each stage in turn. The residual circuit is not built until the falsifier has had its turn."""
-    options, weights = limits.options, shape.weights_left(problem)
-    witnesses = falsifier(problem, options.seed, limits.memory // _PARTS)
-    if 2 * weights * shape.WEIGHT_BYTES > limits.memory:  # Every complete engine needs that circuit.
-        yield from _together(problem, [(witnesses, 1)], [], limits)
-        return
-    real, cube = problem.variables.real, shape.is_small_cube(problem)
-    small = cube or shape.has_few_points(problem) or shape.has_few_halfspaces(problem)
-    if (real or not shape.is_quick(problem, weights)) and not small:
-        yield _run(bounded(witnesses, min(4 * weights * shape.WEIGHT_SECONDS, options.timeout / 4)), limits)
-    if limits.expired():
-        return
-    if not real:
-        yield tabulate(problem)
-    if real or cube:
-        yield from _together(problem, [(_halfspaces(problem, limits), 3), (witnesses, 1)], [], limits)
-        return
-    if options.engine == "auto" and shape.is_clausal(problem):
-        yield _cnf_if_it_fits(problem, limits)
-    if not limits.expired():
-        yield from _on_grid(problem, witnesses, limits)
-
-
-def _on_grid(problem: Problem, witnesses: Search, limits: Limits) -> Iterator[Answer]:
-    circuit, levels = problem.residual.circuit, shape.has_levels(problem)
-    thin = shape.is_thin(circuit) and not levels
-    learning = cdcl(problem, limits.options.seed, limits.memory // _PARTS)
-    shares: _Shares = [(witnesses, 1), (learning, 2 if thin else 0.25 if levels else 1)]
-    if thin:
-        yield _run(bounded(interleaved(shares), _THIN_FIRST), limits)
-    if levels:
-        shares.insert(0, (_halfspaces(problem, limits), 3))
-    count = points(problem)
-    if count <= _ENUMERABLE:
-        seconds = min(count * shape.point_seconds(circuit), limits.options.timeout) / 8
-        if seconds >= _WORTHWHILE:
-            yield _run(bounded(interleaved(shares), seconds), limits)
-        yield enumerate_points(problem, limits)
-        return
-    if count <= _PRUNABLE:
-        shares.append((enumeration(problem), 1))
-    children = [_cpsat] if levels else [_cnf_if_it_fits, _cpsat] if thin else []
-    engines = [partial(child, problem) for child in children if limits.options.engine == "auto"]
-    yield from _together(problem, shares, list(engines), limits)
-
-
-def _together(problem: Problem, shares: _Shares, children: list[Engine], limits: Limits) -> Iterator[Answer]:
-    """Run the searches to the end: at first on one thread, then on all, and at last beside child processes.
-
-    Threads to spare get more falsifiers, with other seeds.
-    """
-    if limits.threads == 1:
-        yield _run(interleaved(shares), limits)
-        return
-    yield _run(bounded(interleaved(shares), _ONE_THREAD), limits)
-    spare = range(1, limits.threads - len(shares) + 1)
-    shares += [
-        (falsifier(problem, limits.options.seed + k, limits.memory // _PARTS // limits.threads), 1) for k in spare
-    ]
-    children = children[: limits.threads - 1]
-    if children:
-        yield race([partial(_run, bounded(lane, _NO_CHILD)) for lane in _lanes(shares, limits.threads)], limits)
-    if not limits.expired():
-        lanes = _lanes(shares, limits.threads - len(children))
-        yield race([*(partial(_run, lane) for lane in lanes), *children], limits)
-
-
-def _lanes(shares: _Shares, count: int) -> list[Search]:
-    """The searches dealt out to so many threads, the one with the largest share alone if there is room."""
-    first, *rest = sorted(shares, key=lambda share: -share[1])
-    if count == 1:
-        return [interleaved(shares)]
-    return [interleaved([first]), *(interleaved(rest[lane :: count - 1]) for lane in range(count - 1))]
-
-
-def _run(search: Search, limits: Limits) -> Answer:
-    return finish(search, limits, limits.options.engine)
-
-
-def _halfspaces(problem: Problem, limits: Limits) -> Search:
-    from bnnverify.solvers.real import search_real
-
-    return (yield from search_real(problem, limits))
-
-
-def _cnf(problem: Problem, limits: Limits) -> Answer:
-    from bnnverify.solvers.outside.cnf import solve_cnf
-
-    return solve_cnf(problem, limits)
-
-
-def _cnf_if_it_fits(problem: Problem, limits: Limits) -> Answer:
-    """The engine counts clauses before it builds any."""
+    if option in ENGINES:
+        return _chosen(ENGINES[option], Shape(problem), limits)
+    portfolio = _Portfolio(problem, limits)
     try:
-        return _cnf(problem, limits)
-    except LimitError:
-        return Answer("cnf")
+        return next(filter(lambda answer: answer.decided, portfolio.attempts()), None) or portfolio.undecided()
+    finally:
+        portfolio.close()
 
 
-def _cpsat(problem: Problem, limits: Limits) -> Answer:
-    from bnnverify.solvers.outside.cpsat import solve_cpsat
+def _chosen(engine: Engine, shape: Shape, limits: Limits) -> Answer:
+    """The user has asked for this engine, so a problem that is too large for it is refused."""
+    assert shape.traits in engine.accepts, f"Task refuses real inputs for {engine.name}"
+    needs = Needs() if shape.problem.settled else shape.circuit.plus(engine.needs(shape))
+    if needs.bytes > limits.memory:
+        raise LimitError(
+            f"engine: {engine.name} would take at least {needs.bytes / 2**20:,.0f} MiB, but the memory limit is "
+            f"{limits.memory / 2**20:,.0f} MiB; choose another engine, or raise the limit"
+        )
+    if not needs.in_time(limits):
+        return Answer(engine.name, reason="timeout")
+    answer = engine.solve(shape.problem, replace(limits, memory=int(limits.memory - shape.circuit.bytes)))
+    return answer if answer.decided or answer.reason else answer._replace(reason="timeout")
 
-    return solve_cpsat(problem, limits)
+
+class _Portfolio:
+    def __init__(self, problem: Problem, limits: Limits) -> None:
+        self.problem, self.shape, self.stop = problem, Shape(problem), Event()
+        self.limits = limits.until(self.stop)
+        self.free = float(limits.memory)
+        self.has_circuit = False
+        self.shares: _Shares = []
+        self.outside: list[Search] = []
+        self.finders: list[tuple[Engine, Needs]] = []
+        self.reasons: dict[str, Reason] = {}  # Why each engine that proves has not done so.
+
+    def undecided(self) -> Answer:
+        return Answer(self.limits.options.engine, reason=first_reason(self.reasons.values(), "incomplete"))
+
+    def close(self) -> None:
+        for search in (*self.outside, *(search for search, _ in self.shares)):
+            search.close()
+
+    def attempts(self) -> Iterator[Answer]:
+        """The answer of each stage in turn. A row may build the circuit, so it is asked only when its time comes."""
+        options = self.limits.options
+        for engine in ENGINES.values():
+            if self.shape.traits not in engine.accepts or (engine.outside and options.engine != "auto"):
+                continue
+            if not self._afford(engine, self.shape.circuit if engine.circuit and not self.has_circuit else Needs()):
+                continue
+            self.has_circuit |= engine.circuit
+            turn = engine.turn(self.shape)
+            if turn.alone is None and (not turn.share or (engine.outside and self.limits.threads == 1)):
+                continue
+            if not self._afford(engine, needs := engine.needs(self.shape)):
+                continue
+            if turn.alone is None:
+                self._join(engine, needs, turn.share)
+                if turn.lead:
+                    yield self._run(bounded(interleaved(self.shares), min(turn.lead, options.timeout / 4)))
+                continue
+            if (seconds := min(turn.alone, options.timeout) / 8) >= _WORTHWHILE:
+                yield self._run(bounded(interleaved(self.shares), seconds))
+            self.free += needs.bytes
+            yield self._run(self._search(engine, replace(self.limits, memory=int(self.free))))
+        yield from self._together()
+
+    def _afford(self, engine: Engine, needs: Needs) -> bool:
+        """Set the bytes aside, or note why the engine is left out."""
+        fits = needs.bytes <= self.free
+        if fits and needs.in_time(self.limits) and not self.limits.expired():
+            self.free -= needs.bytes
+            return True
+        if Does.PROVES in engine.does:
+            self.reasons[engine.search] = "timeout" if fits else "memory"
+        return False
+
+    def _join(self, engine: Engine, needs: Needs, share: float, copy: int = 0) -> None:
+        """Copies of an engine differ in their seed."""
+        limits = replace(self.limits, threads=1, memory=int(needs.bytes + self.free / _PARTS / (1 + copy) ** 2))
+        if copy:
+            limits = replace(limits, options=limits.options.model_copy(update={"seed": limits.options.seed + copy}))
+        elif engine.does == Does.FINDS:
+            self.finders.append((engine, needs))
+        search = self._search(engine, limits)
+        self.outside.append(search) if engine.outside else self.shares.append((search, share))
+
+    def _search(self, engine: Engine, limits: Limits) -> Search:
+        proves = Does.PROVES in engine.does
+        if proves:
+            self.reasons[engine.search] = "timeout"
+
+        def search() -> Search:
+            try:
+                answer = yield from engine.start(self.problem, limits)
+            except LimitError:
+                answer = Answer(engine.name, reason="memory")
+            if proves and not limits.expired():
+                self.reasons[engine.search] = answer.reason or "incomplete"
+            return answer
+
+        return search()
+
+    def _run(self, search: Search) -> Answer:
+        return finish(search, self.limits, self.limits.options.engine)
+
+    def _together(self) -> Iterator[Answer]:
+        """Run the searches to the end: at first on one thread, then on all, and at last beside child processes.
+
+        Threads to spare get copies of the engines that only find.
+        """
+        threads = self.limits.threads
+        yield self._run(interleaved(self.shares) if threads == 1 else bounded(interleaved(self.shares), _ONE_THREAD))
+        if threads == 1 or self.limits.expired():
+            return
+        for copy in range(1, threads - len(self.shares) + 1 if self.finders else 0):
+            engine, needs = self.finders[copy % len(self.finders)]
+            if self._afford(engine, needs):
+                self._join(engine, needs, 1, copy)
+        outside = self.outside[: threads - 1]
+        if outside:
+            yield from race([bounded(lane, _NO_CHILD) for lane in self._lanes(threads)], self.limits, self.stop)
+        yield from race([*self._lanes(threads - len(outside)), *outside], self.limits, self.stop)
+
+    def _lanes(self, count: int) -> list[Search]:
+        """The searches dealt out to at most so many threads, the one with the largest share alone if there is room."""
+        shares = sorted(self.shares, key=lambda share: -share[1])
+        parts = [shares[:1], *(shares[1 + lane :: count - 1] for lane in range(count - 1))] if count > 1 else [shares]
+        return [interleaved(part) for part in parts if part]

@@ -1,14 +1,17 @@
-"""What the choice of engines goes by. Nothing here builds the residual circuit, except `is_clausal`."""
+"""What the choice of engines goes by."""
+
+from dataclasses import dataclass
+from enum import Flag, auto
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from bnnverify.encoders.circuit import Circuit
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.linear import Sparse, filter_count
 from bnnverify.model.nodes import Steps
-
-WEIGHT_BYTES = 64  # The peak, per weight left, while the residual circuit is built.
-WEIGHT_SECONDS = 3e-8  # The time for that.
+from bnnverify.solvers.runtime import costs
+from bnnverify.solvers.runtime.limits import Limits
 
 _THIN = 40  # Weights per gate.
 _QUICK = 1 << 16  # Weights left.
@@ -18,70 +21,113 @@ _FEW_REALS, _FEW_GRIDS = 6, 4  # Variables.
 _FINE = 15  # Steps.
 
 
-def weights_left(problem: Problem) -> int:
-    """About how many weights the neurons have that the bounds leave open."""
-    total = 0
-    for step, signs in zip(problem.steps, problem.signs, strict=True):
-        open_neurons = len(signs) - int(np.count_nonzero(signs))
-        total += open_neurons * step.weights.nonzeros // filter_count(step.weights.linear)
-    return total
+class Trait(Flag):
+    """What a problem may have, and an engine has to handle. No engine accepts a new one until its row says so."""
+
+    GRID = auto()  # Whole variables.
+    REAL = auto()
+    BUDGET = auto()
+    RUNGS = auto()  # A quantiser with uneven steps.
 
 
-def is_quick(problem: Problem, weights: int) -> bool:
-    """Whether the residual circuit costs less to build than a few steps of the falsifier on the whole network."""
-    return weights <= _QUICK or all(isinstance(layer.linear, Sparse) for layer in problem.network.layers)
+class Needs(NamedTuple):
+    """The peak of memory, and the nominal seconds of a set-up that cannot be interrupted."""
+
+    bytes: float = 0
+    seconds: float = 0
+
+    def plus(self, other: "Needs") -> "Needs":
+        return Needs(self.bytes + other.bytes, self.seconds + other.seconds)
+
+    def in_time(self, limits: Limits) -> bool:
+        """Whether the set-up ends before the limits do, even at half the nominal speed."""
+        return 2 * self.seconds <= limits.remaining()
 
 
-def is_thin(circuit: Circuit) -> bool:
-    """Whether gates read few nodes. Their reasons are then short, which is when learnt clauses are of use."""
-    return len(circuit.rows.columns) <= _THIN * circuit.gates
+@dataclass(eq=False)
+class Shape:
+    """Facts about an open problem. Only `thin` and `clausal` build its residual circuit."""
 
+    problem: Problem
 
-def is_small_cube(problem: Problem) -> bool:
-    """Whether there are only a few variables, each real or nearly so, as in one colour. Bisection decides those."""
-    variables = problem.variables
-    if variables.real:
-        return len(variables.top) <= _FEW_REALS
-    few = len(variables.top) <= _FEW_GRIDS and not variables.budget
-    return few and has_levels(problem) and variables.top.max() >= _FINE
+    @cached_property
+    def traits(self) -> Trait:
+        variables = self.problem.variables
+        traits = Trait.REAL if variables.real else Trait.GRID
+        for trait, present in ((Trait.BUDGET, variables.budget), (Trait.RUNGS, len(variables.rung_of))):
+            traits |= trait if present else traits
+        return traits
 
+    @cached_property
+    def weights(self) -> int:
+        """About how many weights the neurons have that the bounds leave open."""
+        total = 0
+        for step, signs in zip(self.problem.steps, self.problem.signs, strict=True):
+            open_neurons = len(signs) - int(np.count_nonzero(signs))
+            total += open_neurons * step.weights.nonzeros // filter_count(step.weights.linear)
+        return total
 
-def has_few_points(problem: Problem) -> bool:
-    """Whether a complete engine will be through before a falsifier could pay for its set-up."""
-    variables = problem.variables
-    if variables.real:
-        return False
-    bits, budget = np.log2(variables.top + 1.0), variables.budget
-    if budget:
-        return budget.pixels * np.logaddexp2.reduce(np.bincount(budget.pixel_of, bits)) <= _FEW_BITS
-    return bits.sum() <= _FEW_BITS
+    @property
+    def digits(self) -> int:
+        """The weights, once each variable is written in binary. This is at most what they come to."""
+        return self.weights * int(self.problem.variables.top.max(initial=1)).bit_length()
 
+    @property
+    def circuit(self) -> Needs:
+        """What building the residual circuit takes."""
+        return Needs(64 * self.weights, 0 if "residual" in vars(self.problem) else self.weights * costs.WEIGHT)
 
-def has_few_halfspaces(problem: Problem) -> bool:
-    """Whether branching on the first layer's open signs mostly ends sooner than a turn of the falsifier."""
-    return (problem.variables.real or has_levels(problem)) and int((problem.signs[0] == 0).sum()) <= _FEW_SIGNS
+    @property
+    def quick(self) -> bool:
+        """Whether the circuit costs less to build than a few steps of the falsifier on the whole network."""
+        return self.weights <= _QUICK or all(isinstance(layer.linear, Sparse) for layer in self.problem.network.layers)
 
+    @cached_property
+    def levels(self) -> bool:
+        """Whether the variables are grids over a real first layer, so that linear programs describe them well."""
+        return not isinstance(self.problem.network.front, Steps) and self.problem.variables.top.max(initial=1) > 1
 
-def has_levels(problem: Problem) -> bool:
-    """Whether the variables are grids over a real first layer, so that linear programs describe them well."""
-    variables = problem.variables
-    return not isinstance(problem.network.front, Steps) and variables.top.max(initial=1) > 1
+    @cached_property
+    def cube(self) -> bool:
+        """Whether there are only a few variables, each real or nearly so, as in one colour."""
+        variables = self.problem.variables
+        if variables.real:
+            return len(variables.top) <= _FEW_REALS
+        few = len(variables.top) <= _FEW_GRIDS and not variables.budget
+        return few and self.levels and variables.top.max() >= _FINE
 
+    @property
+    def few_points(self) -> bool:
+        """Whether a complete engine will be through before a falsifier could pay for its set-up."""
+        variables = self.problem.variables
+        if variables.real:
+            return False
+        bits, budget = np.log2(variables.top + 1.0), variables.budget
+        if budget:
+            return budget.pixels * np.logaddexp2.reduce(np.bincount(budget.pixel_of, bits)) <= _FEW_BITS
+        return bits.sum() <= _FEW_BITS
 
-def point_seconds(circuit: Circuit) -> float:
-    """About what enumeration spends on one point. Its tables are dense."""
-    return 4e-8 + 3e-13 * circuit.gates**2
+    @property
+    def few_halfspaces(self) -> bool:
+        """Whether branching on the first layer's open signs mostly ends sooner than a turn of the falsifier."""
+        return (self.problem.variables.real or self.levels) and int((self.problem.signs[0] == 0).sum()) <= _FEW_SIGNS
 
+    @cached_property
+    def thin(self) -> bool:
+        """Whether gates read few nodes. Their reasons are then short, which is when learnt clauses are of use."""
+        circuit = self.problem.residual.circuit
+        return len(circuit.rows.columns) <= _THIN * circuit.gates and not self.levels
 
-def is_clausal(problem: Problem) -> bool:
-    """Whether the network is in effect a formula: most of it is open, and all of that is ORs and ANDs of bits.
+    @cached_property
+    def clausal(self) -> bool:
+        """Whether the network is in effect a formula: most of it is open, and all of that is ORs and ANDs of bits.
 
-    The little that bounds leave of a trained network may be so too, but that is not worth a child process.
-    """
-    circuit = problem.residual.circuit
-    if circuit.budget or circuit.top.max(initial=1) > 1 or 2 * circuit.gates < sum(map(len, problem.signs)):
-        return False
-    rows = circuit.rows
-    totals = rows.fold(np.add, np.abs(rows.weights))
-    needs = circuit.thresholds + (totals - rows.fold(np.add, rows.weights)) // 2
-    return bool(((needs <= 1) | (needs >= totals)).all())
+        The little that bounds leave of a trained network may be so too, but that is not worth a child process.
+        """
+        circuit = self.problem.residual.circuit
+        if circuit.budget or circuit.top.max(initial=1) > 1 or 2 * circuit.gates < sum(map(len, self.problem.signs)):
+            return False
+        rows = circuit.rows
+        totals = rows.fold(np.add, np.abs(rows.weights))
+        needs = circuit.thresholds + (totals - rows.fold(np.add, rows.weights)) // 2
+        return bool(((needs <= 1) | (needs >= totals)).all())

@@ -10,7 +10,6 @@ from bnnverify.encoders.circuit import Circuit
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.errors import EngineError
 from bnnverify.model.rationals import Rationals
-from bnnverify.solvers.portfolio import shape
 from bnnverify.solvers.real.boxes import FEW
 from bnnverify.solvers.real.gates import Gates
 from bnnverify.solvers.real.leaves import Leaf, Outcome, grid_point, realize
@@ -19,33 +18,25 @@ from bnnverify.solvers.real.search import EXHAUSTED, LEAF, Tree, advance
 from bnnverify.solvers.real.simplex import Program
 from bnnverify.solvers.real.supports import Supports, advance_supports
 from bnnverify.solvers.real.system import System, split
-from bnnverify.solvers.runtime import child
+from bnnverify.solvers.runtime import child, costs
 from bnnverify.solvers.runtime.limits import Answer, Limits
-from bnnverify.solvers.runtime.search import Search, finish, interleaved
+from bnnverify.solvers.runtime.search import Search, interleaved
 from bnnverify.solvers.runtime.witness import confirmed
 
 ENGINE = "halfspaces"
 _MOST_GAPS = 32  # Leaves of a grid that may wait for CP-SAT while the search looks for an easier one.
-_LONG_SETUP = 0.1  # Seconds. After a shorter one the first slice follows at once, and settles most problems.
+_LONG_SETUP = 1 << 22  # Weights. After fewer the first slice follows at once, and settles most problems.
 _TABLES_SHARE = 4.0  # Tables give up at once on most circuits, and win by far on the rest.
 
 
-def solve_real(problem: Problem, limits: Limits) -> Answer:
-    """Decide an open problem over real variables, or over a grid that has neither rungs nor a budget."""
-    return finish(search_real(problem, limits), limits, ENGINE)
-
-
 def search_real(problem: Problem, limits: Limits) -> Search:
-    """`solve_real` in slices. It gives up on other grids, and where setting up would break the limits."""
+    """Decide a problem over real variables, or over a grid that has neither rungs nor a budget."""
     variables = problem.variables
     if not variables.real and (variables.budget or len(variables.rung_of)):
         return Answer(ENGINE)
-    setup = shape.weights_left(problem) * shape.WEIGHT_SECONDS
-    if 2 * setup > limits.remaining():  # The circuit and its wiring are each built in one piece.
-        return Answer(ENGINE)
     system, circuit = split(problem)
-    if setup > _LONG_SETUP:
-        yield setup
+    if len(system.rows.columns) + len(circuit.rows.columns) > _LONG_SETUP:
+        yield _LONG_SETUP * costs.WEIGHT
     if variables.budget:
         search = _search_supports(system, circuit, variables.budget, limits)
         return (yield from _answer(problem, ENGINE, search, lambda values: values))
@@ -56,16 +47,15 @@ def search_real(problem: Problem, limits: Limits) -> Search:
     searches = [(_answer(problem, ENGINE, _search_box(system, circuit, limits), complete), 1.0)]
     if len(used) > FEW:
         searches.append((_answer(problem, "tables", refine(system, circuit, limits), complete), _TABLES_SHARE))
-    answer = yield from interleaved(searches)
-    return answer if answer.decided else Answer(ENGINE)
+    return (yield from interleaved(searches))
 
 
 def _answer(problem: Problem, engine: str, search: Outcome, complete: Callable[[Rationals], Rationals]) -> Search:
     """`complete` takes the values that the search finds to those of all variables."""
     try:
         outcome = yield from search
-    except child.Stopped:
-        return Answer(engine)
+    except child.Stopped as stopped:
+        return Answer(engine, reason="memory" if isinstance(stopped, child.OutOfMemory) else "timeout")
     if isinstance(outcome, bool):
         return Answer(engine, refuted=outcome)
     if (point := confirmed(problem, complete(outcome))) is None:
@@ -76,7 +66,7 @@ def _answer(problem: Problem, engine: str, search: Outcome, complete: Callable[[
 def _search_box(system: System, circuit: Circuit, limits: Limits) -> Outcome:
     gates = Gates.of(circuit, limits.memory)
     if gates is None or not Program.fits(system.rows.height, len(system.top), limits.memory):
-        return False
+        raise child.OutOfMemory("the linear programs would not fit")
     tree = Tree.of(system.planes, system.top, system.grid, gates, probing=True)
     gaps: list[Leaf] = []
     status = LEAF

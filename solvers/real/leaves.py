@@ -9,15 +9,14 @@ from bnnverify.encoders.circuit import Builder
 from bnnverify.model.rationals import Array, Rationals
 from bnnverify.solvers.real.exact import Decision, decide_exactly
 from bnnverify.solvers.real.rounding import rounded
-from bnnverify.solvers.real.search import SLICE, SLICE_SECONDS
 from bnnverify.solvers.real.simplex import FEASIBLE, REFUTED, RUNNING, Program, load, solve
 from bnnverify.solvers.real.system import IMPOSSIBLE, System
 from bnnverify.solvers.runtime import pool
+from bnnverify.solvers.runtime.costs import CALL, SLICE, STEP
 from bnnverify.solvers.runtime.limits import Limits
 
 _MARGINS = (2.0**-5, 2.0**-8, 2.0**-12, 2.0**-20, 0.0)  # As parts of each sum's range.
 _GUESS_STEPS = 1 << 40
-_LEAF_SECONDS = 1e-3
 
 # A search that returns values of the variables that meet the goal, True if there are none, or False if it gives up.
 Outcome = Generator[float, None, Rationals | bool]
@@ -41,10 +40,10 @@ def realize(leaf: Leaf, program: Program, limits: Limits) -> Generator[float, No
     for margin in _MARGINS:
         load(program, planes, len(literals), margin)
         while (status := solve(program, planes, SLICE)) == RUNNING:
-            yield SLICE_SECONDS
+            yield SLICE * STEP
         if status == FEASIBLE:
             break
-    yield _LEAF_SECONDS
+    yield 1000 * CALL
     if status == REFUTED:
         return Decision(core=program.core())
     position = program.point() / 2 + 0.5

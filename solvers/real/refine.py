@@ -11,15 +11,14 @@ import numpy as np
 from bnnverify.encoders.circuit import Circuit
 from bnnverify.model.rationals import Array, Rationals
 from bnnverify.solvers.real.leaves import Leaf, Outcome, realize
-from bnnverify.solvers.real.search import SLICE, SLICE_SECONDS
 from bnnverify.solvers.real.simplex import REFUTED, RUNNING, TOLERANCE, Program, load, solve
 from bnnverify.solvers.real.system import Planes, System
+from bnnverify.solvers.runtime.costs import SLICE, STEP
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.tighten.buckets import maximize
 from bnnverify.solvers.tighten.tables import WIDEST, Factor, margins
 
 _FORBIDDEN = -(1 << 36)  # Outweighs any margin, and 2²⁶ of them still fit in int64.
-_COLUMN_SECONDS = 1e-8
 
 
 def refine(system: System, circuit: Circuit, limits: Limits) -> Outcome:
@@ -64,7 +63,7 @@ def _pursue(
             cores += [] if core is None else [np.sort(core)]
         for index, core in enumerate(cores):
             cores[index] = _shrunk(system.planes, program, core) if len(core) <= 4 * WIDEST else core
-            yield _COLUMN_SECONDS * len(system.top) * len(core) ** 2
+            yield 10 * STEP * len(system.top) * len(core) ** 2
         longest = 0
         for core in sorted(cores, key=len):
             if len(core) <= (longest or WIDEST) and _forbid(conflicts, core) and not longest:
@@ -88,7 +87,7 @@ def _conflicts(planes: Planes, program: Program, literals: Array) -> Generator[f
     program.literals[:] = literals
     load(program, planes, len(literals), 0.0)
     while (status := solve(program, planes, SLICE)) in (RUNNING, REFUTED):
-        yield SLICE_SECONDS if status == RUNNING else _COLUMN_SECONDS * len(program.costs)
+        yield SLICE * STEP if status == RUNNING else 10 * STEP * len(program.costs)
         if status == REFUTED:
             cores.append(program.core())
             program.skip()

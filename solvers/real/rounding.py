@@ -6,11 +6,11 @@ import numpy as np
 
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.real.system import System
+from bnnverify.solvers.runtime.costs import ENTRY
 
 _STEPS = 200
 _TENURE = 7
 _TOLERANCE = 1e-12
-_ENTRY_SECONDS = 2e-8
 
 
 def rounded(system: System, literals: Array, position: Array) -> Generator[float, None, Array]:
@@ -38,5 +38,5 @@ def rounded(system: System, literals: Array, position: Array) -> Generator[float
         down, variable = divmod(int(costs.argmin()), len(top))
         values[variable] += 1 - 2 * down
         moved_at[variable] = step
-        yield _ENTRY_SECONDS * len(gains)
+        yield 20 * ENTRY * len(gains)
     return np.clip(values, 0, top)

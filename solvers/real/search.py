@@ -16,11 +16,10 @@ from bnnverify.solvers.real.gates import OPEN, Gates, assign, matters, retract
 from bnnverify.solvers.real.simplex import REFUTED, Program, effort, load, solve
 from bnnverify.solvers.real.surrogate import Surrogate, absorb, probe, square
 from bnnverify.solvers.real.system import IMPOSSIBLE, Planes
+from bnnverify.solvers.runtime.costs import SLICE, STEP
 from bnnverify.solvers.runtime.jit import kernel
 
 PAUSED, LEAF, EXHAUSTED = range(3)
-SLICE = 1 << 23  # Work between two looks at the clock, in units of about a nanosecond.
-SLICE_SECONDS = SLICE * 1e-9
 _DEPTH, _DEAD, _CUTS, _CREDIT, _PRICE = range(5)
 _ALIVE = -1
 _DEAREST = 1 << 10
@@ -63,7 +62,7 @@ class Tree(NamedTuple):
     def take_seconds(self) -> float:
         """The nominal time spent since the last call. This begins a new slice."""
         work, self.work[0] = int(self.work[0]), 0
-        return work * 1e-9
+        return work * STEP
 
     def literals(self) -> Array:
         """The literals of the current node."""

@@ -1,14 +1,14 @@
 """What an engine may spend and what it answers."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
-from bnnverify.model.queries import Options
+from bnnverify.model.queries import DEFAULT_MEMORY, Options
 from bnnverify.model.rationals import Rationals
-from bnnverify.model.results import Progress
+from bnnverify.model.results import Progress, Reason
 from bnnverify.solvers.runtime import clock
 
 
@@ -23,7 +23,7 @@ class Limits:
     options: Options
     deadline: float
     threads: int = 1
-    memory: int = 4 << 30
+    memory: int = DEFAULT_MEMORY
     proof: Path | None = None
     stops: tuple[threading.Event, ...] = ()
     report: Callable[[Progress], None] = field(default=lambda progress: None)
@@ -62,7 +62,14 @@ class Answer(NamedTuple):
     point: Rationals | None = None
     refuted: bool = False
     files: tuple[Path, ...] = ()  # The proof, where one was asked for.
+    reason: Reason | None = None  # Why it is undecided.
+    borderline: Rationals | None = None  # With reason rounding: a point at which a float32 run may meet the goal.
 
     @property
     def decided(self) -> bool:
         return self.refuted or self.point is not None
+
+
+def first_reason(reasons: Iterable[Reason | None], default: Reason = "timeout") -> Reason:
+    """Of several reasons, the one that is easiest for the user to remove."""
+    return min(filter(None, reasons), key=get_args(Reason).index, default=default)

@@ -21,11 +21,11 @@ def cores() -> int:
 def in_order(
     work: Callable[[T], R], items: Iterable[T], threads: int, stop: Event, delay: float = 0.0
 ) -> Generator[R, None, None]:
-    """`map`, on several threads. `stop` is set when the caller leaves, and `work` should then end soon.
+    """`map`, on several threads. `stop` is set if the caller leaves early, and `work` should then end soon.
 
     A result may come `delay` seconds late. Waking the caller for each of many quick ones slows the threads down.
     """
-    if threads == 1:
+    if threads <= 1:
         yield from map(work, items)
         return
     pool = ThreadPoolExecutor(threads)
@@ -43,6 +43,8 @@ def in_order(
                 yield take()
         while pending:
             yield take()
-    finally:
+    except BaseException:
         stop.set()
+        raise
+    finally:
         pool.shutdown(cancel_futures=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from bnnverify.model.patch import Position
 from bnnverify.model.rationals import Rationals
-from bnnverify.model.results import Interval
+from bnnverify.model.results import Interval, Reason
 
 
 class Findings(NamedTuple):
@@ -24,3 +24,4 @@ class Findings(NamedTuple):
     color: Sequence[Fraction] = ()
     intervals: Mapping[Position, list[Interval]] | None = None
     files: Sequence[Path] = ()
+    reason: Reason | None = None  # Why positions are undecided, unless the time ran out.

@@ -19,7 +19,7 @@ from bnnverify.model.ball import Ball
 from bnnverify.model.evaluate import evaluate_batch
 from bnnverify.model.goals import ClassGoal, meets
 from bnnverify.model.rationals import Rationals
-from bnnverify.model.results import Bracket, Progress
+from bnnverify.model.results import Bracket, Progress, Reason
 from bnnverify.solvers.portfolio.schedule import decide
 from bnnverify.solvers.runtime.limits import Answer, Limits
 
@@ -36,6 +36,7 @@ class Smallest(NamedTuple):
     witness: Answer | None
     proof: Answer | None
     robust: bool
+    reason: Reason | None  # Of the last radius that stayed open.
 
 
 def smallest_radius(
@@ -70,6 +71,7 @@ class _Search:
     low: int = 1
     witness: Answer | None = None
     proof: Answer | None = None
+    reason: Reason | None = None
     hard: list[int] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -93,7 +95,7 @@ class _Search:
         return Bracket(lower=self.ball.radius(lower, False), upper=upper and self.ball.radius(upper, True), **squares)
 
     def smallest(self) -> Smallest:
-        return Smallest(self.bracket(), self.witness, self.proof, self.low > self.last)
+        return Smallest(self.bracket(), self.witness, self.proof, self.low > self.last, self.reason)
 
     def round(self, seconds: float) -> None:
         self.hard = []
@@ -124,6 +126,7 @@ class _Search:
             self.low, self.proof = probe + 1, answer
         else:
             self.hard.append(probe)
+            self.reason = answer.reason
         if answer.decided:
             self.keep(self.smallest())
         done = self.last - (self.high - self.low)

@@ -40,7 +40,8 @@ def scan(network: Network, image: Rationals, patch: Patch, goal: ClassGoal, repo
             witnesses.append((*_covering(network, image, answer.point, patch.size), answer))
         return answer
 
-    answers = in_rounds(attempt, len(positions), limits, report == "first")
+    rounds = in_rounds(attempt, len(positions), limits, report == "first")
+    answers = rounds.decided
     failing = sorted(index for index, answer in answers.items() if answer.point is not None)
     stopped = report == "first" and failing
     point, color = answers[failing[0]].point if failing else None, []
@@ -53,6 +54,7 @@ def scan(network: Network, image: Rationals, patch: Patch, goal: ClassGoal, repo
         point,
         color,
         files=[file for index in sorted(answers) for file in answers[index].files],
+        reason=rounds.reason,
     )
 
 

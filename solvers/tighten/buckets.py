@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnverify.model.rationals import Array
+from bnnverify.solvers.runtime.costs import CALL, ENTRY
 from bnnverify.solvers.tighten.tables import Factor, members
 
 _MOST_ENTRIES = 1 << 21  # In one table.
-_CALL_SECONDS, _ENTRY_SECONDS = 6e-6, 1e-9
 
 
 class Maximum(NamedTuple):
@@ -55,7 +55,7 @@ def maximize(factors: list[Factor], columns: int, memory: int) -> Generator[floa
             total = sum((factor.over(scope) for factor in reversed(part)), np.zeros(1, dtype=np.int64))
             file(Factor(scope[1:], np.maximum(total[0], total[1])))
             room -= total.size // 2
-            yield (len(part) + 1) * (_CALL_SECONDS + _ENTRY_SECONDS * total.size)
+            yield (len(part) + 1) * (6 * CALL + ENTRY * total.size)
     bounds = sum((factor.table for factor in buckets[-1]), np.zeros(columns, dtype=np.int64))
     return Maximum(bounds, list(zip(order, buckets, strict=False)))
 
@@ -100,5 +100,5 @@ def _order(scopes: list[tuple[int, ...]]) -> Generator[float, None, list[int]]:
         for member in neighbours:
             fills[member] = fill(member)
             heapq.heappush(queue, (fills[member], member))
-        yield 6e-7 * (len(neighbours) + 2) ** 2
+        yield 0.6 * CALL * (len(neighbours) + 2) ** 2
     return order

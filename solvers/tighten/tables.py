@@ -14,11 +14,11 @@ import numpy as np
 from bnnverify.encoders.circuit import Circuit
 from bnnverify.model.rationals import Array
 from bnnverify.model.rows import Rows
+from bnnverify.solvers.runtime.costs import CALL, ENTRY
 
 WIDEST = 14  # Inputs in one table.
 _MOST_WAYS = 256
 _MOST_INPUTS = 1 << 13
-_CALL_SECONDS, _ENTRY_SECONDS = 1e-5, 2e-9
 
 
 class Factor(NamedTuple):
@@ -62,7 +62,7 @@ def margins(circuit: Circuit, memory: int) -> Generator[float, None, Margins | N
     for nodes, (scope, table) in tables:
         if weights[nodes].any():
             factors.append(Factor(scope, (table @ weights[nodes]).astype(np.int64)))  # Exact: gates are narrow.
-            yield _CALL_SECONDS + _ENTRY_SECONDS * factors[-1].table.size
+            yield 10 * CALL + 2 * ENTRY * factors[-1].table.size
     return Margins(factors, constants)
 
 
@@ -96,7 +96,7 @@ def _supports(circuit: Circuit) -> Generator[float, None, Array]:
             gates = np.arange(first, min(first + step, end))
             rows = circuit.rows.take(gates)
             supports[circuit.inputs + gates] = rows.fold(np.bitwise_or, supports[rows.columns])
-            yield _CALL_SECONDS + 5e-8 * len(rows.columns)
+            yield 10 * CALL + 50 * ENTRY * len(rows.columns)
     return supports
 
 
@@ -135,5 +135,5 @@ def _tabulate(circuit: Circuit, groups: list[tuple[int, Array]]) -> Generator[fl
         fired = given.reshape(1 << len(scope), -1) @ weights >= circuit.thresholds[gates]
         group_of[circuit.inputs + gates] = len(tables)
         tables.append((circuit.inputs + gates, Factor(scope, fired.reshape(*(2,) * len(scope), -1))))
-        yield _CALL_SECONDS * (5 + 2 * len(read)) + _ENTRY_SECONDS * (given.size + fired.size)
+        yield 10 * CALL * (5 + 2 * len(read)) + 2 * ENTRY * (given.size + fired.size)
     return tables

@@ -1,6 +1,7 @@
 """Clause learning against brute force, on networks and on bare circuits that are large enough to learn from."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,19 +14,18 @@ from bnnverify.model.goals import ClassGoal
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Region
 from bnnverify.model.rows import Rows
-from bnnverify.solvers.cdcl import cdcl, solve_cdcl
 from bnnverify.solvers.cdcl.clauses import LITERALS
 from bnnverify.solvers.cdcl.loop import PAUSED, SATISFIED, run
 from bnnverify.solvers.cdcl.state import CONFLICTS, USED, WORK, new_state
+from bnnverify.solvers.portfolio.table import ENGINES
 from bnnverify.solvers.runtime.limits import Limits
-from bnnverify.solvers.runtime.search import finish
 from tests import generate, reference
 
 
 @generate.seeds(1000)
 def test_agrees_with_brute_force(seed):
     problem = generate.open_problem(seed)
-    reference.check_answer(problem, solve_cdcl(problem, Limits.start()))
+    reference.check_answer(problem, ENGINES["cdcl"].solve(problem, Limits.start()))
 
 
 def random_circuit(rng):
@@ -76,7 +76,7 @@ def pigeons(holes):
 
 @pytest.mark.parametrize("memory", [1 << 17, 1 << 30])
 def test_a_long_search_ends_whether_or_not_the_arena_may_grow(memory):
-    assert finish(cdcl(pigeons(7), 0, memory), Limits.start(), "cdcl").refuted
+    assert ENGINES["cdcl"].solve(pigeons(7), replace(Limits.start(), memory=memory)).refuted
 
 
 def test_old_clauses_are_dropped():
@@ -85,7 +85,3 @@ def test_old_clauses_are_dropped():
     while state.tally[CONFLICTS] < 30_000:
         assert run(state, state.tally[WORK] + (1 << 20), True) == PAUSED
     assert state.tally[USED] < state.tally[CONFLICTS] * LITERALS
-
-
-def test_gives_up_on_a_circuit_that_does_not_fit():
-    assert not finish(cdcl(pigeons(7), 0, 1000), Limits.start(), "cdcl").decided

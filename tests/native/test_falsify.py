@@ -5,13 +5,14 @@ import numpy as np
 from bnnverify.encoders.comparisons import truth
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.linear import Conv
+from bnnverify.model.queries import Options
 from bnnverify.model.rationals import FLOAT32_EXACT, Rationals
 from bnnverify.model.region import Region
-from bnnverify.solvers.falsify import falsifier
 from bnnverify.solvers.falsify.adjoint import transposed
 from bnnverify.solvers.falsify.anneal import Landscape, Walker, anneal
 from bnnverify.solvers.falsify.climb import climb
 from bnnverify.solvers.falsify.descent import Descent
+from bnnverify.solvers.falsify.engine import falsifier
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.runtime.search import bounded, finish
 from tests import generate, reference
@@ -72,7 +73,7 @@ def test_finds_the_witnesses_of_small_discrete_problems_and_nothing_else():
     for seed in range(200):
         problem = generate.open_problem(seed)
         satisfiable = reference.satisfiable(problem.network, problem.region, problem.goal)
-        answer = run(falsifier(problem, seed, 1 << 30), 1 if satisfiable else 0.003)
+        answer = run(falsifier(problem, Limits.start(Options(seed=seed))), 1 if satisfiable else 0.003)
         assert not answer.refuted
         assert answer.decided == satisfiable
         assert not satisfiable or is_witness(problem, answer.point)
@@ -80,7 +81,7 @@ def test_finds_the_witnesses_of_small_discrete_problems_and_nothing_else():
 
 def test_points_of_real_regions_are_witnesses():
     problems = [generate.open_problem(seed, real=True) for seed in range(150)]
-    found = [(p, answer.point) for p in problems if (answer := run(falsifier(p, 0, 1 << 30), 0.005)).decided]
+    found = [(p, answer.point) for p in problems if (answer := run(falsifier(p, Limits.start()), 0.005)).decided]
     assert len(found) > 75
     assert all(is_witness(problem, point) for problem, point in found)
 
@@ -93,7 +94,7 @@ def test_a_real_box_gives_float32_points():
         middle, reach = Rationals(rng.integers(0, 255, network.inputs), 255), Rationals(np.ones(1, dtype=np.int64), 3)
         region = Region.box(middle - reach, middle + reach)
         problem = Problem(network, region, generate.goal(rng, network, region))
-        if not problem.settled and (point := run(falsifier(problem, 0, 1 << 30), 0.005).point) is not None:
+        if not problem.settled and (point := run(falsifier(problem, Limits.start()), 0.005).point) is not None:
             found += 1
             assert Rationals.from_floats(point.floats.astype(np.float32)).fractions() == point.fractions()
     assert found > 5

@@ -3,6 +3,7 @@
 import itertools
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 from threading import Event
@@ -14,22 +15,25 @@ from bnnverify.encoders.problem import Problem
 from bnnverify.encoders.reduction import network_from_cnf
 from bnnverify.model.chain import Layer, chain
 from bnnverify.model.cnf import Cnf
-from bnnverify.model.errors import EngineError
+from bnnverify.model.errors import EngineError, LimitError
 from bnnverify.model.evaluate import evaluate
 from bnnverify.model.goals import ClassGoal, meets
 from bnnverify.model.linear import Dense
 from bnnverify.model.queries import Options
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Budget, Region
-from bnnverify.solvers.cdcl import solve_cdcl
+from bnnverify.solvers import portfolio
 from bnnverify.solvers.enumeration import enumerate_points, table
 from bnnverify.solvers.outside.cnf import solve_cnf
 from bnnverify.solvers.outside.cpsat import solve_cpsat
-from bnnverify.solvers.portfolio import schedule as portfolio
+from bnnverify.solvers.portfolio import schedule
+from bnnverify.solvers.portfolio import table as rows
+from bnnverify.solvers.portfolio.engine import Turn
 from bnnverify.solvers.portfolio.schedule import decide
+from bnnverify.solvers.portfolio.table import ENGINES
+from bnnverify.solvers.runtime import clock
 from bnnverify.solvers.runtime.limits import Answer, Limits
-from bnnverify.solvers.runtime.race import race
-from bnnverify.solvers.runtime.search import bounded, finish, interleaved
+from bnnverify.solvers.runtime.search import bounded, finish, interleaved, race
 from tests import generate, real_reference, reference
 
 
@@ -79,14 +83,16 @@ def test_a_fine_grid_in_three_variables_agrees_with_enumeration(seed):
     problem = mid_size(seed, inputs=3, density=0.7)
     problem.region = Region.box(problem.region.low, problem.region.high, Rationals(np.ones(3, dtype=np.int64), 16))
     if not problem.settled:
-        assert decide(problem, limits()).refuted == enumerate_points(problem, limits()).refuted
+        first, second = decide(problem, limits()), enumerate_points(problem, limits())
+        assert first.decided and second.decided
+        assert first.refuted == second.refuted
 
 
 def test_engines_agree_on_mid_size_problems():
     verdicts = []
     for problem in map(mid_size, range(40)):
         if not problem.settled:
-            answers = [solve(problem, limits()) for solve in (solve_cdcl, solve_cnf, solve_cpsat, decide)]
+            answers = [solve(problem, limits()) for solve in (ENGINES["cdcl"].solve, solve_cnf, solve_cpsat, decide)]
             assert all(answer.decided for answer in answers)
             assert len({answer.refuted for answer in answers}) == 1
             for point in (answer.point for answer in answers if not answer.refuted):
@@ -99,12 +105,14 @@ def test_engines_agree_on_mid_size_problems():
 @pytest.mark.parametrize("threads", [2, 5])
 def test_threads_and_child_processes_give_the_same_verdicts(threads, monkeypatch):
     problems = [mid_size(seed, inputs=60) for seed in range(8)]
-    expected = [decide(problem, limits()).refuted for problem in problems]
-    for name in ("_THIN_FIRST", "_ONE_THREAD", "_NO_CHILD", "_ENUMERABLE"):
-        monkeypatch.setattr(portfolio, name, 0)
+    expected = [decide(problem, limits()) for problem in problems]
+    for name in ("_ONE_THREAD", "_NO_CHILD"):
+        monkeypatch.setattr(schedule, name, 0)
+    for name in ("_THIN_LEAD", "_ENUMERABLE"):
+        monkeypatch.setattr(rows, name, 0)
     answers = [decide(problem, limits(threads=threads)) for problem in problems]
-    assert all(answer.decided for answer in answers)
-    assert [answer.refuted for answer in answers] == expected
+    assert all(answer.decided for answer in answers + expected)
+    assert [answer.refuted for answer in answers] == [answer.refuted for answer in expected]
 
 
 @generate.seeds(30)
@@ -127,15 +135,70 @@ def hard():
 @pytest.mark.parametrize("memory", [1 << 10, 1 << 30])
 def test_a_time_out_leaves_it_undecided(threads, memory):
     problem = hard()
-    assert decide(problem, replace(limits(timeout=0.15, threads=threads), memory=memory)) == Answer("auto")
-    assert ("residual" in vars(problem)) == (memory > 1 << 10)
+    answer = decide(problem, replace(limits(timeout=0.15, threads=threads), memory=memory))
+    assert answer == Answer("auto", reason="timeout" if memory > 1 << 10 else "memory")
+    assert memory > 1 << 10 or "residual" not in vars(problem)
 
 
-def formula(engine):
+def test_without_an_engine_that_proves_the_reason_is_incomplete(monkeypatch):
+    monkeypatch.setattr(schedule, "ENGINES", {"falsifier": ENGINES["falsifier"]})
+    problem = hard()
+    assert problem.settled == 0 and schedule.Shape(problem).weights
+    assert decide(problem, limits(timeout=0.3)) == Answer("auto", reason="incomplete")
+
+
+@pytest.mark.parametrize("engine", ["cnf", "cpsat"])
+def test_a_named_engine_that_cannot_fit_is_refused_before_the_circuit_is_built(engine):
+    problem = hard()
+    with pytest.raises(LimitError, match=f"{engine} would take at least"):
+        decide(problem, replace(limits(engine=engine), memory=1 << 20))
+    assert "residual" not in vars(problem)
+
+
+def test_many_threads_leave_an_outside_solver_its_memory(monkeypatch):
+    idle = replace(ENGINES["falsifier"], search="portfolio.idle")
+    monkeypatch.setattr(portfolio, "idle", lambda *_: (time.sleep(0.05) or 0.05 for _ in itertools.count()), False)
+    outside = replace(ENGINES["cpsat"], turn=lambda shape: Turn(1))
+    monkeypatch.setattr(schedule, "ENGINES", {"idle": idle, "outside": outside})
+    monkeypatch.setattr(schedule, "_NO_CHILD", 0)
+    answer = decide(formula_problem(), limits(threads=64))
+    assert answer.engine == "cpsat" and answer.decided
+
+
+def test_the_winner_of_a_race_ends_the_limits_of_a_search_that_blocks(monkeypatch):
+    ended = []
+
+    def blocking(problem, limits):
+        yield 1.0
+        while not limits.expired():
+            time.sleep(0.001)
+        ended.append(limits.deadline > clock.now())
+        return Answer("blocking")
+
+    def winning(problem, limits):
+        yield 1.0
+        time.sleep(0.05)
+        return Answer("winning", refuted=True)
+
+    monkeypatch.setattr(schedule, "ENGINES", {})
+    monkeypatch.setattr(schedule, "_ONE_THREAD", 2)
+    for search in (blocking, winning):
+        monkeypatch.setattr(portfolio, search.__name__, search, False)
+        row = replace(ENGINES["cdcl"], search=f"portfolio.{search.__name__}", turn=lambda shape: Turn(1))
+        schedule.ENGINES[search.__name__] = row
+    assert decide(hard(), limits(threads=2, timeout=20)).engine == "winning"
+    assert ended == [True]
+
+
+def formula_problem():
     rng = np.random.default_rng(1)
     network = network_from_cnf(Cnf.of((rng.integers(1, 41, (120, 3)) * rng.choice([-1, 1], (120, 3))).tolist()))
     ones = Rationals(np.ones(network.inputs, dtype=np.int64))
-    return decide(Problem(network, Region.box(-ones, ones, ones + ones), ClassGoal(1, True)), limits(engine=engine))
+    return Problem(network, Region.box(-ones, ones, ones + ones), ClassGoal(1, True))
+
+
+def formula(engine):
+    return decide(formula_problem(), limits(engine=engine))
 
 
 def test_only_auto_sends_a_formula_to_the_cnf_engine():
@@ -174,17 +237,11 @@ def test_searches_take_turns_by_their_shares_and_can_be_resumed():
 
 
 def test_a_failing_engine_stops_the_race():
-    stopped = Event()
-
-    def patient(share):
-        while not share.expired():
-            stopped.wait(0.001)
-        stopped.set()
-        return Answer("patient")
-
-    def failing(share):
+    def failing():
+        yield 0.0
         raise EngineError("broken")
 
+    stop = Event()
     with pytest.raises(EngineError):
-        race([patient, failing], limits())
-    assert stopped.is_set()
+        race([(0.0 for _ in itertools.count()), failing()], limits(), stop)
+    assert stop.is_set()

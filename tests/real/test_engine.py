@@ -14,7 +14,8 @@ from bnnverify.model.goals import ClassGoal
 from bnnverify.model.linear import Dense
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Region
-from bnnverify.solvers.real import boxes, engine, solve_real
+from bnnverify.solvers.portfolio.table import ENGINES
+from bnnverify.solvers.real import boxes, engine
 from bnnverify.solvers.runtime.limits import Limits
 from tests import generate, real_reference, reference
 
@@ -22,7 +23,7 @@ from tests import generate, real_reference, reference
 def solve(problem, bisect=True):
     """The tree search alone. Without `bisect`, it treats a few variables as it does many."""
     with patch.object(engine, "FEW", np.inf), patch.object(boxes, "FEW", boxes.FEW if bisect else 0):
-        return solve_real(problem, Limits.start())
+        return ENGINES["halfspaces"].solve(problem, Limits.start())
 
 
 def layered(rng, first, sizes):
@@ -40,7 +41,7 @@ def cube(width, step=None):
 @generate.seeds(400)
 def test_real_problems_agree_with_elimination(seed):
     problem = generate.open_problem(seed, real=True)
-    answers = solve(problem), solve(problem, bisect=False), solve_real(problem, Limits.start())
+    answers = solve(problem), solve(problem, bisect=False), ENGINES["halfspaces"].solve(problem, Limits.start())
     assert len({answer.refuted for answer in answers}) == 1
     for answer in answers[: 1 if answers[0].refuted else None]:
         if not answer.refuted or len(problem.region.low) <= 3:  # Elimination takes minutes on more variables.
@@ -101,4 +102,4 @@ def test_limits_leave_the_answer_open(cause):
     problem = Problem(layered(rng, rng.choice([-1.0, 1.0], (40, 30)), [30, 3]), cube(30), ClassGoal(0, True))
     stop.set()
     limits = Limits.start().until(stop) if cause == "stop" else replace(Limits.start(), memory=1000)
-    assert not solve_real(problem, limits).decided
+    assert not ENGINES["halfspaces"].solve(problem, limits).decided

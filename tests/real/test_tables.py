@@ -14,7 +14,8 @@ from bnnverify.model.linear import Conv, Dense
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Region
 from bnnverify.model.sliding import Sliding
-from bnnverify.solvers.real import engine, solve_real
+from bnnverify.solvers.portfolio.table import ENGINES
+from bnnverify.solvers.real import engine
 from bnnverify.solvers.real.refine import refine
 from bnnverify.solvers.real.system import split
 from bnnverify.solvers.runtime.limits import Limits
@@ -89,7 +90,7 @@ def test_refinement_agrees_with_the_tree_search(seed):
         assert reference.meets(problem.network, problem.goal, point.fractions())
     elif outcome:
         with patch.object(engine, "FEW", np.inf):
-            assert solve_real(problem, Limits.start()).refuted
+            assert ENGINES["halfspaces"].solve(problem, Limits.start()).refuted
     else:
         assert not problem.variables.real  # Only rounding to a grid can fail at this size.
 
