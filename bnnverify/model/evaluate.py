@@ -30,11 +30,13 @@ class Values:
     floats: Array
     errors: Array | float | None = None
     sums: tuple[Array, ...] = ()  # Of a Sum: each term before its scale.
+    known: float | None = None  # A bound on the floats' sizes that needs no look at them.
+    clearance: Array | None = None  # Of a staircase on another node than the input: the distance to a threshold.
 
     @cached_property
     def size(self) -> float:
-        """The largest size of a float."""
-        return float(np.abs(self.floats).max())
+        """A bound on the floats' sizes."""
+        return self.known or float(np.abs(self.floats).max())
 
     @cached_property
     def worst(self) -> float:
@@ -69,6 +71,8 @@ class _Sign(NamedTuple):
     threshold: Array
     below: Array
     above: Array
+    size: float
+    odd: bool  # Whether the two are -a and a.
 
 
 def _is_whole(values: Array) -> bool:
@@ -110,10 +114,13 @@ def _prepare(network: Network) -> list[_Sum | _Sign | None]:
             floor = EPSILON * len(terms) * np.abs(shift) + TINY * (1 + sum(abs(t.scale) + t.gain for t in terms))
             ready = _Sum(terms, shift, floor if bound == math.inf else None)
         elif isinstance(node, Steps):
-            bound = float(np.abs(node.values).max()) if _is_whole(node.values) else math.inf
+            size = float(np.abs(node.values).max())
+            bound = size if _is_whole(node.values) else math.inf
             if node.thresholds.size and (node.thresholds == node.thresholds[:, :1]).all():
                 tables = node.table if len(node.values) > 1 else 0
-                ready = _Sign(node.thresholds[tables, 0], node.values[tables, 0], node.values[tables, -1])
+                below, above = node.values[tables, 0], node.values[tables, -1]
+                odd = bool(((below == -above) & (above > 0)).all())
+                ready = _Sign(node.thresholds[tables, 0], below, above, size, odd)
         prepared.append(ready)
         whole.append(bound)
     return prepared
@@ -124,7 +131,8 @@ def _sum(ready: _Sum, values: list[Values]) -> Values:
     for term in ready.terms:
         given = values[term.source]
         sums.append(term.linear.apply(given.floats.astype(term.linear.weights.dtype, copy=False)))
-        floats = sums[-1] * term.scale + floats
+        scaled = sums[-1] * term.scale
+        floats = np.add(scaled, floats, out=scaled)
         if errors is not None:
             errors = errors + term.slope * max(given.size, term.least)
             if given.errors is not None:
@@ -177,34 +185,38 @@ class Evaluation:
             return _sum(ready, self.values)
         given = self.values[node.sources[0]]
         if isinstance(node, Steps):
-            return Values(self._steps(node, ready, given))
+            return self._steps(node, ready, given)
         if isinstance(node, Ramp):
             return _ramp(node, given)
         assert isinstance(node, Extreme)
-        return Values(node.pool.apply(given.floats), None if given.errors is None else given.worst)
+        return Values(node.pool.apply(given.floats), None if given.errors is None else given.worst, known=given.known)
 
-    def _steps(self, node: Steps, sign: _Sign | None, given: Values) -> Array:
+    def _steps(self, node: Steps, sign: _Sign | None, given: Values) -> Values:
         if node.source == 0:
-            return node.values[node.table, node.levels(node.table, self.points)]
-        floats, errors = given.floats, given.errors
-        if errors is None:
-            return node.values[node.table, node.count(node.table, floats)]
+            return Values(node.values[node.table, node.levels(node.table, self.points)])
+        floats, errors, known = given.floats, given.errors, sign and sign.size
         if sign:
-            beyond = floats - sign.threshold
-            result, distance = np.where(beyond > 0, sign.above, sign.below), np.abs(beyond)
-            settled = (distance > errors) & (distance < math.inf)
+            beyond = floats - sign.threshold if sign.threshold.any() else floats
+            clearance = np.abs(beyond)
+            result = np.copysign(sign.above, beyond) if sign.odd else np.where(beyond > 0, sign.above, sign.below)
+            settled = (clearance > (0 if errors is None else errors)) & (clearance < math.inf)
         else:
             levels = node.count(node.table, floats)
             fence = np.pad(node.thresholds, ((0, 0), (1, 1)), constant_values=((0, 0), (-math.inf, math.inf)))
-            result = node.values[node.table, levels]
-            settled = (floats - errors > fence[node.table, levels]) & (floats + errors < fence[node.table, levels + 1])
-        if np.count_nonzero(settled) < settled.size:
+            clearance = np.minimum(floats - fence[node.table, levels], fence[node.table, levels + 1] - floats)
+            result, settled = node.values[node.table, levels], clearance > (0 if errors is None else errors)
+        if np.count_nonzero(settled) == settled.size:
+            return Values(result, known=known, clearance=clearance)
+        if errors is None:
+            tables = np.broadcast_to(node.table, floats.shape)[~settled]
+            result[~settled] = node.values[tables, node.count(tables, floats[~settled])]
+        else:
             for point in np.flatnonzero(~settled.all(axis=1)).tolist():
                 neurons = np.flatnonzero(~settled[point])
                 tables = node.table[neurons]
                 exact = self.exact(node.source, point, neurons)
                 result[point, neurons] = node.values[tables, node.levels(tables, exact)]
-        return result
+        return Values(result, known=known, clearance=clearance)
 
     def exact(self, place: int, point: int, neurons: Array) -> Rationals:
         """The exact values of some neurons of a node, given in ascending order."""

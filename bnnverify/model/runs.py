@@ -1,0 +1,185 @@
+"""All float32 runs on one input at once: does each of them meet a goal?
+
+Mostly no value lies within its band, so that every run takes the exact levels. Otherwise the levels in question are
+tried in turn, and once that makes too many cases, each value becomes an interval.
+"""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+
+from bnnverify.model.bands import Bands, Sizes
+from bnnverify.model.evaluate import Evaluation, Outcome, ramp_floats
+from bnnverify.model.goals import Atom, ClassGoal, Formula, Goal, meets
+from bnnverify.model.linear import per_neuron
+from bnnverify.model.nodes import Extreme, Ramp, Steps, Sum
+from bnnverify.model.rationals import Array, Rationals
+from bnnverify.model.rounding import rows
+
+_MOST_CASES, _LEAST_CASES = 256, 4
+_CASE_VALUES = 1 << 18  # In all the cases of the widest node.
+
+Range = tuple[Array, Array]  # The middles and the radii of intervals, with a row for each case.
+
+
+class Runs:
+    """The runs on each point of a batch."""
+
+    def __init__(self, evaluation: Evaluation) -> None:
+        self.evaluation, self.network = evaluation, evaluation.network
+        self.bands = Bands(self.network, Sizes.of_points(evaluation.points))
+
+    @cached_property
+    def _stairs(self) -> dict[int, Array]:
+        """The band of each staircase."""
+        nodes = enumerate(self.network.nodes)
+        return {place: self.bands.band(place) for place, node in nodes if isinstance(node, Steps)}
+
+    @cached_property
+    def _doubts(self) -> list[int]:
+        """For each point, the first staircase on which runs may differ, or 0."""
+        first = np.zeros(len(self.evaluation.points), dtype=np.int64)
+        for place, band in reversed(self._stairs.items()):
+            values = self.evaluation.values[place]
+            if values.clearance is None:
+                first[(self._of_rounded(place, slice(None)) != values.floats).any(axis=1)] = place
+            elif np.count_nonzero(clear := values.clearance > band) < clear.size:
+                first[~(clear | (band == 0)).all(axis=1)] = place
+        return first.tolist()
+
+    def _of_rounded(self, place: int, points: slice) -> Array:
+        """A staircase on the input as float32, which may lie across a threshold from the exact one."""
+        node = self.network.nodes[place]
+        assert isinstance(node, Steps)
+        floats = self.evaluation.points.floats[points].astype(np.float32).astype(np.float64)
+        return node.values[node.table, node.count(node.table, floats)]
+
+    def confirm(self, point: int, goal: Goal) -> bool:
+        """True only if every run on a point meets the goal."""
+        outcome = Outcome(self.evaluation, point)
+        with np.errstate(all="ignore"):
+            if not (self.bands.finite and self.bands.spreads[0].error.max() < math.inf):
+                return len(self.evaluation.points) > 1 and confirmed([self._alone(point)], [goal])[0]
+            scores, ends = outcome.floats, self.bands.ends
+            if self._doubts[point]:
+                middles, radii = self._scores(point)
+            elif isinstance(goal, ClassGoal) and ends.saturation == math.inf and _lead(scores) > self._widest:
+                return meets(goal, outcome)
+            else:
+                middles, radii = np.array([scores]), np.zeros((1, len(scores)))
+        if isinstance(goal, ClassGoal):
+            failure: Goal = ClassGoal(goal.label, not goal.wanted, goal.alone)
+        else:
+            failure = goal.negated()
+        return not _may_hold(ends.possible(failure), middles, radii).any()
+
+    def _alone(self, point: int) -> Outcome:
+        return Outcome(Evaluation(self.network, self.evaluation.points[point : point + 1]), 0)
+
+    @cached_property
+    def _widest(self) -> float:
+        return 2 * float(self.bands.margins.max())
+
+    def _scores(self, point: int) -> Range:
+        """Cases of the exact scores that cover all the levels that runs may take."""
+        nodes, first = self.network.nodes, self._doubts[point]
+        most = min(max(_CASE_VALUES // max(node.size for node in nodes), _LEAST_CASES), _MOST_CASES)
+        last_use = {source: place for place, node in enumerate(nodes) for source in node.sources}
+        known = (values.floats[point : point + 1] for values in self.evaluation.values[:first])
+        ranges = {place: (floats, np.zeros_like(floats)) for place, floats in enumerate(known)}
+        for place, node in enumerate(nodes[first:], first):
+            given = [ranges[source] for source in node.sources]
+            ranges = {at: found for at, found in ranges.items() if last_use.get(at, 0) > place}
+            if isinstance(node, Sum):
+                ranges[place] = self._sum(place, node, given)
+            elif isinstance(node, Ramp):
+                ranges[place] = (
+                    ramp_floats(node, given[0][0]),
+                    given[0][1] * np.abs(node.slopes).max(axis=1)[node.table],
+                )
+            elif isinstance(node, Extreme):
+                middles, radii = given[0]
+                ranges[place] = _between(node.pool.apply(middles - radii), node.pool.apply(middles + radii))
+            elif isinstance(node, Steps) and node.source == 0:
+                rounded = self._of_rounded(place, slice(point, point + 1))
+                floats = np.repeat(rounded, len(given[0][0]), axis=0)
+                ranges[place] = floats, np.zeros_like(floats)
+            elif isinstance(node, Steps):
+                band = self._stairs[place]
+                middles, radii = given[0][0], given[0][1] + (band if band.ndim == 1 else band[point % len(band)])
+                low, high, cases = _split(
+                    *(node.count(node.table, end) for end in (middles - radii, middles + radii)), most
+                )
+                ranges = {at: (found[0][cases], found[1][cases]) for at, found in ranges.items()}
+                ranges[place] = _between(*_value_range(node, low, high))
+        return ranges[len(nodes) - 1]
+
+    def _sum(self, place: int, node: Sum, given: list[Range]) -> Range:
+        middles = per_neuron(node.terms[0].linear, node.shift)
+        radii = np.zeros((len(given[0][0]), node.size))
+        for term, absolute, (middle, radius) in zip(node.terms, rows(self.network)[place].terms, given, strict=True):
+            middles = middles + term.linear.apply(middle) * per_neuron(term.linear, term.scale)
+            if radius.any():
+                radii += absolute.apply(radius)
+        return middles, radii
+
+
+def _lead(scores: list[float]) -> float:
+    """How far the class is from changing."""
+    if len(scores) == 1:
+        return abs(scores[0])
+    second, first = sorted(scores)[-2:]
+    return first - second
+
+
+def _between(low: Array, high: Array) -> Range:
+    return (low + high) / 2, (high - low) / 2
+
+
+def _split(low: Array, high: Array, most: int) -> tuple[Array, Array, Array]:
+    """Ranges of levels, cut into at most `most` cases, and the row that each case comes from."""
+    cases = np.arange(len(low))
+    while len(cut := np.flatnonzero((low < high).any(axis=1))[: most - len(low)]):
+        at = (low[cut] < high[cut]).argmax(axis=1)
+        rest_low, rest_high = low[cut], high[cut]
+        rest_low[np.arange(len(cut)), at] += 1
+        high[cut, at] = low[cut, at]
+        low, high, cases = np.vstack([low, rest_low]), np.vstack([high, rest_high]), np.append(cases, cases[cut])
+    return low, high, cases
+
+
+def _value_range(node: Steps, low: Array, high: Array) -> tuple[Array, Array]:
+    least = most = node.values[node.table, low]
+    for step in range(1, int((high - low).max()) + 1):
+        values = node.values[node.table, np.minimum(low + step, high)]
+        least, most = np.minimum(least, values), np.maximum(most, values)
+    return least, most
+
+
+def _may_hold(formula: Formula, middles: Array, radii: Array) -> Array:
+    """Per case, whether some scores within the intervals may meet a formula."""
+    if not isinstance(formula, Atom):
+        found = np.full(len(middles), formula.every)
+        for part in formula.parts:
+            found = (np.logical_and if formula.every else np.logical_or)(found, _may_hold(part, middles, radii))
+        return found
+    numbers = Rationals.from_fractions([formula.constant, *(factor for _, factor in formula.terms)])
+    scores = [score for score, _ in formula.terms]
+    constant, factors = numbers.floats[0], numbers.floats[1:]
+    best = middles[:, scores] + radii[:, scores] * np.sign(factors)
+    values, size = best @ factors + constant, np.abs(best) @ np.abs(factors) + abs(constant)
+    found = values > 0
+    for case in np.flatnonzero(~(np.abs(values) > size * 2.0**-30 + 2.0**-900)).tolist():
+        terms = zip(formula.terms, best[case].tolist(), strict=True)
+        value = sum((factor * Fraction(score) for (_, factor), score in terms), formula.constant)
+        found[case] = value > 0 if formula.strict else value >= 0
+    return found
+
+
+def confirmed(outcomes: Sequence[Outcome], goals: Sequence[Goal]) -> list[bool]:
+    """For points of one batch: true only where every float32 run meets that point's goal."""
+    runs = Runs(outcomes[0].evaluation) if outcomes else None
+    return [runs.confirm(outcome.point, goal) for outcome, goal in zip(outcomes, goals, strict=True) if runs]
