@@ -20,7 +20,7 @@ def _window(sliding, row, column):
         yield i, j, (y, x) if 0 <= y < sliding.shape[1] and 0 <= x < sliding.shape[2] else None
 
 
-def _terms(linear):
+def terms(linear):
     """Each neuron's (input, weight) pairs. Input `inputs + c` is the padding of channel c."""
     if isinstance(linear, Dense):
         return [list(enumerate(row)) for row in linear.weights.tolist()]
@@ -55,7 +55,7 @@ def _whole(numbers):
 
 @lru_cache(16)
 def _whole_terms(linear):
-    return [([at for at, _ in terms], *_whole(weight for _, weight in terms)) for terms in _terms(linear)]
+    return [([at for at, _ in row], *_whole(weight for _, weight in row)) for row in terms(linear)]
 
 
 def _sums(linear, values):

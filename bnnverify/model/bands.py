@@ -52,6 +52,10 @@ class Sizes(NamedTuple):
             grain = exact_grain(region.point(region.low))
             if region.step is not None:
                 grain = np.minimum(grain, exact_grain(region.step))
+        if (budget := region.budget) and not budget.power and len(ends):
+            moved, reach = int(budget.limit) * int(np.bincount(budget.pixel_of).max()), float(ends.max())
+            if moved * reach < (ends - values[region.inputs]).sum():
+                return cls(values, grain, moved, reach)
         values[region.inputs] = ends[region.variable_of]
         return cls(values, grain)
 

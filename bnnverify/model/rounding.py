@@ -38,7 +38,7 @@ from bnnverify.model.rationals import FLOAT32_EXACT, Array
 
 UNIT = 2.0**-24 * (1 + 2.0**-10)  # The spare part covers the float64 in which bands are made and compared.
 UNDERFLOW = 2.0**-100  # More than all that a row can lose below the least normal float32.
-OVERFLOW = 2.0**127
+OVERFLOW = 2.0**100  # Of a value. This leaves room for a sum before its scale.
 _COARSEST = 2.0**40
 _OWN_OPERATIONS = 4  # A weight's own rounding, its product, the scale and the shift.
 

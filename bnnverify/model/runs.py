@@ -6,6 +6,7 @@ tried in turn, and once that makes too many cases, each value becomes an interva
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
 
@@ -70,10 +71,7 @@ class Runs:
                 return meets(goal, outcome)
             else:
                 middles, radii = np.array([scores]), np.zeros((1, len(scores)))
-        if isinstance(goal, ClassGoal):
-            failure: Goal = ClassGoal(goal.label, not goal.wanted, goal.alone)
-        else:
-            failure = goal.negated()
+        failure = replace(goal, wanted=not goal.wanted) if isinstance(goal, ClassGoal) else goal.negated()
         return not _may_hold(ends.possible(failure), middles, radii).any()
 
     def _alone(self, point: int) -> Outcome:
