@@ -99,7 +99,7 @@ def convert(_: Any, vector: Any, kind: Any) -> Any:
 def _call(builder: Any, name: str, *arguments: Any) -> Any:
     """Call one of LLVM's functions whose result has the type of its first argument, a vector or an integer."""
     kind = arguments[0].type
-    suffix = f"v{kind.count}{kind.element}" if isinstance(kind, ir.VectorType) else kind
+    suffix = f"v{kind.count}{kind.element.intrinsic_name}" if isinstance(kind, ir.VectorType) else kind
     declared = ir.FunctionType(kind, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, declared, f"llvm.{name}.{suffix}"), arguments)
 
@@ -124,6 +124,38 @@ def popcount(_: Any, value: Any) -> Any:
         return None
     counts = Vector(types.int64, lanes) if lanes else types.int64
     return counts(value), lambda _, builder, __, arguments: _call(builder, "ctpop", *arguments)
+
+
+@intrinsic
+def absolute(_: Any, vector: Any) -> Any:
+    """The size of each float."""
+    return vector(vector), lambda _, builder, __, arguments: _call(builder, "fabs", *arguments)
+
+
+@intrinsic
+def maximum(_: Any, left: Any, right: Any) -> Any:
+    """The larger float of each pair."""
+    return left(left, left), lambda _, builder, __, both: builder.select(builder.fcmp_ordered(">", *both), *both)
+
+
+@intrinsic
+def minimum(_: Any, left: Any, right: Any) -> Any:
+    """The smaller float of each pair."""
+    return left(left, left), lambda _, builder, __, both: builder.select(builder.fcmp_ordered("<", *both), *both)
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the floats, added by halves. Their number is a power of two."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        sums = arguments[0]
+        while half := sums.type.count // 2:
+            lanes = (ir.VectorType(_LANE, half)(list(range(start, start + half))) for start in (0, half))
+            sums = builder.fadd(*(builder.shuffle_vector(sums, sums, part) for part in lanes))
+        return builder.extract_element(sums, _LANE(0))
+
+    return vector.dtype(vector), build
 
 
 @intrinsic
