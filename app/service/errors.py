@@ -17,7 +17,3 @@ class Busy(BnnVerifyError):
 
 class Unavailable(BnnVerifyError):
     """The database cannot be reached."""
-
-
-class Closing(BnnVerifyError):
-    """This process is shutting down."""

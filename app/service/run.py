@@ -12,8 +12,8 @@ from typing import NoReturn
 import uvicorn
 
 from bnnverify.app.service import logs
+from bnnverify.app.service.instance import running
 from bnnverify.app.service.logs import log
-from bnnverify.app.service.node import running
 from bnnverify.app.service.settings import Settings
 from bnnverify.app.service.web.access import stored_token
 from bnnverify.app.service.web.application import application
@@ -26,7 +26,11 @@ _DRAIN = 5  # Seconds for requests in flight at a shutdown.
 def serve(settings: Settings) -> None:
     """Answer HTTP until SIGINT or SIGTERM."""
     logs.configure(settings.log_level)
-    with _listen(settings.host, settings.port) as listener, running(settings) as node, closing(Desk(node)) as desk:
+    with (
+        _listen(settings.host, settings.port) as listener,
+        running(settings) as instance,
+        closing(Desk(instance)) as desk,
+    ):
         address, port = listener.getsockname()[:2]
         token = settings.token.get_secret_value() if settings.token else None
         if token is None and not ip_address(address).is_loopback:
@@ -37,6 +41,8 @@ def serve(settings: Settings) -> None:
             access_log=False,
             proxy_headers=False,
             server_header=False,
+            http="httptools",
+            loop="uvloop",
             lifespan="off",
             ws="none",
             timeout_graceful_shutdown=_DRAIN,

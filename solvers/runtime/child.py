@@ -17,6 +17,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
 import weakref
 from collections.abc import Callable, Sequence
@@ -99,6 +100,7 @@ class Child:
         try:
             self._exchange(self._connection.send, (sys.path, _directory()))
             self._exchange(self._connection.send, (target, arguments, progress is not None))
+            weighed = time.monotonic()
             while True:
                 if self._connection.poll(_TICK):
                     kind, value = self._exchange(self._connection.recv)
@@ -108,8 +110,10 @@ class Child:
                         progress(value)
                 if stop():
                     raise Stopped("the solver was stopped")
-                if memory is not None and self.resident() > memory:
-                    raise OutOfMemory(f"the solver needed more than the memory limit of {memory / 2**20:,.0f} MiB")
+                if memory is not None and time.monotonic() >= weighed + _TICK:
+                    weighed = time.monotonic()
+                    if self.resident() > memory:
+                        raise OutOfMemory(f"the solver needed more than the memory limit of {memory / 2**20:,.0f} MiB")
         except BaseException:
             self.kill()
             raise

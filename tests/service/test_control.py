@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.service import pigeonhole
-from bnnverify.app.service.work.worker import CRASHES
+from bnnverify.app.service.work.turn import CRASHES
 from tests.service.cases import ENDLESS, EXAMPLES, SMALL, file, gone, solve, solver_of, started, until
 
 HARD = {

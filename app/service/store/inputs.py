@@ -11,15 +11,16 @@ from bnnverify.app.service.errors import Busy, Conflict, NotFound
 from bnnverify.app.service.store import networks
 from bnnverify.app.service.store.database import Database
 from bnnverify.app.service.store.jobs import ACTIVE, ACTIVE_STATES, missing
-from bnnverify.app.service.store.networks import Subject
+from bnnverify.app.service.store.networks import NetworkFile
 from bnnverify.app.service.store.packing import pack, unpack
-from bnnverify.app.service.store.tables import inputs, jobs, parts, results
+from bnnverify.app.service.store.tables import inputs, jobs, parts, results, stamp
 from bnnverify.model.images import Images
 from bnnverify.model.queries import QUERIES, Query
 
 _JOB, _PLACE = sa.bindparam("job", type_=sa.Text), sa.bindparam("place", type_=sa.Integer)
 _TWIN = sa.select(jobs.c.id, jobs.c.fingerprint).where((jobs.c.id == _JOB) | (jobs.c.key == sa.bindparam("key")))
-_WAITING = sa.select(sa.func.count()).where(ACTIVE)
+_WAITING = sa.select(sa.func.count(), sa.func.sum(jobs.c.total)).where(ACTIVE)
+_ONE_AT_A_TIME = sa.select(stamp).with_for_update()
 _READ = (
     sa.select(jobs.c.kind, jobs.c.state, jobs.c.source, jobs.c.subject, jobs.c.total, inputs.c.options)
     .add_columns(parts.c.start, parts.c.images)
@@ -42,7 +43,7 @@ class Identity(NamedTuple):
 class Part(NamedTuple):
     """A job's question, with the images from offset `start` to `stop`. Without images it has one result."""
 
-    subject: Subject
+    subject: NetworkFile
     query: Query
     images: Images | None
     start: int = 0
@@ -72,15 +73,16 @@ def twin(connection: sa.Connection, identity: Identity) -> str | None:
     return row.id if row else None
 
 
-def write(connection: sa.Connection, identity: Identity, whole: Part, pieces: dict[int, bytes], most: int) -> None:
-    """Store a job, unless `most` are active already. Raises `IntegrityError` if it has a twin."""
+def write(connection: sa.Connection, identity: Identity, whole: Part, pieces: dict[int, bytes], most: int) -> int:
+    """Store a job, unless `most` are active already. Raises `IntegrityError` if it has a twin.
+
+    Returns how many results the active jobs have in all, which bounds the slots that they can fill.
+    """
     subject, job = whole.subject, identity.id
     about = {"kind": whole.query.kind, "source": subject.source, "subject": subject.digest, "total": whole.total}
     connection.execute(
         jobs.insert(), identity._asdict() | about | {"state": "queued", "created": time.time(), "verdicts": "{}"}
     )
-    if connection.execute(_WAITING).scalar_one() > most:
-        raise Busy(f"the queue is full: the limit is {most} unfinished jobs")
     if subject.source == "stored":
         networks.hold(connection, subject.digest)
     options = whole.query.model_dump_json(exclude_none=True)
@@ -88,6 +90,12 @@ def write(connection: sa.Connection, identity: Identity, whole: Part, pieces: di
     connection.execute(inputs.insert(), {"job": job, "options": options, "file": file})
     if pieces:
         connection.execute(parts.insert(), [{"job": job, "start": at, "images": data} for at, data in pieces.items()])
+    if connection.dialect.name == "postgresql":  # SQLite has only one writer anyway.
+        connection.execute(_ONE_AT_A_TIME)
+    active, load = connection.execute(_WAITING).one()
+    if active > most:
+        raise Busy(f"the queue is full: the limit is {most} unfinished jobs")
+    return load
 
 
 def read(database: Database, job: str, place: int) -> Part:
@@ -105,9 +113,9 @@ def read(database: Database, job: str, place: int) -> Part:
     if place >= row.total:
         raise NotFound(f"offset: the job's last is {row.total - 1}")
     return Part(
-        Subject.stored(database, row.subject)
+        NetworkFile.stored(database, row.subject)
         if row.source == "stored"
-        else Subject(row.source, row.subject, read_file),
+        else NetworkFile(row.source, row.subject, read_file),
         QUERIES[row.kind].parse(json.loads(row.options)),
         row.images and unpack(row.images),
         row.start or 0,

@@ -16,8 +16,9 @@ import sqlalchemy as sa
 from bnnverify.app.service.errors import NotFound
 from bnnverify.app.service.store.database import Database
 from bnnverify.app.service.store.tables import jobs, results
+from bnnverify.model.results import Result
 
-State = Literal["queued", "running", "done", "failed", "cancelled"]
+JobState = Literal["queued", "running", "done", "failed", "cancelled"]
 Row = sa.Row[Any]
 
 ACTIVE_STATES = ("queued", "running")
@@ -31,12 +32,16 @@ _UPDATE = jobs.update().where(_THAT, ACTIVE)
 _LOCK = _UPDATE.values(state="running").returning(jobs.c.total, jobs.c.verdicts)
 
 
-class Answer(NamedTuple):
+class ResultRow(NamedTuple):
     """A result as JSON text, with its image's offset within the job."""
 
     place: int
     verdict: str
     result: str
+
+    @classmethod
+    def of(cls, place: int, result: Result) -> "ResultRow":
+        return cls(place, result.verdict.value, result.model_dump_json())
 
 
 class Jobs:
@@ -51,7 +56,7 @@ class Jobs:
                 raise missing(job)
         return row
 
-    def newest(self, state: State | None, offset: int, limit: int) -> Sequence[Row]:
+    def newest(self, state: JobState | None, offset: int, limit: int) -> Sequence[Row]:
         query = sa.select(jobs).order_by(jobs.c.created.desc()).offset(offset).limit(limit)
         with self._begin() as connection:
             return connection.execute(query.where(jobs.c.state == state) if state else query).all()
@@ -87,19 +92,19 @@ class Jobs:
         with self._begin() as connection:
             return bool(connection.execute(_UPDATE, {"job": job, **values}).rowcount)
 
-    def end(self, job: str, state: State, error: str | None = None) -> bool:
+    def end(self, job: str, state: JobState, error: str | None = None) -> bool:
         """Cancel or fail a job, and say whether it was still active. PostgreSQL's text cannot hold a NUL."""
         return self.update(job, state=state, finished=time.time(), error=error and error.replace("\0", ""))
 
-    def add(self, job: str, answers: Sequence[Answer]) -> bool:
+    def add(self, job: str, rows: Sequence[ResultRow]) -> bool:
         """Store results of an active job, and say whether they completed it."""
         with self._begin() as connection:
-            if (row := connection.execute(_LOCK, {"job": job}).first()) is None:
+            if (state := connection.execute(_LOCK, {"job": job}).first()) is None:
                 return False
-            rows = [{"job": job, "place": answer.place, "result": answer.result} for answer in answers]
-            new = set(connection.scalars(self._insert, rows))
-            verdicts = Counter(json.loads(row.verdicts)) + Counter(a.verdict for a in answers if a.place in new)
-            done = verdicts.total() == row.total
+            values = [{"job": job, "place": row.place, "result": row.result} for row in rows]
+            new = set(connection.scalars(self._insert, values))
+            verdicts = Counter(json.loads(state.verdicts)) + Counter(row.verdict for row in rows if row.place in new)
+            done = verdicts.total() == state.total
             ending = {"state": "done", "finished": time.time()} if done else {}
             connection.execute(_UPDATE, {"job": job, "verdicts": json.dumps(verdicts), **ending})
         return done

@@ -25,7 +25,7 @@ _HOLD = sa.select(networks.c.id).where(_THAT).with_for_update(read=True)
 
 
 @dataclass(frozen=True)
-class Subject:
+class NetworkFile:
     """A network or a formula, named by the hash of its file. `read` is called only if it is not in the cache."""
 
     source: Source
@@ -33,16 +33,16 @@ class Subject:
     read: Callable[[], bytes] = field(compare=False)
 
     @classmethod
-    def of_file(cls, source: Source, file: bytes) -> "Subject":
+    def of_file(cls, source: Source, file: bytes) -> "NetworkFile":
         return cls(source, hashlib.sha256(file).hexdigest(), lambda: file)
 
     @classmethod
-    def stored(cls, database: Database, network: str) -> "Subject":
+    def stored(cls, database: Database, network: str) -> "NetworkFile":
         return cls("stored", network, lambda: _read(database, networks.c.file, network))
 
 
 @lru_cache(maxsize=4)
-def load(subject: Subject) -> Network | Cnf:
+def load(subject: NetworkFile) -> Network | Cnf:
     """A cached network keeps what the engines derived from it, so its next query starts at once."""
     file = subject.read()
     with located("dimacs" if subject.source == "dimacs" else "network"):

@@ -14,7 +14,7 @@ from fastapi_offline import FastAPIOffline
 from pydantic.json_schema import models_json_schema
 from starlette.requests import ClientDisconnect
 
-from bnnverify.app.service.errors import Busy, Closing, Conflict, NotFound, Unavailable
+from bnnverify.app.service.errors import Busy, Conflict, NotFound, Unavailable
 from bnnverify.app.service.logs import log
 from bnnverify.app.service.web.access import Access
 from bnnverify.app.service.web.desk import Desk
@@ -23,8 +23,9 @@ from bnnverify.app.service.web.requests import REQUESTS
 from bnnverify.app.service.web.routes import router
 from bnnverify.model.errors import BnnVerifyError, InputError, LimitError
 from bnnverify.model.version import VERSION
+from bnnverify.solvers.runtime.pool import Closed
 
-_STATUSES = {NotFound: 404, Conflict: 409, LimitError: 413, InputError: 422, Busy: 429, Unavailable: 503, Closing: 503}
+_STATUSES = {NotFound: 404, Conflict: 409, LimitError: 413, InputError: 422, Busy: 429, Unavailable: 503, Closed: 503}
 
 
 def application(desk: Desk, token: str | None) -> FastAPI:

@@ -6,18 +6,18 @@ import uuid
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from starlette.requests import Request
 
-from bnnverify.app.service.errors import Busy, Closing
-from bnnverify.app.service.node import Node
-from bnnverify.app.service.pool import Pool
+from bnnverify.app.service.errors import Busy
+from bnnverify.app.service.instance import Instance
 from bnnverify.app.service.store.jobs import ACTIVE_STATES, Row
-from bnnverify.app.service.store.queue import HEAD_START, NEW
 from bnnverify.app.service.web import reader
 from bnnverify.model.errors import InputError, LimitError
-from bnnverify.solvers.runtime.child import Crashed, OutOfMemory
+from bnnverify.solvers.runtime.child import Crashed, OutOfMemory, Stopped
+from bnnverify.solvers.runtime.pool import RUNTIME, ChildPool
 
 T = TypeVar("T")
 
@@ -31,18 +31,19 @@ _POLL = 0.5  # Seconds between two looks at a job whose bell has not rung.
 class Desk:
     """`draining` turns true at a shutdown, when waiting requests get their job as it stands."""
 
-    def __init__(self, node: Node) -> None:
-        self.node = node
+    def __init__(self, instance: Instance) -> None:
+        self.instance = instance
         self.draining: Callable[[], bool] = lambda: False
-        self._readers = Pool(reader.__name__, node.settings, _READERS)
+        prepare, memory = (f"{reader.__name__}:prepare", [instance.settings]), instance.settings.memory
+        self._readers = ChildPool(_READERS, prepare, RUNTIME + memory // 2)
         self._reading, self._threads = ThreadPoolExecutor(_READERS), ThreadPoolExecutor(4)
         self._large = asyncio.Lock()
         self._held = 0
         self._waiters: dict[str, list[tuple[asyncio.AbstractEventLoop, asyncio.Event]]] = {}
-        node.bell.listeners.append(self._hear)
+        instance.bell.listeners.append(self._hear)
 
     def close(self) -> None:
-        self.node.bell.listeners.remove(self._hear)
+        self.instance.bell.listeners.remove(self._hear)
         self._readers.close()
 
     async def call(self, function: Callable[..., T], *arguments: Any) -> T:
@@ -56,14 +57,10 @@ class Desk:
             return await loop.run_in_executor(self._reading, self._read, body, function.__name__, arguments)
 
     async def submit(self, request: Request, kind: str, key: str | None, wait: float) -> Row:
-        job, worker = uuid.uuid4().hex, self.node.worker
-        delay = HEAD_START if worker and worker.has_room() else 0
+        job = uuid.uuid4().hex
         with self._listening(job) as ended:
-            lane, accepted = await self.read(request, reader.submit, kind, job, key, delay)
-            if worker and delay and (lane, accepted) == (NEW, job):
-                worker.head_start(job)
-            else:
-                await self.call(self.node.bell.ring, lane)
+            lane, accepted = await self.read(request, reader.submit, kind, job, key)
+            self.instance.bell.ring(lane)
             if accepted == job and wait:  # There is no need to look at a new job before its bell rings.
                 start = time.monotonic()
                 await _wait(ended, min(wait, _POLL))
@@ -76,7 +73,7 @@ class Desk:
         with self._listening(job) as ended:
             while True:
                 ended.clear()
-                row = await self.call(self.node.jobs.read, job)
+                row = await self.call(self.instance.jobs.read, job)
                 left = deadline - time.monotonic()
                 if row.state not in ACTIVE_STATES or left <= 0 or self.draining():
                     return row
@@ -100,7 +97,7 @@ class Desk:
     @asynccontextmanager
     async def _body(self, request: Request | None) -> AsyncIterator[list[bytes]]:
         """The body in the pieces that it came in."""
-        limit, size, pieces = self.node.settings.max_body, 0, []
+        limit, size, pieces = self.instance.settings.max_body, 0, []
         too_large = LimitError(f"body: larger than the limit of {limit:,} bytes")
         try:
             if request:
@@ -119,25 +116,19 @@ class Desk:
 
     def _read(self, body: Sequence[bytes], function: str, arguments: Sequence[Any], retry: bool = True) -> Any:
         """A reader may have been killed from outside, so only a second crash is the request's fault."""
-        with self._readers.borrow() as child:
-            deadline = time.monotonic() + _READING
-
-            def check() -> bool:
-                if self._readers.closed:
-                    raise Closing("the service is shutting down")
-                if time.monotonic() > deadline:
-                    raise LimitError(f"body: reading it took more than the limit of {_READING} s")
-                return False
-
-            try:
+        memory, deadline = self.instance.settings.memory + RUNTIME, time.monotonic() + _READING
+        try:
+            with self._readers.borrow() as child:
+                call = partial(child.call, stop=lambda: time.monotonic() > deadline, memory=memory)
                 for piece in body[:-1]:
-                    child.call(f"{reader.__name__}:receive", [piece], check)
-                return child.call(f"{reader.__name__}:{function}", [body[-1], *arguments], check, self._readers.memory)
-            except OutOfMemory:
-                raise LimitError("body: reading it took more than the memory limit") from None
-            except Crashed:
-                if not retry:
-                    raise InputError("body: a file in it is damaged, and crashed its reader") from None
+                    call(f"{reader.__name__}:receive", [piece])
+                return call(f"{reader.__name__}:{function}", [body[-1], *arguments])
+        except Stopped as error:
+            limit = "the memory limit" if isinstance(error, OutOfMemory) else f"the limit of {_READING} s"
+            raise LimitError(f"body: reading it took more than {limit}") from None
+        except Crashed:
+            if not retry:
+                raise InputError("body: a file in it is damaged, and crashed its reader") from None
         return self._read(body, function, arguments, retry=False)
 
 

@@ -17,9 +17,9 @@ from bnnverify.app.service.settings import Settings
 from bnnverify.app.service.store import inputs, networks, queue
 from bnnverify.app.service.store.database import Database
 from bnnverify.app.service.store.inputs import Identity, Part
-from bnnverify.app.service.store.networks import Subject
+from bnnverify.app.service.store.networks import NetworkFile
 from bnnverify.app.service.web import replies
-from bnnverify.app.service.web.requests import NETWORK_ID, REQUESTS, WithImages
+from bnnverify.app.service.web.requests import NETWORK_ID, REQUESTS
 from bnnverify.formats.files import decoding, located
 from bnnverify.formats.images import images_from_json
 from bnnverify.formats.json_values import file_from_json, parse_json
@@ -50,7 +50,7 @@ def receive(piece: bytes) -> None:
 
 def upload(last: bytes) -> str:
     """Store a network's file, and return the reply."""
-    subject = Subject.of_file("stored", _body(last))
+    subject = NetworkFile.of_file("stored", _body(last))
     network = networks.load(subject)
     assert isinstance(network, Network)
     summary = summarize(network).model_dump_json()
@@ -58,24 +58,24 @@ def upload(last: bytes) -> str:
     return replies.network(subject.digest, summary)
 
 
-def submit(last: bytes, kind: str, job: str, key: str | None, delay: float) -> tuple[str, str]:
+def submit(last: bytes, kind: str, job: str, key: str | None) -> tuple[str, str]:
     """Check and queue a job. Return its lane, and its id, which is an earlier job's if this request is a retry."""
     body = _body(last)
     identity = Identity(job, key, key and hashlib.sha256(kind.encode() + body).hexdigest())
     if key and (earlier := _twin(identity)):
-        return queue.NEW, earlier
+        return queue.TRIAL, earlier
     whole = _checked(kind, body)
-    lane, pieces = queue.NEW if whole.total == 1 else queue.LONG, inputs.split(whole.images)
+    pieces = inputs.split(whole.images)
     try:
         with _database.begin() as connection:
-            inputs.write(connection, identity, whole, pieces, _settings.max_queue)
+            load = inputs.write(connection, identity, whole, pieces, _settings.max_queue)
+            lane = queue.LONG if whole.total > 1 or load <= _settings.long_slots else queue.TRIAL
             for turn, start in enumerate(pieces or [0], 1):
-                ticket = queue.ticket(lane, job, start, turn, delay if lane == queue.NEW else 0)
-                _queue.enqueue_in_transaction(connection, ticket, job, start)
+                _queue.enqueue_in_transaction(connection, queue.ticket(lane, job, start, turn), job, start)
     except IntegrityError:
         if (earlier := _twin(identity)) is None:
             raise
-        return lane, earlier
+        return queue.TRIAL, earlier
     return lane, job
 
 
@@ -86,8 +86,8 @@ def show(last: bytes, job: str, place: int) -> str:
     image = None
     if isinstance(task.question, ImageQuestion):
         image = task.question.image(place - part.start).floats.tolist()
-    network = task.network
-    return replies.Input(shape=network.grid.shape, channels_last=network.channels_last, image=image).model_dump_json()
+    shape, channels_last = task.network.grid.shape, task.network.channels_last
+    return replies.JobInput(shape=shape, channels_last=channels_last, image=image).model_dump_json()
 
 
 def _body(last: bytes) -> bytes:
@@ -113,26 +113,26 @@ def _checked(kind: str, body: bytes) -> Part:
     query = model.model_construct(**{name: getattr(request, name) for name in model.model_fields})
     subject = _subject(request)
     loaded = networks.load(subject)
-    images = _images(request, loaded) if isinstance(request, WithImages) and isinstance(loaded, Network) else None
+    images = _images(request, loaded) if model.takes_images != "none" and isinstance(loaded, Network) else None
     return Part(subject, query, images, total=len(Task(loaded, query, images)))
 
 
-def _subject(request: Query) -> Subject:
+def _subject(request: Query) -> NetworkFile:
     network, dimacs = getattr(request, "network", None), getattr(request, "dimacs", None)
     if dimacs is not None:
         if network is not None:
             raise InputError("network: give either a network or dimacs")
-        return Subject.of_file("dimacs", dimacs.encode(errors="replace"))
+        return NetworkFile.of_file("dimacs", dimacs.encode(errors="replace"))
     if isinstance(network, dict):
-        return Subject.of_file("inline", _file("network", network))
+        return NetworkFile.of_file("inline", _file("network", network))
     if not isinstance(network, str):
         raise InputError("network: give the id from POST /networks, or a network as JSON")
     if not re.fullmatch(NETWORK_ID, network):
         raise NotFound(f"network: {network!a:.70} is not an id from POST /networks")
-    return Subject.stored(_database, network)
+    return NetworkFile.stored(_database, network)
 
 
-def _images(request: WithImages, network: Network) -> Images:
+def _images(request: Any, network: Network) -> Images:
     if (request.image is None) == (request.images is None):
         raise InputError("image: give either image or images")
     name = "images" if request.image is None else "image"

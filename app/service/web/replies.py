@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from bnnverify.app.service.store.jobs import Row, State
+from bnnverify.app.service.store.jobs import JobState, Row
 from bnnverify.model.results import Progress, Result
 from bnnverify.model.summary import Summary
 
@@ -16,8 +16,8 @@ class JobEntry(BaseModel):
     """A job without its result."""
 
     id: str
-    kind: str = Field(description="The route that made it: sat, occlusion, robustness or verify.")
-    state: State
+    kind: str = Field(description="The query, whose route made it.")
+    state: JobState
     created: datetime
     finished: datetime | None
     total: int = Field(description="How many results it will have: one per image.")
@@ -45,7 +45,7 @@ class StoredNetwork(BaseModel):
     summary: Summary
 
 
-class Input(BaseModel):
+class JobInput(BaseModel):
     """How to draw a job's inputs, and the image that it asks about."""
 
     shape: list[int] = Field(description="Height, width and channels. A flat input is one row.")

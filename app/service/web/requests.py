@@ -1,10 +1,10 @@
-"""The bodies of the four queries: a query model, plus the files that the command line takes as arguments."""
+"""The body of each query in the table: its options, plus the files that the command line takes as arguments."""
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
+from pydantic import Field, WithJsonSchema, create_model
 
-from bnnverify.model.queries import OcclusionQuery, Offset, Query, RobustnessQuery, SatQuery, VerifyQuery
+from bnnverify.model.queries import QUERIES, Offset, Query
 
 NETWORK_ID = "^[0-9a-f]{64}$"
 
@@ -15,62 +15,47 @@ _FILE = {
     "required": ["base64"],
     "additionalProperties": False,
 }
-_JSON_NETWORK = {"type": "object", "properties": {"layers": {"type": "array", "items": {}}}, "required": ["layers"]}
+_JSON_NETWORK = {"type": "object", "anyOf": [{"required": ["layers"]}, {"required": ["nodes"]}]}
 _Network = Annotated[Any, WithJsonSchema({"anyOf": [{"type": "string", "pattern": NETWORK_ID}, _JSON_NETWORK, _FILE]})]
 _Array = Annotated[Any, WithJsonSchema({"anyOf": [{"type": "array", "items": {}}, _FILE]})]
 
 _NETWORK = 'The id from POST /networks, a network as JSON, or {"base64": …} holding its file.'
+_FORMULA = {
+    "network": (_Network, Field(None, description=_NETWORK)),
+    "dimacs": (str | None, Field(None, description="In place of network: a formula as DIMACS text.")),
+}
+_IMAGES = {
+    "image": (_Array, Field(None, description='A nested array, or {"base64": …} holding an image file.')),
+    "images": (_Array, Field(None, description='In place of image: a list of images, or {"base64": …} of a data set.')),
+    "labels": (_Array, Field(None, description='One class per image, or {"base64": …} holding a file of them.')),
+    "select": (tuple[Offset, Offset] | None, Field(None, description="Only the images from start up to before stop.")),
+}
+
 _TINY = {
     "input_shape": [2, 2],
     "layers": [{"weights": [[1, 1, -1, 1], [1, -1, 1, 1]], "bias": [-1, -1]}, {"weights": [[1, 1]], "bias": [-1]}],
 }
-_IMAGE = {"network": _TINY, "image": [[1, 1], [1, 1]], "range": [-1, 1]}
-_PROPERTY = "".join(f"(declare-const X_{i} Real)(assert (>= X_{i} 0))(assert (<= X_{i} 1))" for i in range(4))
-
-
-def _example(body: dict[str, Any]) -> ConfigDict:
-    return ConfigDict(json_schema_extra={"examples": [body]})
-
-
-class WithNetwork(BaseModel):
-    network: _Network = Field(description=_NETWORK)
-
-
-class WithImages(WithNetwork):
-    image: _Array = Field(None, description='A nested array, or {"base64": …} holding an image file.')
-    images: _Array = Field(None, description='In place of image: a list of images, or {"base64": …} of a data set.')
-    labels: _Array = Field(None, description='One class per image, or {"base64": …} holding a file of them.')
-    select: tuple[Offset, Offset] | None = Field(None, description="Only the images from start up to before stop.")
-
-
-class SatRequest(SatQuery):
-    """Is there an input that gets the target class?"""
-
-    model_config = _example({"network": _TINY})
-    network: _Network = Field(None, description=_NETWORK)
-    dimacs: str | None = Field(None, description="In place of network: a formula as DIMACS text.")
-
-
-class OcclusionRequest(OcclusionQuery, WithImages):
-    """Does the class hold when a window of the image is covered?"""
-
-    model_config = OcclusionQuery.model_config | _example(_IMAGE | {"size": [1, 1], "report": "intervals"})
-
-
-class RobustnessRequest(RobustnessQuery, WithImages):
-    """Does the class hold within a radius of the image?"""
-
-    model_config = RobustnessQuery.model_config | _example(_IMAGE | {"radius": 0.5})
-
-
-class VerifyRequest(VerifyQuery, WithNetwork):
-    """Does some input satisfy a VNN-LIB property?"""
-
-    model_config = VerifyQuery.model_config | _example(
-        {"network": _TINY, "property": _PROPERTY + "(declare-const Y_0 Real)(assert (>= Y_0 0))"}
-    )
-
-
-REQUESTS: dict[str, type[Query]] = {
-    request.kind: request for request in (SatRequest, OcclusionRequest, RobustnessRequest, VerifyRequest)
+_BOX = "".join(f"(declare-const X_{i} Real)(assert (>= X_{i} 0))(assert (<= X_{i} 1))" for i in range(4))
+_EXAMPLE = {"network": _TINY, "second": _TINY, "image": [[1, 1], [1, 1]], "range": [-1, 1]}
+_EXAMPLE_OPTIONS: dict[str, dict[str, Any]] = {
+    "occlusion": {"size": [1, 1], "report": "intervals"},
+    "robustness": {"radius": 0.5},
+    "verify": {"property": _BOX + "(declare-const Y_0 Real)(assert (>= Y_0 0))"},
 }
+
+
+def network_fields(query: type[Query]) -> tuple[str, ...]:
+    return ("network", "second")[: query.networks]
+
+
+def _request(query: type[Query]) -> type[Query]:
+    fields: dict[str, Any] = {name: (_Network, Field(description=_NETWORK)) for name in network_fields(query)}
+    fields |= _FORMULA if query.kind == "sat" else {}
+    fields |= _IMAGES if query.takes_images != "none" else {}
+    example = {name: value for name, value in _EXAMPLE.items() if name in fields or name in query.model_fields}
+    config = {"json_schema_extra": {"examples": [example | _EXAMPLE_OPTIONS.get(query.kind, {})]}}
+    name = f"{query.kind.title()}Request"
+    return create_model(name, __base__=query, __doc__=query.__doc__, __cls_kwargs__=config, **fields)
+
+
+REQUESTS = {kind: _request(query) for kind, query in QUERIES.items()}

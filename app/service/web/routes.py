@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from bnnverify.app.service import metrics
 from bnnverify.app.service.store import networks
-from bnnverify.app.service.store.jobs import ACTIVE_STATES, State
+from bnnverify.app.service.store.jobs import ACTIVE_STATES, JobState
 from bnnverify.app.service.web import reader, replies
 from bnnverify.app.service.web.desk import Desk
 from bnnverify.app.service.web.requests import REQUESTS
@@ -77,11 +77,11 @@ for _kind in REQUESTS:
 
 @router.get("/jobs", tags=["jobs"])
 async def list_jobs(
-    request: Request, state: State | None = None, offset: Offset = 0, limit: Limit = 100
+    request: Request, state: JobState | None = None, offset: Offset = 0, limit: Limit = 100
 ) -> replies.JobPage:
     """Jobs without their results, newest first."""
     desk = _desk(request)
-    rows = await desk.call(desk.node.jobs.newest, state, offset, limit + 1)
+    rows = await desk.call(desk.instance.jobs.newest, state, offset, limit + 1)
     return replies.JobPage(items=list(map(replies.entry, rows[:limit])), next=offset + limit if rows[limit:] else None)
 
 
@@ -95,10 +95,10 @@ async def get_job(request: Request, id: Id, wait: Wait = 0) -> Response:
 async def get_results(request: Request, id: Id, offset: Offset = 0, limit: Limit = 100) -> Response:
     """The results so far, in the order of the images."""
     desk = _desk(request)
-    return _json(replies.result_page(*await desk.call(desk.node.jobs.results, id, offset, limit)))
+    return _json(replies.result_page(*await desk.call(desk.instance.jobs.results, id, offset, limit)))
 
 
-@router.get("/jobs/{id}/input", tags=["jobs"], response_model=replies.Input, responses=_errors(404, 413))
+@router.get("/jobs/{id}/input", tags=["jobs"], response_model=replies.JobInput, responses=_errors(404, 413))
 async def get_input(request: Request, id: Id, offset: Offset = 0) -> Response:
     """One of a job's images, decoded, and the layout that it shares with a witness."""
     return _json(await _desk(request).read(None, reader.show, id, offset))
@@ -108,9 +108,9 @@ async def get_input(request: Request, id: Id, offset: Offset = 0) -> Response:
 async def cancel_job(request: Request, id: Id) -> Response:
     """Stop a job and keep the results that it has. A job that has ended stays as it is."""
     desk = _desk(request)
-    if await desk.call(desk.node.jobs.end, id, "cancelled"):
+    if await desk.call(desk.instance.jobs.end, id, "cancelled"):
         metrics.JOBS.labels("cancelled").inc()
-        await desk.call(desk.node.bell.ring, id)
+        desk.instance.bell.ring(id)
     return _json(replies.job(await desk.wait(id, 0)))
 
 
@@ -118,7 +118,7 @@ async def cancel_job(request: Request, id: Id) -> Response:
 async def delete_job(request: Request, id: Id) -> None:
     """Stop a job, and delete it with its inputs and results."""
     desk = _desk(request)
-    await desk.call(desk.node.jobs.delete, id)
+    await desk.call(desk.instance.jobs.delete, id)
 
 
 @router.post(
@@ -137,20 +137,20 @@ async def upload_network(request: Request) -> Response:
 async def get_network(request: Request, id: Id) -> Response:
     """A stored network's summary."""
     desk = _desk(request)
-    return _json(replies.network(id, await desk.call(networks.summary, desk.node.database, id)))
+    return _json(replies.network(id, await desk.call(networks.summary, desk.instance.database, id)))
 
 
 @router.delete("/networks/{id}", tags=["networks"], status_code=204, responses=_errors(404, 409))
 async def delete_network(request: Request, id: Id) -> None:
     """Delete a network that no unfinished job needs."""
     desk = _desk(request)
-    await desk.call(networks.delete, desk.node.database, id)
+    await desk.call(networks.delete, desk.instance.database, id)
 
 
 @router.get("/health", tags=["service"], responses={503: {"model": replies.Health}})
 async def health(request: Request, response: Response) -> replies.Health:
     """Whether this process has reached its database lately. It needs no token."""
-    healthy = _desk(request).node.janitor.healthy
+    healthy = _desk(request).instance.janitor.healthy
     response.status_code = 200 if healthy else 503
     return replies.Health(status="ok" if healthy else "unavailable", version=VERSION)
 
@@ -159,6 +159,6 @@ async def health(request: Request, response: Response) -> replies.Health:
 async def get_metrics(request: Request) -> Response:
     """Metrics for Prometheus."""
     desk = _desk(request)
-    for state, count in (await desk.call(desk.node.jobs.count_active)).items():
+    for state, count in (await desk.call(desk.instance.jobs.count_active)).items():
         metrics.ACTIVE.labels(state).set(count)
     return Response(await desk.call(generate_latest), media_type=CONTENT_TYPE_LATEST)

@@ -15,7 +15,7 @@ from bnnverify.app.service.store.bell import Bell
 from bnnverify.app.service.store.database import Database
 from bnnverify.app.service.store.jobs import Jobs
 from bnnverify.app.service.store.tables import heartbeats
-from bnnverify.app.service.work.worker import RECOVERIES, Worker
+from bnnverify.app.service.work.worker import RECOVERIES
 
 _BEATS_PER_LEASE = 6
 _BATCH = 2000
@@ -24,10 +24,9 @@ _BATCH = 2000
 class Janitor:
     """Taking a live worker for dead only makes some work run twice. `healthy` says whether the database answers."""
 
-    def __init__(self, settings: Settings, database: Database, jobs: Jobs, bell: Bell, worker: Worker | None) -> None:
+    def __init__(self, settings: Settings, database: Database, jobs: Jobs, bell: Bell) -> None:
         self.name = uuid.uuid4().hex
         self._settings, self._database, self._jobs, self._bell = settings, database, jobs, bell
-        self._worker = worker
         self._count = itertools.count()
         self._seen: dict[str, tuple[int, float]] = {}  # Each worker's last beat, and when it was first seen here.
         self._closed = threading.Event()
@@ -100,7 +99,5 @@ class Janitor:
                 self._jobs.end(queue.job_of(workflow.workflow_id), "failed", cause)
         if ended:
             DBOS.delete_workflows([workflow.workflow_id for workflow in ended])
-        if self._worker:
-            self._worker.withdraw_tickets()
         if self._settings.keep_days:
             self._jobs.expire(time.time() - self._settings.keep_days * 86400)

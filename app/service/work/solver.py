@@ -1,13 +1,8 @@
-"""What runs in a solver process. A thread solves, and the worker polls for what it has so far."""
+"""What runs in a solver process. Its news reaches the worker with the watchdog's pulses."""
 
 import importlib
 import os
 import pkgutil
-import sys
-import threading
-from collections import deque
-from concurrent.futures import ThreadPoolExecutor, wait
-from typing import NamedTuple
 
 from bnnverify import solvers
 from bnnverify.api.task import Task
@@ -15,55 +10,14 @@ from bnnverify.app.service import logs
 from bnnverify.app.service.settings import Settings
 from bnnverify.app.service.store import inputs, networks
 from bnnverify.app.service.store.database import Database
-from bnnverify.app.service.store.jobs import Answer
+from bnnverify.app.service.store.jobs import ResultRow
 from bnnverify.model.results import Progress, Result
-from bnnverify.solvers.runtime import clock
+from bnnverify.solvers.runtime.watchdog import Watch
 
-TICK = 0.1  # Seconds between two reports.
-
-
-class Report(NamedTuple):
-    """`spent` is the time that the current image has had of its `timeout`. `preparing` does not count."""
-
-    answers: list[Answer]
-    finished: bool = True
-    progress: str | None = None
-    spent: float = 0
-    timeout: float = 0
-    preparing: bool = False  # It is importing modules or compiling kernels.
-
-
-class _Run:
-    def __init__(self, part: inputs.Part) -> None:
-        self.part, self.task = part, _task(part)
-        self.stop = threading.Event()
-        self.answers: deque[Answer] = deque()
-        self.progress: Progress | None = None
-        self.since, self.modules = clock.now(), len(sys.modules)
-        self.future = _thread.submit(self._solve)
-
-    def imported(self) -> bool:
-        """An import restarts the count, since a solver that was killed for one would only have to import again."""
-        if news := self.modules != len(sys.modules):
-            self.since, self.modules = clock.now(), len(sys.modules)
-        return news
-
-    def _solve(self) -> None:
-        for place, result in enumerate(self.task.results(self._note, self.stop), self.part.start):
-            self.since = clock.now()
-            if self.stop.is_set():  # This result was cut short.
-                return
-            self.answers.append(_answer(place, result))
-
-    def _note(self, progress: Progress) -> None:
-        if self.part.total == 1:
-            self.progress = progress
-
+_LOADING = 600  # Seconds in which a solver must have loaded a part that a reader could.
 
 _settings: Settings
 _database: Database
-_run: _Run | None = None
-_thread = ThreadPoolExecutor(1)
 
 
 def prepare(settings: Settings) -> None:
@@ -83,47 +37,42 @@ def warm(settings: Settings) -> None:
     importlib.import_module("bnnverify.api.warm").warm()
 
 
-def begin(job: str, start: int) -> Report:
-    """Start on what is left of a part."""
-    global _run
+def solve(job: str, start: int, watch: Watch) -> bool:
+    """Solve what is left of a part, and say whether that was not stopped.
+
+    The news is each `ResultRow`, a lone image's `Progress`, and pairs of an offset and its result so far.
+    """
+    watch.due(_LOADING)
     if (part := inputs.unsolved(_database, job, start)) is None:
-        return Report([])
-    _run = _Run(part)
-    return poll()
+        return True
+
+    def keep(index: int, result: Result) -> None:
+        watch.tell((part.start + index, result))
+
+    def note(progress: Progress) -> None:
+        if part.total == 1:
+            watch.tell(progress)
+
+    task = _task(part)
+    watch.due(part.query.timeout)
+    if part.total == 1:  # After a kill, another solver would first have to load the network.
+        keep(0, task.undecided(0, 0))
+    for place, result in enumerate(task.results(note, watch.stop, keep), part.start):
+        if watch.stop.is_set():  # This result was cut short.
+            return False
+        watch.due(part.query.timeout)
+        watch.tell(ResultRow.of(place, result))
+    return True
 
 
-def poll() -> Report:
-    """The news of the next `TICK` seconds, or sooner at the end. An error is raised after the results before it."""
-    assert _run
-    start = clock.now()
-    ended = bool(wait([_run.future], TICK).done)
-    answers = [_run.answers.popleft() for _ in range(len(_run.answers))]
-    if ended and not answers:
-        _run.future.result()
-    progress = _run.progress.model_dump_json() if _run.progress else None
-    finished = ended and _run.future.exception() is None
-    preparing = _run.imported() or clock.now() - start < TICK  # The clock stands still while kernels compile.
-    return Report(answers, finished, progress, clock.now() - _run.since, _run.part.query.timeout, preparing)
-
-
-def abandon() -> None:
-    """Return once the engines have stopped."""
-    assert _run
-    _run.stop.set()
-    wait([_run.future])
-
-
-def give_up(job: str, start: int, seconds: float) -> Report:
-    """`unknown` for the image on which an earlier solver overran its time-out and was killed."""
+def give_up(job: str, start: int, watch: Watch) -> tuple[int, Result] | None:
+    """The offset of the image on which an earlier solver was killed, and `unknown` for it."""
+    watch.due(_LOADING)
     part = inputs.unsolved(_database, job, start)
-    return Report([_answer(part.start, _task(part).undecided(0, seconds))] if part else [])
+    return part and (part.start, _task(part).undecided(0, 0))
 
 
 def _task(part: inputs.Part) -> Task:
     share = max(1, _settings.threads // _settings.long_slots)
     query = part.query.model_copy(update={"threads": min(part.query.threads or share, _settings.threads)})
     return Task(networks.load(part.subject), query, part.images, memory=_settings.memory)
-
-
-def _answer(place: int, result: Result) -> Answer:
-    return Answer(place, result.verdict.value, result.model_dump_json())

@@ -18,23 +18,22 @@ from bnnverify.app.service.work.janitor import Janitor
 from bnnverify.app.service.work.worker import Worker
 
 
-class Node(NamedTuple):
+class Instance(NamedTuple):
     settings: Settings
     database: Database
     jobs: Jobs
     bell: Bell
     janitor: Janitor
-    worker: Worker | None
 
 
 @contextmanager
-def running(settings: Settings) -> Iterator[Node]:
+def running(settings: Settings) -> Iterator[Instance]:
     """On leaving: take no more work, kill the solvers, and hand their parts back, in that order."""
     database = Database(settings)
     database.set_up()
     jobs, bell = Jobs(database), Bell(database)
-    worker = Worker(settings, jobs, bell) if settings.worker else None
-    janitor = Janitor(settings, database, jobs, bell, worker)
+    worker = Worker(settings, database, jobs, bell) if settings.worker else None
+    janitor = Janitor(settings, database, jobs, bell)
     with ExitStack() as stack:
         stack.callback(database.engine.dispose)
         stack.callback(_resign, janitor)
@@ -47,7 +46,7 @@ def running(settings: Settings) -> Iterator[Node]:
         janitor.start()
         if worker:
             worker.start()
-        yield Node(settings, database, jobs, bell, janitor, worker)
+        yield Instance(settings, database, jobs, bell, janitor)
 
 
 def _resign(janitor: Janitor) -> None:
