@@ -31,7 +31,7 @@ def boolean(circuit: Circuit) -> Boolean:
     ones = np.ones(circuit.gates, dtype=np.int64)
     gates = Rows(offsets(ones), len(worth) + np.arange(circuit.gates), ones)
     rows = circuit.rows.substituted(Rows.stack([digits, gates]))
-    return Boolean(Circuit(np.ones_like(worth), rows, circuit.thresholds, circuit.blocks), digits)
+    return Boolean(Circuit(np.ones_like(worth), rows, circuit.thresholds, circuit.blocks, None, circuit.bands), digits)
 
 
 def without_budget(circuit: Circuit) -> Circuit:
@@ -41,7 +41,7 @@ def without_budget(circuit: Circuit) -> Circuit:
         return circuit
     builder = Builder(circuit.top)
     for start, end in zip(circuit.blocks[:-1], circuit.blocks[1:], strict=True):
-        builder.add(circuit.rows.take(np.arange(start, end)), circuit.thresholds[start:end], split=False)
+        builder.add(circuit.rows.take(np.arange(start, end)), circuit.cuts[:, start:end], split=False)
     within = budget.add_gates(builder)
     builder.add_one([circuit.inputs + circuit.gates - 1, within], [1, 1], 2)
     return builder.finish()

@@ -1,97 +1,100 @@
-"""A goal as one more step: a neuron for each comparison of scores, and a formula over those neurons."""
+"""A goal as ordinary nodes: a neuron for each comparison of scores, and then the ANDs and ORs of its formula."""
 
 import math
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
+from bnnverify.encoders.graph import Affine, Connective, Graph, Step
 from bnnverify.encoders.integer_map import IntegerMap
-from bnnverify.encoders.steps import Affine, Step, lower
-from bnnverify.model.goals import Atom, ClassGoal, Formula, Goal
+from bnnverify.encoders.lowering import lower
+from bnnverify.model.goals import Atom, ClassGoal, Formula, Goal, Junction
 from bnnverify.model.linear import Sparse
 from bnnverify.model.network import Network, per_network
-from bnnverify.model.rationals import INT64_ROOM, Array, Rationals, ceil_div, multiply
-from bnnverify.model.rows import Rows
+from bnnverify.model.rationals import INT64_ROOM, Rationals, ceil_div, multiply
+from bnnverify.model.rows import Rows, offsets
 
 _SHORT = 1 << 8  # Factors below this are left alone.
 _MAX_TABLE = 1 << 16  # The widest sum for which shorter factors are sought.
 
 
-class Signal(NamedTuple):
-    """A neuron fires, or if not `fires`, does not."""
+class _Literal(NamedTuple):
+    """A neuron fires, or with a `sign` of -1, does not."""
 
     neuron: int
-    fires: bool
+    sign: int
 
 
-class Tree(NamedTuple):
-    """The conjunction of `parts` if `every`, else their disjunction."""
-
-    every: bool
-    parts: "tuple[Tree | Signal, ...]"
-
-
-class Comparisons(NamedTuple):
-    """`step` reads what the scores read. The goal holds where `tree` does."""
-
-    step: Step
-    tree: Tree
+def graph_of(network: Network, *goals: Goal) -> Graph:
+    """The lowered graph of a network, with an output neuron for each goal."""
+    return (
+        _for_classes(network, *goals) if all(isinstance(goal, ClassGoal) for goal in goals) else _graph(network, *goals)
+    )
 
 
-def truth(node: Tree | Signal, signs: Array) -> Array:
-    """+1 where a formula holds and -1 where it fails, over the last axis of `signs`. 0 is unknown in both."""
-    if isinstance(node, Signal):
-        return signs[..., node.neuron] if node.fires else -signs[..., node.neuron]
-    value = np.full(signs.shape[:-1], 1 if node.every else -1, dtype=signs.dtype)
-    for part in node.parts:
-        value = (np.minimum if node.every else np.maximum)(value, truth(part, signs))
-    return value
+def _graph(network: Network, *goals: Goal) -> Graph:
+    features, nodes, codings, head = lower(network)
+    formulas = [goal.formula(network.scores) if isinstance(goal, ClassGoal) else goal for goal in goals]
+    top = codings[head.source].top if head.reads == "levels" else 0
+    steps = goal_steps(head, formulas, top, len(network.nodes))
+    return Graph(features, nodes | dict(enumerate(steps, len(network.nodes))), codings)
 
 
-def comparisons(network: Network, goal: Goal) -> Comparisons:
-    """For a `ClassGoal`, the neurons follow the other classes in order."""
-    return _for_class(network, goal) if isinstance(goal, ClassGoal) else _for_formula(network, goal)
+_for_classes = per_network(_graph)
 
 
-@per_network
-def _for_class(network: Network, goal: ClassGoal) -> Comparisons:
-    return _for_formula(network, goal.formula(network.scores))
+def goal_steps(head: Affine, formulas: Sequence[Formula], top: int, place: int = 0) -> list[Step]:
+    """The steps from `place` on. The first has the distinct atoms in order, and the last a neuron for each formula.
 
-
-def _for_formula(network: Network, formula: Formula) -> Comparisons:
-    steps, head = lower(network)
+    `top` is that of the levels that the head reads, or 0.
+    """
     neurons: dict[Atom, int] = {}
-
-    def convert(node: Formula) -> Tree | Signal:
-        if isinstance(node, Atom):  # f > 0 is the negation of -f ≥ 0.
-            weak = node.negated() if node.strict else node
-            return Signal(neurons.setdefault(weak, len(neurons)), not node.strict)
-        return Tree(node.every, tuple(convert(part) for part in node.parts))
-
-    root = convert(formula)
-    rows, thresholds = zip(*(_row(head, atom, bool(steps)) for atom in neurons or [Atom(())]), strict=True)
+    for atom in (atom for formula in formulas for atom in formula.atoms()):  # f > 0 is the negation of -f ≥ 0.
+        neurons.setdefault(atom.negated() if atom.strict else atom, len(neurons))
+    rows, thresholds = zip(*(_row(head, atom, top) for atom in neurons or [Atom(())]), strict=True)
     weights = IntegerMap(Sparse(Rows.stack(list(rows)), head.weights.linear.inputs))
-    step = Step(weights, list(thresholds), np.arange(len(rows)))
-    return Comparisons(step, root if isinstance(root, Tree) else Tree(True, (root,)))
+    steps = [Step.binary(head.source, head.reads, weights, list(thresholds))]
+
+    def add_layers(formulas: Sequence[Formula]) -> None:
+        """Layers that end in one neuron per formula. An atom passes through those below its junction."""
+        junctions = [part if isinstance(part, Junction) else Junction(True, (part,)) for part in formulas]
+        parts = [part for junction in junctions for part in junction.parts]
+        atoms = [part for part in parts if isinstance(part, Atom)]
+        if len(atoms) < len(parts):
+            add_layers(parts)
+            literals = [_Literal(index, 1) for index in range(len(parts))]
+        else:
+            literals = [_Literal(neurons[a.negated()], -1) if a.strict else _Literal(neurons[a], 1) for a in atoms]
+        columns, signs = np.array(literals, dtype=np.int64).reshape(-1, 2).T
+        terms = Rows(offsets(np.array([len(junction.parts) for junction in junctions])), columns, signs)
+        every = np.array([junction.every for junction in junctions])
+        cuts = np.where(every, terms.lengths, 1) + terms.fold(np.add, np.minimum(signs, 0))
+        weights = IntegerMap(Sparse(terms.merged() if parts else terms, steps[-1].size))
+        source = place + len(steps) - 1
+        steps.append(Connective.binary(source, "levels", weights, list(map(Fraction, cuts.tolist())), every=every))
+
+    add_layers(formulas)
+    return steps
 
 
-def _row(head: Affine, atom: Atom, over_signs: bool) -> tuple[Rows, Fraction]:
+def _row(head: Affine, atom: Atom, top: int) -> tuple[Rows, Fraction]:
     """The integer row and the threshold of an atom that is not strict."""
     factors: dict[int, Fraction] = {}
     bound = -atom.constant
     for score, coefficient in atom.terms:
-        scale, shift = head.kinds[head.which[score]]
-        factors[score] = factors.get(score, 0) + coefficient * scale
-        bound -= coefficient * shift
+        kind = head.which[score]
+        factors[score] = factors.get(score, 0) + coefficient * head.factor.fraction(kind)
+        bound -= coefficient * head.shift.fraction(kind)
     factors = {score: factor for score, factor in factors.items() if factor}
     exact = Rationals.from_fractions(factors.values())
     divisor = math.gcd(*exact.numerators.tolist()) or 1
     whole = [value // divisor for value in exact.numerators.tolist()]
     bound *= Fraction(exact.denominator, divisor)
     size = head.weights.size
-    if over_signs and len(whole) == 2 and max(map(abs, whole)) >= _SHORT and size <= _MAX_TABLE:
-        whole, bound = _shorten(whole, math.ceil(bound), size)
+    if top and len(whole) == 2 and max(map(abs, whole)) >= _SHORT and size * top <= _MAX_TABLE:
+        whole, bound = _shorten(whole, math.ceil(bound), size * top)
     kind = np.int64 if sum(map(abs, whole)) * max(size, 1) < INT64_ROOM >> 1 else object
     weights = np.zeros(head.weights.linear.inputs, dtype=kind)
     for score, factor in zip(factors, whole, strict=True):

@@ -109,9 +109,8 @@ def _reduced(gates: _Gates, top: Array) -> _Gates:
     """The same gates with no weight above the bound, and no common factor. An OR so gets weights of 1."""
     rows, bounds, _ = gates
     if rows.weights.max(initial=1) > 1:
-        weights = np.minimum(rows.weights, np.repeat(bounds, rows.lengths))
-        divisors = np.maximum(rows.fold(np.gcd, weights), 1)
-        rows, bounds = rows._replace(weights=weights // np.repeat(divisors, rows.lengths)), ceil_div(bounds, divisors)
+        rows, divisors = rows._replace(weights=np.minimum(rows.weights, np.repeat(bounds, rows.lengths))).reduced()
+        bounds = ceil_div(bounds, divisors)
     return _Gates(rows, bounds, rows.fold(np.add, rows.weights * top[np.abs(rows.columns) - 1]))
 
 

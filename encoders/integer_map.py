@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bnnverify.model.linear import Conv, Linear, cast, fold_filters, is_even, largest_sizes, with_weights
+from bnnverify.model.linear import Conv, Linear, Sparse, cast, fold_filters, is_even, largest_sizes, with_weights
 from bnnverify.model.rationals import (
     FLOAT32_EXACT,
     FLOAT_EXACT,
@@ -27,8 +27,8 @@ def whole_filters(linear: Linear) -> tuple[Linear, Array]:
         return with_weights(linear, signs.astype(np.int64)), units
     filters = linear.filters
     exact = Rationals.from_floats(filters.weights)
-    divisors = np.maximum(filters.fold(np.gcd, np.abs(exact.numerators)), 1)
-    weights = compact(exact.numerators // np.repeat(divisors, filters.lengths))
+    reduced, divisors = filters._replace(weights=exact.numerators).reduced()
+    weights = compact(reduced.weights)
     if magnitude(weights) * int(filters.lengths.max()) >= INT64_ROOM >> 1:
         weights = weights.astype(object)
     return linear.with_filters(weights), Rationals(divisors, exact.denominator).floats
@@ -57,6 +57,12 @@ class IntegerMap:
         return int(np.count_nonzero(self.linear.weights))
 
     @cached_property
+    def terms(self) -> int:
+        """The most products that one neuron adds up."""
+        linear = self.linear
+        return int(linear.filters.lengths.max()) if isinstance(linear, Sparse) else linear.weights[0].size
+
+    @cached_property
     def absolute(self) -> "IntegerMap":
         """The map with the size of each weight."""
         return IntegerMap(with_weights(self.linear, np.abs(self.linear.weights)))
@@ -67,7 +73,8 @@ class IntegerMap:
 
     @cached_property
     def float64(self) -> Linear:
-        return cast(self.linear, np.float64)
+        """The nearest floats, which are infinite beyond them all."""
+        return with_weights(self.linear, Rationals(self.linear.weights).floats)
 
     def rows(self, neurons: Array) -> Rows:
         """These neurons' rows, without the padding of a convolution."""

@@ -4,6 +4,7 @@ import itertools
 import math
 from fractions import Fraction
 
+from bnnverify.model.chain import layers_of
 from bnnverify.model.goals import ClassGoal
 from tests import reference
 
@@ -73,7 +74,7 @@ def _first_layer(network, region, moving):
         for i, v in zip(region.inputs.tolist(), region.variable_of.tolist(), strict=True):
             if v in moving:
                 point[i] = highs[v] if v == raised else lows[v]
-        return reference.affine(network.layers[0], reference.features(network, point))
+        return reference.affine(layers_of(network)[0], reference.features(network, point))
 
     origin, corners = values(None), [values(v) for v in moving]
     return [[*(corner[j] - at for corner in corners), at] for j, at in enumerate(origin)]
@@ -90,7 +91,7 @@ def satisfiable(network, region, goal):
     formula = goal.formula(network.scores) if isinstance(goal, ClassGoal) else goal
     for moving in _boxes(region):
         forms, box = _first_layer(network, region, moving), cube(len(moving))
-        if len(network.layers) == 1:
+        if len(layers_of(network)) == 1:
             atoms = list(set(formula.atoms()))
             sums = [[sum(c * forms[s][k] for s, c in a.terms) for k in range(len(moving) + 1)] for a in atoms]
             forms = [[*terms[:-1], terms[-1] + atom.constant] for terms, atom in zip(sums, atoms, strict=True)]
@@ -98,7 +99,7 @@ def satisfiable(network, region, goal):
                 return True
             continue
         for values in _cells(forms, box):
-            for before, layer in itertools.pairwise(network.layers):
+            for before, layer in itertools.pairwise(layers_of(network)):
                 values = reference.affine(layer, reference.activate(before, values))
             if formula.holds(values):
                 return True

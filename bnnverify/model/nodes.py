@@ -146,18 +146,18 @@ class Steps(_Tabled):
 
     def count(self, tables: Array, values: Array) -> Array:
         """The levels of floats, each in its own table."""
-        return _at_most(self._edges, tables, values)
+        return at_most(self._edges, tables, values)
 
     def levels(self, tables: Array, values: Rationals) -> Array:
         """The levels of exact values, each in its own table."""
         # Rounding is monotone, so only a value that rounds onto a threshold can be counted wrongly.
         floats = np.minimum(np.maximum(values.floats, -sys.float_info.max), sys.float_info.max)
-        levels = _at_most(self.thresholds, tables, floats)
+        levels = at_most(self.thresholds, tables, floats)
         # Level 0 reads the last threshold, which is above the value.
         if self.thresholds.size and (on := self.thresholds[tables, levels - 1] == floats).any():
             rows, near = np.broadcast_to(tables, on.shape)[on], floats[on]
             side = (values[on] - Rationals.from_floats(near)).numerators
-            below = _at_most(self.thresholds, rows, np.nextafter(near, -math.inf))
+            below = at_most(self.thresholds, rows, np.nextafter(near, -math.inf))
             levels[on] = np.where(side < 0, below, np.where(side > 0, levels[on], self.count(rows, near)))
         return levels
 
@@ -211,7 +211,7 @@ def widths(node: Node) -> list[int]:
     return [node.pool.inputs] if isinstance(node, Extreme) else [node.size] * len(node.sources)
 
 
-def _at_most(table: Array, rows: Array, values: Array) -> Array:
+def at_most(table: Array, rows: Array, values: Array) -> Array:
     """How many entries of its row of an ascending table are at most each value."""
     if len(table) == 1:
         return np.searchsorted(table[0], values, side="right")

@@ -52,6 +52,10 @@ class Pool:
             best = np.maximum(best, patches[..., row, column])
         return (best * flip).reshape(len(values), -1)
 
+    def needs(self, outputs: Array, bits: Array) -> Array:
+        """How many of so many bits must be set for each output to be: one, or under a minimum all."""
+        return np.where(self.minimum[outputs // self.sliding.places], bits, 1)
+
     def rows(self, outputs: Array) -> Rows:
         """The inputs under each of these outputs, with weight 1."""
         channels, places = np.divmod(outputs, self.sliding.places)

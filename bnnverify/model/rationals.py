@@ -57,6 +57,18 @@ def _quotient(numerator: int, denominator: int) -> float:
         return math.inf if numerator > 0 else -math.inf
 
 
+def quotients(numerators: Array, denominators: Array | int) -> Array:
+    """`to_float` of each quotient of integers."""
+    return np.frompyfunc(_quotient, 2, 1)(numerators.astype(object), denominators).astype(np.float64)
+
+
+def whole_numbers(values: Array) -> Array:
+    """Floats that are not negative, rounded down. Infinity and NaN give a number beyond every sum."""
+    if (values < FLOAT_EXACT).all():
+        return values.astype(np.int64)
+    return np.frompyfunc(lambda value: int(value) if math.isfinite(value) else 1 << 8192, 1, 1)(values)
+
+
 @dataclass(frozen=True, eq=False)
 class Rationals:
     """Integer numerators, as `compact` holds them, over one positive denominator."""
@@ -93,8 +105,7 @@ class Rationals:
         binary = self.denominator.bit_count() == 1 and self.denominator < 1 << 900 and self.numerators.dtype != object
         if binary or (self.denominator < FLOAT_EXACT and magnitude(self.numerators) < FLOAT_EXACT):
             return self.numerators.astype(np.float64) / float(self.denominator)
-        quotients = [_quotient(value, self.denominator) for value in self.numerators.ravel().tolist()]
-        return np.array(quotients, dtype=np.float64).reshape(self.numerators.shape)
+        return np.reshape(quotients(self.numerators.ravel(), self.denominator), self.numerators.shape)
 
     def fraction(self, index: Any) -> Fraction:
         """One value."""

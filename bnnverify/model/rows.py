@@ -78,6 +78,11 @@ class Rows(NamedTuple):
         picked = spans(starts, lengths)
         return Rows(offsets(lengths), self.columns[picked], self.weights[picked])
 
+    def beside(self, other: "Rows") -> "Rows":
+        """Each row followed by the entries of the same row of `other`."""
+        both = Rows.stack([self, other]).take(np.arange(2 * self.height).reshape(2, -1).T.ravel())
+        return both._replace(starts=both.starts[::2])
+
     def keep(self, mask: Array) -> "Rows":
         """The same rows with only the entries that `mask` marks."""
         entries = np.flatnonzero(mask)
@@ -92,14 +97,24 @@ class Rows(NamedTuple):
         folded[..., filled] = operation.reduceat(values, self.starts[:-1][filled], axis=-1)
         return folded
 
+    def reduced(self) -> "tuple[Rows, Array]":
+        """Whole rows with coprime weights, and the positive number by which each was divided."""
+        divisors = np.maximum(self.fold(np.gcd, np.abs(self.weights)), 1)
+        return self._replace(weights=self.weights // np.repeat(divisors, self.lengths)), divisors
+
     def dot(self, values: Array) -> Array:
         """Each row's product with the last axis of `values`. The caller rules out overflow."""
         return self.fold(np.add, self.weights * values.take(self.columns, axis=-1))
 
     def substituted(self, terms: "Rows") -> "Rows":
         """Each column c replaced by row c of `terms`: the matrix product, with repeated columns left apart."""
-        if (terms.lengths == 1).all():
-            return Rows(self.starts, terms.columns[self.columns], self.weights * terms.weights[self.columns])
+        lengths = terms.lengths
+        if lengths.max(initial=0) == 1 and (lengths.all() or lengths.astype(bool)[self.columns].all()):
+            entries = np.minimum(terms.starts[:-1], len(terms.columns) - 1)
+            weights = (
+                self.weights if (terms.weights == 1).all() else self.weights * terms.weights[entries][self.columns]
+            )
+            return Rows(self.starts, terms.columns[entries][self.columns], weights)
         expanded = terms.take(self.columns)
         weights = np.repeat(self.weights, expanded.lengths) * expanded.weights
         return Rows(expanded.starts[self.starts], expanded.columns, weights)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bnnverify.model.linear import Conv, Dense, Linear, Sparse
+from bnnverify.model.linear import Conv, Dense, Diagonal, Linear, Sparse
 from bnnverify.model.pool import Pool
 from bnnverify.model.rationals import Array
 from bnnverify.model.rows import Rows, offsets
@@ -21,6 +21,8 @@ def transposed(linear: Linear) -> Callable[[Array], Array]:
     """The map from [N, outputs] to [N, inputs] with the same weights."""
     if isinstance(linear, Dense):
         return lambda gradient: gradient @ linear.weights
+    if isinstance(linear, Diagonal):
+        return linear.apply
     if isinstance(linear, Sparse):
         return by_column(linear.filters, linear.inputs).dot
     return lambda gradient: _through_conv(linear, gradient)

@@ -2,30 +2,38 @@
 
 import numpy as np
 
-from bnnverify.encoders.comparisons import Signal, Tree
+from bnnverify.encoders.graph import Connective
+from bnnverify.encoders.problem import Problem
 from bnnverify.model.rationals import Array
 
 
 class Aim:
-    """An open formula without its decided parts, with a soft minimum for AND and a soft maximum for OR."""
+    """An open formula without its decided parts, with a soft minimum for AND and a soft maximum for OR.
 
-    def __init__(self, tree: Tree) -> None:
-        signals = [part for part in tree.parts if isinstance(part, Signal)]
-        self.neurons = np.array([signal.neuron for signal in signals], dtype=np.int64)
-        self.signs = np.array([1 if signal.fires else -1 for signal in signals], dtype=np.float32)
-        self.parts = [Aim(part) for part in tree.parts if isinstance(part, Tree)]
-        self.direction = -1 if tree.every else 1
+    Each layer of junctions is a table of its open neurons by the open ones before: a sign where it reads one, else 0.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        junctions = {place: node for place, node in problem.graph.nodes.items() if isinstance(node, Connective)}
+        self.compared = problem.bounds[next(iter(junctions.values())).source].open
+        self.layers: list[tuple[Array, Array]] = []
+        for place, junction in junctions.items():
+            neurons, given = np.flatnonzero(problem.bounds[place].open), problem.bounds[junction.source].open
+            signs = np.sign(junction.weights.rows(neurons).to_dense(len(given))[:, given]).astype(np.float32)
+            self.layers.append((signs, np.where(junction.every[neurons], -1, 1).astype(np.float32)[:, None]))
 
     def soft(self, margins: Array, sharpness: float) -> tuple[Array, Array]:
         """[N, comparisons] → the value of the formula, and its gradient."""
-        inner = [part.soft(margins, sharpness) for part in self.parts]
-        values = np.column_stack([margins[:, self.neurons] * self.signs, *(value for value, _ in inner)])
-        values *= self.direction
-        best = values.max(axis=1)
-        shares = np.exp((values - best[:, None]) * sharpness)
-        shares /= shares.sum(axis=1, keepdims=True)
+        values, slopes = margins[:, self.compared], []
+        for signs, direction in self.layers:
+            terms = np.where(signs != 0, values[:, None] * (signs * direction), -np.inf)
+            best = terms.max(axis=2, keepdims=True)
+            shares = np.exp((terms - best) * sharpness)
+            slopes.append(shares / shares.sum(axis=2, keepdims=True) * signs)
+            values = (best * direction)[:, :, 0]
+        by_open = slopes.pop()
+        for slope in reversed(slopes):
+            by_open = by_open @ slope
         gradient = np.zeros_like(margins)
-        np.add.at(gradient.T, self.neurons, (shares[:, : len(self.signs)] * self.signs).T)
-        for share, (_, by_margin) in zip(shares.T[len(self.signs) :], inner, strict=True):
-            gradient += share[:, None] * by_margin
-        return best * self.direction, gradient
+        gradient[:, self.compared] = by_open[:, 0]
+        return values[:, 0], gradient

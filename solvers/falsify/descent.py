@@ -10,8 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnverify.encoders.problem import Problem
-from bnnverify.encoders.residual import simplified
-from bnnverify.model.linear import filter_count
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.falsify.aim import Aim
 from bnnverify.solvers.falsify.smooth import Smooth
@@ -55,12 +53,12 @@ class Descent:
         with np.errstate(all="ignore"):  # Numbers past float32 only make for poor suggestions.
             self.space, self.smooth = Space(problem), Smooth(problem)
             self.smooth.calibrate(self.space.shifts(self.space.rounded(self._random(_SAMPLES).round())))
-        self.aim = Aim(simplified(problem.comparisons.tree, problem.signs[-1]))
-        linears = [layer.linear for layer in self.smooth.layers]
-        products = sum(linear.weights.size * linear.outputs // filter_count(linear) for linear in linears)
+        self.aim = Aim(problem)
+        products, neurons = self.smooth.products, self.space.size + self.smooth.neurons
         self.batch = min(max(_BATCH_PRODUCTS // max(products, 1), 1), _MAX_BATCH)
-        neurons = self.space.size + sum(linear.outputs for linear in linears)
-        self.seconds = 50 * CALL * (len(linears) + 1) + (PRODUCT * products + 10 * ENTRY * neurons) * self.batch
+        self.seconds = (
+            50 * CALL * (len(self.smooth.steps) + 2) + (PRODUCT * products + 10 * ENTRY * neurons) * self.batch
+        )
         self.best, self._nearness = self.space.rounded(self.space.center[None])[0], -np.inf
 
     def search(self) -> Search:
@@ -88,7 +86,7 @@ class Descent:
         """The positions after each step."""
         space, smooth = self.space, self.smooth
         position = space.center + (space.rounded(self._random(self.batch)) - space.center) * (0.2 if fresh else 0.7)
-        leaning = style.leaning * self.rng.standard_normal((self.batch, len(smooth.gains[-1])), dtype=np.float32)
+        leaning = style.leaning * self.rng.standard_normal((self.batch, len(smooth.last.gain)), dtype=np.float32)
         leaning[0] *= not fresh
         mean, square = np.zeros_like(position), np.zeros_like(position)
         for step, temperature in enumerate(np.geomspace(style.hot, style.cold, steps).tolist(), 1):

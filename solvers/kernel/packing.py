@@ -1,13 +1,11 @@
-"""Lay out steps and a goal's formula as the tables of a `Tail`. Pools and junctions become threshold layers too."""
+"""Lay out two-valued steps and pools as the tables of a `Tail`."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from bnnverify.encoders.comparisons import Signal, Tree
-from bnnverify.encoders.steps import Step
+from bnnverify.encoders.graph import Step
 from bnnverify.model.pool import Pool
 from bnnverify.model.rationals import INT64_ROOM, Array, ceil_div, magnitude, multiply
 from bnnverify.model.rows import Rows, offsets
@@ -33,14 +31,17 @@ class Gates:
 
     @classmethod
     def of(cls, rows: Rows, inputs: int, cuts: Array) -> "Gates":
-        """Neuron j fires if its row's product with the ±1 inputs is at least `cuts[j]`."""
+        """Neuron j fires if its row's product with the bits is at least `cuts[j]`."""
         sizes = np.abs(rows.weights)
         totals = rows.fold(np.add, sizes)
-        needs, units = ceil_div(cuts + totals, 2), np.maximum(rows.fold(np.maximum, sizes), 1)
+        needs, units = (
+            cuts - rows.fold(np.add, np.minimum(rows.weights, 0)),
+            np.maximum(rows.fold(np.maximum, sizes), 1),
+        )
         if (totals == multiply(units, rows.lengths)).all():  # One size of weight in each row, as is usual.
             kept, kept_totals = np.ones(len(sizes), dtype=np.int8), rows.lengths
         else:
-            divisors = np.maximum(rows.fold(np.gcd, sizes), 1)
+            divisors = rows.reduced()[1]
             units = np.where(totals // divisors >= INT64_ROOM >> 1, units >> _ROUNDED_BITS, divisors)
             kept = sizes // np.repeat(units, rows.lengths)
             kept_totals = rows.fold(np.add, kept)
@@ -90,11 +91,6 @@ class Gates:
         return len(factors), blocks(masks), np.concatenate([limits, blocks(np.array(factors, dtype=np.int64))], axis=1)
 
 
-def stages_of(steps: list[Step]) -> list[Step | Pool]:
-    """Each step, followed by its pool if it has one."""
-    return [stage for step in steps for stage in (step, step.pool) if stage]
-
-
 def stage_gates(stages: list[Step | Pool]) -> list[Gates] | None:
     """A layer for each stage, or None if one would have more than `MAX_WEIGHTS`."""
     layers = []
@@ -104,29 +100,11 @@ def stage_gates(stages: list[Step | Pool]) -> list[Gates] | None:
             return None
         if isinstance(stage, Pool):
             rows = stage.rows(np.arange(shape.outputs))
-            cuts = _junction_cuts(np.repeat(stage.minimum, stage.sliding.places), rows.lengths)
+            cuts = stage.needs(np.arange(shape.outputs), rows.lengths)
         else:
             rows, cuts = stage.weights.rows(np.arange(shape.outputs)), stage.cuts()
         layers.append(Gates.of(rows, shape.inputs, cuts))
     return layers
-
-
-def _junction_cuts(every: Array, lengths: Array) -> Array:
-    return np.where(every, lengths, 2 - lengths)
-
-
-def tree_gates(nodes: list[Tree | Signal], inputs: int) -> Iterator[Gates]:
-    """Layers that end in one neuron per node. A signal passes through those below its junction."""
-    trees = [node if isinstance(node, Tree) else Tree(True, (node,)) for node in nodes]
-    parts = [part for tree in trees for part in tree.parts]
-    signals = [part for part in parts if isinstance(part, Signal)]
-    if len(signals) < len(parts):
-        yield from tree_gates(parts, inputs)
-        signals, inputs = [Signal(index, True) for index in range(len(parts))], len(parts)
-    columns, fires = np.array(signals, dtype=np.int64).reshape(-1, 2).T
-    rows = Rows(offsets(np.array([len(tree.parts) for tree in trees])), columns, 2 * fires - 1)
-    cuts = _junction_cuts(np.array([tree.every for tree in trees]), rows.lengths)
-    yield Gates.of(rows.merged() if parts else rows, inputs, cuts)
 
 
 def pack_gates(layers: list[Gates], summed: bool = True) -> Tail:

@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnnverify.encoders.graph import Step
 from bnnverify.encoders.problem import Problem
-from bnnverify.model.linear import Sparse, filter_count
+from bnnverify.encoders.residual import first_steps, weights_left
+from bnnverify.model.linear import Sparse
 from bnnverify.model.nodes import Steps
 from bnnverify.solvers.runtime import costs
 from bnnverify.solvers.runtime.limits import Limits
@@ -28,6 +30,8 @@ class Trait(Flag):
     REAL = auto()
     BUDGET = auto()
     RUNGS = auto()  # A quantiser with uneven steps.
+    REAL_VALUES = auto()  # The features reach the goal by more than steps on their sums: by a shortcut or a ramp.
+    BANDS = auto()  # Steps that may go either way in float32.
 
 
 class Needs(NamedTuple):
@@ -52,20 +56,25 @@ class Shape:
 
     @cached_property
     def traits(self) -> Trait:
-        variables = self.problem.variables
+        variables, graph = self.problem.variables, self.problem.graph
         traits = Trait.REAL if variables.real else Trait.GRID
-        for trait, present in ((Trait.BUDGET, variables.budget), (Trait.RUNGS, len(variables.rung_of))):
+        for trait, present in (
+            (Trait.BUDGET, variables.budget),
+            (Trait.RUNGS, len(variables.rung_of)),
+            (Trait.REAL_VALUES, first_steps(graph) is None),
+            (Trait.BANDS, any(step.band is not None for step in self._steps)),
+        ):
             traits |= trait if present else traits
         return traits
 
     @cached_property
     def weights(self) -> int:
         """About how many weights the neurons have that the bounds leave open."""
-        total = 0
-        for step, signs in zip(self.problem.steps, self.problem.signs, strict=True):
-            open_neurons = len(signs) - int(np.count_nonzero(signs))
-            total += open_neurons * step.weights.nonzeros // filter_count(step.weights.linear)
-        return total
+        return weights_left(self.problem.graph, self.problem.variables, self.problem.bounds)
+
+    @cached_property
+    def _steps(self) -> list[Step]:
+        return [node for node in self.problem.graph.nodes.values() if isinstance(node, Step)]
 
     @property
     def digits(self) -> int:
@@ -80,7 +89,7 @@ class Shape:
     @property
     def quick(self) -> bool:
         """Whether the circuit costs less to build than a few steps of the falsifier on the whole network."""
-        return self.weights <= _QUICK or all(isinstance(layer.linear, Sparse) for layer in self.problem.network.layers)
+        return self.weights <= _QUICK or all(isinstance(step.weights.linear, Sparse) for step in self._steps)
 
     @cached_property
     def levels(self) -> bool:
@@ -110,7 +119,9 @@ class Shape:
     @property
     def few_halfspaces(self) -> bool:
         """Whether branching on the first layer's open signs mostly ends sooner than a turn of the falsifier."""
-        return (self.problem.variables.real or self.levels) and int((self.problem.signs[0] == 0).sum()) <= _FEW_SIGNS
+        if not (self.problem.variables.real or self.levels) or (steps := first_steps(self.problem.graph)) is None:
+            return False
+        return sum(int((high - low).sum()) for low, high in map(self.problem.bounds.__getitem__, steps)) <= _FEW_SIGNS
 
     @cached_property
     def thin(self) -> bool:
@@ -125,9 +136,6 @@ class Shape:
         The little that bounds leave of a trained network may be so too, but that is not worth a child process.
         """
         circuit = self.problem.residual.circuit
-        if circuit.budget or circuit.top.max(initial=1) > 1 or 2 * circuit.gates < sum(map(len, self.problem.signs)):
+        if circuit.budget or circuit.top.max(initial=1) > 1 or 2 * circuit.gates < sum(s.size for s in self._steps):
             return False
-        rows = circuit.rows
-        totals = rows.fold(np.add, np.abs(rows.weights))
-        needs = circuit.thresholds + (totals - rows.fold(np.add, rows.weights)) // 2
-        return bool(((needs <= 1) | (needs >= totals)).all())
+        return bool(np.any(circuit.logic, axis=0).all())

@@ -14,7 +14,7 @@ _ENUMERABLE, _PRUNABLE = 1e10, 1e16  # Points that enumeration finishes by itsel
 _THIN_LEAD = 0.01  # Nearly every thin circuit falls within this, which is about what enumeration takes to set up.
 
 _DECIDES = Does.FINDS | Does.PROVES
-_DISCRETE = Trait.GRID | Trait.BUDGET | Trait.RUNGS
+_DISCRETE = Trait.GRID | Trait.BUDGET | Trait.RUNGS | Trait.REAL_VALUES
 
 
 def _falsifier(shape: Shape) -> Turn:
@@ -55,7 +55,7 @@ ENGINES = {
         "falsifier",
         "falsify.engine:falsifier",
         Does.FINDS,
-        _DISCRETE | Trait.REAL,
+        _DISCRETE | Trait.REAL | Trait.BANDS,
         lambda shape: Needs(),
         _falsifier,
         circuit=False,

@@ -92,11 +92,10 @@ def split(problem: Problem) -> tuple[System, Circuit]:
         circuit, halfspaces = problem.residual
     else:
         relaxed = replace(variables, real=True)
-        circuit, halfspaces = residual(problem.steps, problem.comparisons.tree, relaxed, problem.signs)
+        circuit, halfspaces = residual(problem.graph, relaxed, problem.bounds)
     assert halfspaces
-    _, rows, thresholds = halfspaces
+    rows, thresholds, _ = halfspaces
     if not variables.real:
-        divisors = np.maximum(rows.fold(np.gcd, np.abs(rows.weights)), 1)
-        rows = rows._replace(weights=rows.weights // np.repeat(divisors, rows.lengths))
+        rows, divisors = rows.reduced()
         thresholds = Rationals(ceil_div(thresholds.numerators, multiply(divisors, thresholds.denominator)))
     return System(rows, thresholds, variables.top, not variables.real), circuit

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bnnverify.encoders.steps import Step
+from bnnverify.encoders.graph import Step
 from bnnverify.model.linear import Conv
 from bnnverify.model.pool import Pool
-from bnnverify.model.rationals import Array, ceil_div, magnitude
+from bnnverify.model.rationals import Array, magnitude
 from bnnverify.model.sliding import Sliding
 from bnnverify.solvers.kernel.bits import WORD, aligned, pack, padded
 from bnnverify.solvers.kernel.packing import MAX_WEIGHTS
@@ -72,8 +72,7 @@ class ConeBuilder:
         self.links.append(np.stack(triples, axis=-1).reshape(-1, 3))
         weights = padded(padded(ungrouped(conv).astype(np.int8)).swapaxes(1, 2))  # [tap, filter, input channel]
         self.columns.append(weights.reshape(-1, WORD, before.words * WORD).swapaxes(1, 2).reshape(-1, WORD))
-        totals = step.weights.apply(np.ones((1, conv.inputs), dtype=np.int64))[0]
-        needs = np.clip(ceil_div(step.cuts() + totals, 2), -size, size + 1).astype(np.int64)
+        needs = np.clip(step.cuts(), -size, size + 1).astype(np.int64)
         self.floors.append(after.arranged(-needs, WORD, -1).reshape(-1, WORD))
         self.shape = after
         return True

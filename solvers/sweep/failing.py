@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnnverify.encoders.steps import lower
+from bnnverify.encoders.binary_chain import binary_chain, first_step
 from bnnverify.model.patch import Position
-from bnnverify.model.rationals import Array, Rationals
+from bnnverify.model.rationals import Array
 from bnnverify.model.results import Interval
 from bnnverify.solvers.kernel.bits import unpack
 from bnnverify.solvers.sweep.cells import Cell, Cut, interval, runs
@@ -73,7 +73,7 @@ class FailingCells(NamedTuple):
         if problem.axis.step is not None:
             return [Cut(scaling.origin + int(key) * problem.axis.step) for key in events["key"].tolist()]
         place, channel = np.divmod(events["neuron"], self.compiled.layout.first.small.shape[1])
-        neurons = channel * Shape.of(lower(problem.network).steps[0]).places + place
+        neurons = channel * Shape.of(first_step(problem.network)).places + place
         return Lines(problem.network, problem.image, problem.patch, self.position).breakpoints(neurons)
 
 
@@ -84,9 +84,10 @@ def _rivals(compiled: Compiled, bits: Array, places: Array) -> Iterator[int]:
     if network.scores == 1 or target is not None:
         yield from [-label if target is None else target] * len(bits)
         return
-    head, others = lower(network).head, np.delete(np.arange(network.scores), label)
-    factors = Rationals.from_fractions(part for kind in head.kinds for part in kind).numerators.astype(object)
-    scales, shifts = factors.reshape(-1, 2)[head.which[others]].T
+    chain, others = binary_chain(network), np.delete(np.arange(network.scores), label)
+    assert chain
+    head = chain.head
+    scales, shifts = (part.astype(object)[head.which[others]] for part in head.factor.align(head.shift)[:2])
     for part in np.array_split(bits, min(1 + len(bits) * len(places) // _LABEL_BATCH, len(bits))):
-        signs = 2 * unpack(part, places[-1] + 1)[:, places].view(np.int8) - 1
+        signs = unpack(part, places[-1] + 1)[:, places].view(np.int8)
         yield from others[np.argmax(head.weights.apply(signs)[:, others] * scales + shifts, axis=1)].tolist()

@@ -4,8 +4,8 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from bnnverify.encoders.steps import Step
-from bnnverify.model.linear import Conv, Dense, Sparse
+from bnnverify.encoders.graph import Step
+from bnnverify.model.linear import Conv, Dense, Linear
 from bnnverify.model.network import Network
 from bnnverify.model.rationals import Array, magnitude
 from bnnverify.solvers.kernel.bits import aligned, padded
@@ -50,8 +50,10 @@ def first_layer(network: Network, step: Step) -> FirstLayer | None:
     )
 
 
-def _matrix(linear: Dense | Sparse) -> Array:
-    return linear.weights if isinstance(linear, Dense) else linear.filters.to_dense(linear.inputs)
+def _matrix(linear: Linear) -> Array:
+    return (
+        linear.weights if isinstance(linear, Dense) else linear.rows(np.arange(linear.outputs)).to_dense(linear.inputs)
+    )
 
 
 def _families(step: Step, weights: Array) -> Array:

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from bnnverify.encoders.comparisons import comparisons
-from bnnverify.encoders.steps import lower
+from bnnverify.encoders.binary_chain import binary_chain, first_step
+from bnnverify.encoders.comparisons import goal_steps
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.linear import Conv
 from bnnverify.model.network import Network, per_network
 from bnnverify.solvers.kernel.bits import WORD
-from bnnverify.solvers.kernel.packing import MAX_WEIGHTS, Gates, pack_gates, stage_gates, stages_of, tree_gates
+from bnnverify.solvers.kernel.packing import MAX_WEIGHTS, Gates, pack_gates, stage_gates
 from bnnverify.solvers.kernel.tail import Tail
 from bnnverify.solvers.sweep.cone import Cone
 from bnnverify.solvers.sweep.cone_builder import ConeBuilder
@@ -29,14 +29,12 @@ class Layout:
 
 @per_network
 def layout_of(network: Network) -> Layout | None:
-    """None if the network has no hidden layer, or is too large to be written out."""
-    steps = lower(network).steps
-    first = first_layer(network, steps[0]) if steps else None
-    if first is None:
+    """None if the network is no binary chain, or is too large to be written out."""
+    chain = binary_chain(network)
+    if chain is None or (first := first_layer(network, step := first_step(network))) is None:
         return None
-    builder = ConeBuilder(Shape.of(steps[0]))
-    rest = stages_of(steps)[1:]
-    if isinstance(steps[0].weights.linear, Conv):
+    builder, rest = ConeBuilder(Shape.of(step)), chain.stages[1:]
+    if isinstance(step.weights.linear, Conv):
         rest = builder.take(rest)
     hidden = stage_gates(rest)
     if hidden is None or (hidden := _reading(hidden, builder.shape)) is None:
@@ -47,13 +45,13 @@ def layout_of(network: Network) -> Layout | None:
 @per_network
 def tail_of(network: Network, goal: ClassGoal) -> Tail | None:
     """The tail that follows the network's cone."""
-    # As a formula, the comparisons are not kept. Over a wide layer they are far larger than the tail.
-    layout, (last, tree) = layout_of(network), comparisons(network, goal.formula(network.scores))
-    if layout is None or (compared := stage_gates([last])) is None:
+    layout, chain = layout_of(network), binary_chain(network)
+    if layout is None or chain is None:
         return None
-    if not layout.hidden and (compared := _reading(compared, layout.exit)) is None:
+    compared = stage_gates([*goal_steps(chain.head, [goal.formula(network.scores)], 1)])
+    if compared is None or (not layout.hidden and (compared := _reading(compared, layout.exit)) is None):
         return None
-    return pack_gates([*layout.hidden, *compared, *tree_gates([tree], len(last.which))])
+    return pack_gates([*layout.hidden, *compared])
 
 
 def _reading(layers: list[Gates], shape: Shape) -> list[Gates] | None:

@@ -7,8 +7,9 @@ from itertools import combinations
 
 import numpy as np
 
+from bnnverify.encoders.binary_chain import first_step
 from bnnverify.encoders.integer_map import IntegerMap
-from bnnverify.encoders.steps import lower
+from bnnverify.encoders.lowering import lower
 from bnnverify.model.network import Network
 from bnnverify.model.patch import Patch, Position
 from bnnverify.model.rationals import Array, Rationals
@@ -36,7 +37,7 @@ class Lines:
 
     def breakpoints(self, neurons: Array | None = None) -> list[Cut]:
         """Where these first-layer neurons flip, each of which must have a slope. By default, all that have one."""
-        step = lower(self.network).steps[0]
+        step = first_step(self.network)
         sums = self._sums(step.weights)
         neurons = np.flatnonzero(sums[1]) if neurons is None else neurons
         return [
@@ -48,7 +49,10 @@ class Lines:
         """Without a hidden layer: both sides of each colour at which two scores meet, or a lone score meets 0."""
         head, denominator = lower(self.network).head, self._features[1]
         lines = [
-            (head.kinds[kind][0] * offset + head.kinds[kind][1] * denominator, head.kinds[kind][0] * slope)
+            (
+                head.factor.fraction(kind) * offset + head.shift.fraction(kind) * denominator,
+                head.factor.fraction(kind) * slope,
+            )
             for kind, offset, slope in zip(head.which.tolist(), *self._sums(head.weights).tolist(), strict=True)
         ]
         pairs = combinations(lines if len(lines) > 1 else [*lines, (Fraction(0), Fraction(0))], 2)

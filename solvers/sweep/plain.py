@@ -9,6 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from bnnverify.encoders.binary_chain import binary_chain
 from bnnverify.model.evaluate import evaluate_batch
 from bnnverify.model.nodes import Steps
 from bnnverify.model.patch import Position
@@ -55,7 +56,7 @@ def _cuts(problem: SweepProblem, position: Position) -> list[Cut]:
         cuts = [Cut(Fraction(edge)) for edge in edges[np.isfinite(edges)].tolist()]
     else:
         lines = Lines(network, problem.image, problem.patch, position)
-        cuts = lines.breakpoints() if len(network.layers) > 1 else lines.crossings()
+        cuts = lines.breakpoints() if binary_chain(network) else lines.crossings()
     return sorted(cut for cut in {cut.snapped(axis) for cut in cuts} if cut.divides(axis))
 
 
@@ -63,7 +64,7 @@ def _rivals(
     problem: SweepProblem, position: Position, colors: list[Fraction], limits: Limits | None
 ) -> Iterator[int | None]:
     """A batch shares its denominator, so colours that would make that grow go one by one."""
-    most = _BATCH_VALUES // max(problem.network.inputs, *(layer.linear.outputs for layer in problem.network.layers))
+    most = _BATCH_VALUES // max(node.size for node in problem.network.nodes)
     start = 0
     while start < len(colors):
         if limits and limits.expired():

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnnverify.encoders.steps import lower
+from bnnverify.encoders.binary_chain import first_step
 from bnnverify.model.evaluate import EPSILON, TINY
 from bnnverify.model.network import Network, Normalizer, per_network
 from bnnverify.model.nodes import Steps
@@ -77,7 +77,7 @@ class Scaling:
         """The denominator for an image's features that have the given one."""
         own = math.lcm(self.offsets.denominator, self._step.denominator)
         clearing = 1
-        for threshold in lower(self.network).steps[0].thresholds if self.rate else ():
+        for threshold in first_step(self.network).thresholds if self.rate else ():
             if (clearing := math.lcm(clearing, threshold.denominator)) > _WHOLE_THRESHOLDS:
                 break
 
@@ -94,7 +94,7 @@ class Scaling:
         scaled, numerators = self._scaled(denominator), features.over(denominator)
         if scaled is None:
             return None
-        size = max(lower(self.network).steps[0].weights.size, 1)
+        size = max(first_step(self.network).weights.size, 1)
         peak, steepest = max(magnitude(numerators), scaled.peak) + scaled.span, self._steepest
         if size * peak >= LARGEST:
             return None
@@ -138,7 +138,7 @@ class Scaling:
         high = math.inf if self.rate and axis.high is None else float(step * top)
         shrink = 1 / (step * top or denominator) if axis.step is None else 1.0
         axis = ScaledAxis(low, high, float(step), np.uint64(step % MODULUS), top, axis.step is not None, shrink)
-        thresholds, edges = _thresholds(lower(self.network).steps[0].thresholds, denominator)
+        thresholds, edges = _thresholds(first_step(self.network).thresholds, denominator)
         records = numbers(covered), numbers(np.append(self.slopes, 0)), thresholds, aligned(edges[self.first.kinds])
         return ScaledTables(denominator, *records, axis, self._levels(), peak, span)
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnnverify.encoders.steps import Step
+from bnnverify.encoders.graph import Step
 from bnnverify.model.linear import Conv
 from bnnverify.model.rationals import Array
 from bnnverify.model.rows import offsets

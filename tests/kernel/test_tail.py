@@ -5,14 +5,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from bnnverify.encoders.comparisons import Signal, Tree, comparisons, truth
+from bnnverify.encoders.binary_chain import binary_chain, first_step
+from bnnverify.encoders.comparisons import goal_steps
+from bnnverify.encoders.graph import Step
 from bnnverify.encoders.integer_map import IntegerMap
-from bnnverify.encoders.steps import Step, lower
 from bnnverify.model.linear import Dense
+from bnnverify.model.pool import Pool
 from bnnverify.solvers.kernel import packing
 from bnnverify.solvers.kernel.batch import BATCH, holding
 from bnnverify.solvers.kernel.bits import pack, unpack
-from bnnverify.solvers.kernel.packing import pack_gates, stage_gates, stages_of, tree_gates
+from bnnverify.solvers.kernel.packing import pack_gates, stage_gates
 from bnnverify.solvers.kernel.tail import entry_word, new_activations, propagate, put, set_word
 from bnnverify.solvers.runtime.jit import kernel
 from tests import generate
@@ -24,11 +26,11 @@ def walk(rng, width, length=40):
     return np.where(np.logical_xor.accumulate(flips), 1, -1)
 
 
-def expected(steps, tree, signs):
-    for step in steps:
-        signs = np.where(step.weights.apply(signs) >= step.cuts(), 1, -1)
-        signs = step.pool.apply(signs) if step.pool else signs
-    return truth(tree, signs)
+def expected(stages, signs):
+    bits = (signs > 0).astype(np.int64)
+    for stage in stages:
+        bits = stage.apply(bits) if isinstance(stage, Pool) else (stage.weights.apply(bits) >= stage.cuts()) * 1
+    return 2 * bits[:, 0] - 1
 
 
 @kernel
@@ -49,25 +51,34 @@ def computed(tail, signs):
     return results
 
 
-def pack_tail(steps, tree, summed=True):
-    return pack_gates([*stage_gates(steps), *tree_gates([tree], len(steps[-1].which))], summed)
+def pack_tail(steps, summed=True):
+    return pack_gates(stage_gates(steps), summed)
+
+
+def step_of(weights, thresholds):
+    return Step.binary(0, "levels", IntegerMap(Dense(weights)), thresholds)
 
 
 def random_step(rng, inputs, outputs, values):
     weights = rng.choice(values, (outputs, inputs))
-    thresholds = [Fraction(int(value), 2) for value in rng.integers(-6, 7, outputs)]
-    return Step(IntegerMap(Dense(weights)), thresholds, np.arange(outputs))
+    return step_of(weights, [Fraction(2 * int(total) + int(rng.integers(-6, 7)), 4) for total in weights.sum(axis=1)])
+
+
+def passing(inputs, neuron):
+    return step_of(np.eye(inputs, dtype=np.int64)[[neuron]], [Fraction(1)])
 
 
 @generate.seeds(400)
 def test_any_network_and_goal(seed):
     problem = generate.problem(seed)
-    last, tree = comparisons(problem.network, problem.goal)
-    first, *rest = [*lower(problem.network).steps, last]
-    signs = walk(np.random.default_rng(seed), len(first.which))
-    tail = pack_gates([*stage_gates(stages_of([first, *rest])[1:]), *tree_gates([tree], len(last.which))])
+    network, goal = problem.network, problem.goal
+    if (chain := binary_chain(network)) is None:
+        return
+    formula = goal.formula(network.scores) if hasattr(goal, "formula") else goal
+    stages = [*chain.stages[1:], *goal_steps(chain.head, [formula], 1)]
+    signs, tail = walk(np.random.default_rng(seed), first_step(network).size), pack_tail(stages)
     results = computed(tail, signs)
-    right = results == expected(rest, tree, first.pool.apply(signs) if first.pool else signs)
+    right = results == expected(stages, signs)
     assert (right if tail.exact else right | (results == 0)).all()
 
 
@@ -77,11 +88,11 @@ def test_widths_around_words_and_blocks(seed):
     widths = rng.choice([1, 15, 16, 17, 33, 63, 64, 65, 128, 200, 300], rng.integers(2, 6)).tolist()
     kinds = [[-1, 1], [-1, 1], [-1, 0, 1], [-127, 127, 1], [-128, 128, 1], np.arange(-9, 10), [-(2**40), 2**40, 3]]
     steps = [random_step(rng, a, b, generate.pick(rng, kinds)) for a, b in pairwise(widths)]
-    tree = Tree(True, (Signal(int(rng.integers(widths[-1])), True),))
+    steps.append(passing(widths[-1], rng.integers(widths[-1])))
     signs = walk(rng, widths[0])
-    tail = pack_tail(steps, tree, summed=rng.random() < 0.7)
+    tail = pack_tail(steps, summed=rng.random() < 0.7)
     assert tail.exact
-    assert (computed(tail, signs) == expected(steps, tree, signs)).all()
+    assert (computed(tail, signs) == expected(steps, signs)).all()
 
 
 @kernel
@@ -95,20 +106,20 @@ def test_a_batch_of_inputs(seed):
     widths = rng.choice([1, 15, 17, 33, 64, 65, 130], rng.integers(2, 5)).tolist()
     kinds = [[-1, 1], [-1, 1], [-1, 0, 1], np.arange(-9, 10), [-(2**40), 2**40, 3]]
     steps = [random_step(rng, a, b, generate.pick(rng, kinds)) for a, b in pairwise(widths)]
-    tree = Tree(bool(seed % 2), tuple(Signal(int(at), bool(at % 2)) for at in rng.choice(widths[-1], 2)))
-    signs, tail = rng.choice([-1, 1], (BATCH, widths[0])), pack_tail(steps, tree, summed=False)
+    steps.append(random_step(rng, widths[-1], 1, [-1, 0, 0, 1]))
+    signs, tail = rng.choice([-1, 1], (BATCH, widths[0])), pack_tail(steps, summed=False)
     batch = np.zeros((tail.layers["words"].sum() + 1, BATCH), dtype=np.int64)
     batch[: tail.layers["words"][0]] = pack(signs > 0).view(np.int64).T
     results = unpack(np.array([batch_verdicts(tail, batch)], dtype=np.uint64), BATCH)
-    assert (results == (expected(steps, tree, signs) > 0)).all()
+    assert (results == (expected(steps, signs) > 0)).all()
 
 
 def test_sums_at_the_edge_of_int16():
     for width in (32766, 32767, 32768):
-        for threshold in (-width - 1, -width, width, width + 1):
-            step = Step(IntegerMap(Dense(np.ones((1, width), dtype=np.int64))), [Fraction(threshold)], np.arange(1))
-            tree, signs = Tree(True, (Signal(0, True),)), np.repeat([[1], [-1]], width, axis=1)
-            assert (computed(pack_tail([step], tree), signs) == expected([step], tree, signs)).all()
+        for threshold in (-1, 0, width, width + 1):
+            steps = [step_of(np.ones((1, width), dtype=np.int64), [Fraction(threshold)]), passing(1, 0)]
+            signs = np.repeat([[1], [-1]], width, axis=1)
+            assert (computed(pack_tail(steps), signs) == expected(steps, signs)).all()
 
 
 def test_a_layer_past_the_limit_is_not_packed(monkeypatch):

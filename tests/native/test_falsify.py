@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from bnnverify.encoders.comparisons import truth
 from bnnverify.encoders.problem import Problem
+from bnnverify.model.chain import layers_of
 from bnnverify.model.linear import Conv
+from bnnverify.model.nodes import Extreme
 from bnnverify.model.queries import Options
 from bnnverify.model.rationals import FLOAT32_EXACT, Rationals
 from bnnverify.model.region import Region
@@ -29,7 +30,7 @@ def is_witness(problem, point):
 @generate.seeds(100)
 def test_transposed_maps_are_adjoint(seed):
     rng = np.random.default_rng(seed)
-    for layer in generate.network(rng, kind="integer").layers:
+    for layer in layers_of(generate.network(rng, kind="integer")):
         linear = layer.linear
         inputs, outputs = rng.integers(-3, 4, (2, linear.inputs)), rng.integers(-3, 4, (2, linear.outputs))
         padding = linear.apply(0.0 * inputs) if isinstance(linear, Conv) else 0
@@ -38,7 +39,7 @@ def test_transposed_maps_are_adjoint(seed):
 
 @generate.seeds(100)
 def test_the_gradient_predicts_a_small_step(seed):
-    problem = generate.open_problem(seed, kind="real")
+    problem = generate.open_problem(seed, kind="real", graph=seed % 2 == 0)
     rng = np.random.default_rng(seed)
     descent = Descent(problem, rng)
     space, smooth = descent.space, descent.smooth
@@ -46,10 +47,12 @@ def test_the_gradient_predicts_a_small_step(seed):
     step = 1e-7 * rng.normal(size=position.shape)
     after = smooth.forward(space.shifts(position + step), 4)
     before = smooth.forward(space.shifts(position), 4)
-    undecided = problem.signs[-1] == 0
+    undecided = descent.aim.compared
     weights = rng.normal(size=before.shape) * undecided
     predicted = (space.gradient(position, smooth.backward(weights)) * step).sum()
-    if not any(layer.pool for layer in smooth.layers):  # Neurons that tie in a pool all get its gradient.
+    if not any(
+        isinstance(node, Extreme) for node in problem.network.nodes
+    ):  # Neurons that tie in a pool all get its gradient.
         assert np.isclose(
             (after[0, undecided] - before[0, undecided]) @ weights[0, undecided], predicted, rtol=1e-2, atol=1e-11
         )
@@ -64,9 +67,9 @@ def test_the_hard_pass_follows_the_network(seed):
     for position in space.rounded(rng.random((4, space.size), dtype=np.float32)):
         point = problem.point(np.rint(position * space.top).astype(np.int64))
         assert problem.region.contains(point)
-        if problem.variables.denominator < 1000 and problem.steps[-1].weights.size < FLOAT32_EXACT:
-            margins = descent.smooth.hard(space.shifts(position[None]))[0]
-            assert (truth(problem.comparisons.tree, np.sign(margins)) > 0) == is_witness(problem, point)
+        if problem.variables.denominator < 1000 and descent.smooth.last.step.weights.size < FLOAT32_EXACT:
+            nearness = descent.aim.soft(descent.smooth.hard(space.shifts(position[None])), 1)[0][0]
+            assert (nearness > 0) == is_witness(problem, point)
 
 
 def test_finds_the_witnesses_of_small_discrete_problems_and_nothing_else():

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from bnnverify.encoders.problem import Problem
-from bnnverify.model.chain import Layer, chain
+from bnnverify.model.chain import Layer, chain, layers_of
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.linear import Dense
 from bnnverify.model.rationals import Rationals
@@ -62,8 +62,8 @@ def test_many_planes_in_few_or_many_dimensions(seed):
     """With each input split into 16 that the network adds up, the problem is large and has the same answer."""
     rng = np.random.default_rng(seed)
     small = layered(rng, rng.integers(-2, 3, (10, 2)) * 1.0, [7, 4])
-    first = replace(small.layers[0], linear=Dense(np.repeat(small.layers[0].linear.weights, 16, axis=1) / 16))
-    large = chain((32,), (first, *small.layers[1:]))
+    first = replace(layers_of(small)[0], linear=Dense(np.repeat(layers_of(small)[0].linear.weights, 16, axis=1) / 16))
+    large = chain((32,), (first, *layers_of(small)[1:]))
     goal = ClassGoal(int(rng.integers(4)), True, bool(seed % 2))
     problems = Problem(small, cube(2), goal), Problem(large, cube(32), goal)
     if not problems[0].settled:

@@ -5,6 +5,7 @@ from itertools import combinations, pairwise
 
 import numpy as np
 
+from bnnverify.model.chain import layers_of
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.nodes import Steps
 from bnnverify.model.patch import Patch
@@ -46,9 +47,9 @@ def colors(network, image, patch, position):
         marks = {Fraction(edge) for edge in network.front.thresholds.ravel().tolist() if edge < np.inf}
     else:
         points = (painted(network, image, patch, position, Fraction(color)) for color in (0, 1))
-        ends = (reference.affine(network.layers[0], reference.features(network, point)) for point in points)
+        ends = (reference.affine(layers_of(network)[0], reference.features(network, point)) for point in points)
         lines = list(zip(*ends, strict=True))
-        if len(network.layers) == 1:
+        if len(layers_of(network)) == 1:
             lines += [(a[0] - b[0], a[1] - b[1]) for a, b in combinations(lines, 2)]
         marks = {zero / (zero - one) for zero, one in lines if zero != one}
     marks = sorted(mark for mark in (marks | {axis.low, axis.high, Fraction(0)}) - {None} if mark in axis)

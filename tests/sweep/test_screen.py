@@ -5,7 +5,7 @@ from unittest import mock
 
 import numpy as np
 
-from bnnverify.model.chain import Layer, chain
+from bnnverify.model.chain import Layer, chain, layers_of
 from bnnverify.model.evaluate import evaluate
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.linear import Dense
@@ -37,7 +37,7 @@ def unscreened(problem):
     """The exact walk alone, on a copy of the network that has no memory yet."""
     with mock.patch.object(compiled, "new_screen", lambda first, wanted: screen.new_screen(first, False)):
         network = problem.network
-        return failing(problem._replace(network=chain(network.input_shape, network.layers, network.front)))
+        return failing(problem._replace(network=chain(network.input_shape, layers_of(network), network.front)))
 
 
 @generate.seeds(600)

@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from bnnverify.model.chain import Layer, chain
+from bnnverify.model.chain import Layer, chain, layers_of
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.linear import Conv, Dense
 from bnnverify.model.network import Normalizer
@@ -100,7 +100,7 @@ def test_near_twins_are_not_twins(seed):
     conv.weights[..., :2] = conv.weights[0, 0, 0, 0]
     first = Layer(conv, np.ones(1), -conv.weights[0, 0, 0, :1], generate.pick(rng, [1, 0]))
     scores, goal = telltale(np.eye(conv.outputs), np.zeros(conv.outputs), (conv.outputs,))
-    network = chain((1, 3), (first, scores.layers[1]), Normalizer(np.full(3, 1 / 0.7), np.full(3, 0.1)))
+    network = chain((1, 3), (first, layers_of(scores)[1]), Normalizer(np.full(3, 1 / 0.7), np.full(3, 0.1)))
     image = Rationals.from_floats(nudged(rng, np.full(3, generate.pick(rng, [0.3, 1e-9]))))
     oracle.check(network, image, oracle.patch_of(network, (1, int(rng.integers(1, 4))), Axis(None, None)), goal)
 
