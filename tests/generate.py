@@ -316,6 +316,20 @@ def graded_problem(seed, real=False, power=None, **options):
     raise AssertionError("no open problem found")
 
 
+def unread_problem(seed):
+    """An open problem with an L0 budget over eight pixels, of which the network does not read three."""
+    for attempt in range(1000):
+        rng = np.random.default_rng([seed, attempt])
+        first = rng.choice([-1.0, 1.0], (6, 8)) * (rng.permutation(8) > 2)
+        layers = [Dense(first), Dense(rng.choice([-1.0, 1.0], (3, 6)))]
+        net = chain((8,), [Layer(linear, np.ones(1), rng.integers(-3, 3, linear.outputs) + 0.5) for linear in layers])
+        inputs, ones = np.arange(8), Rationals(np.ones(8, dtype=np.int64))
+        where = Region(Rationals(rng.integers(-1, 2, 8)), inputs, inputs, -ones, ones, ones, Budget(2, inputs))
+        if not (candidate := Problem(net, where, goal(rng, net, where))).settled:
+            return candidate
+    raise AssertionError("no open problem found")
+
+
 def problem(seed, real=False, graph=False, **options):
     """Any problem, which the bounds may settle. It is on a chain, or on any `graph`."""
     rng = np.random.default_rng(seed)

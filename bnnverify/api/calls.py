@@ -62,7 +62,7 @@ def verify(network: NetworkSource, property: str | os.PathLike[str], **options: 
 
 def _task(kind: type[Query], subject: Network | Cnf, images: Images | None, options: dict[str, Any]) -> Task:
     proof, memory = options.pop("proof", None), options.pop("memory", None)
-    return Task(subject, kind.parse(options), images, proof and Path(proof), memory)
+    return Task(subject, kind.parse(options), images, proof, memory)
 
 
 def _one(task: Task) -> Result:

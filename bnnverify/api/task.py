@@ -1,49 +1,52 @@
 """A checked request, and its results. Every interface makes one of these."""
 
 from collections.abc import Callable, Generator
-from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from threading import Event
+from typing import Any
 
 from bnnverify.api import blas
+from bnnverify.api.footprint import footprint
 from bnnverify.api.question import Fields, Question
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.cnf import Cnf
 from bnnverify.model.constant import constant_class
-from bnnverify.model.errors import InputError, LimitError, UnsupportedError
+from bnnverify.model.errors import InputError, UnsupportedError
 from bnnverify.model.images import Images
 from bnnverify.model.network import Network
 from bnnverify.model.nodes import Steps
-from bnnverify.model.queries import OcclusionQuery, Query, RobustnessQuery, SatQuery
+from bnnverify.model.queries import LocalOptions, OcclusionQuery, Query, RobustnessQuery, SatQuery
 from bnnverify.model.results import Progress, Result, Verdict
 from bnnverify.solvers.runtime import clock
 from bnnverify.solvers.runtime.limits import Limits
-from bnnverify.solvers.runtime.threads import cores, in_order
+from bnnverify.solvers.runtime.memory import Shares
+from bnnverify.solvers.runtime.threads import cores, in_order, in_time
 
-_INPUT_BYTES, _VALUE_BYTES = 200, 24  # What a query takes before any engine starts.
-_OVERHEAD = 256 << 20  # How much of that is allowed beyond `memory`.
+_GRACE = 0.25  # Seconds past its time-out at which a query on a large network is left behind.
 
 
 class Task:
-    """Making one checks all input and solves nothing. `proof` is a directory, and `memory` is in bytes."""
+    """Making one checks all input and solves nothing. `proof` and `memory` are as in `LocalOptions`."""
 
     def __init__(
         self,
         subject: Network | Cnf,
         query: Query,
         images: Images | None = None,
-        proof: Path | None = None,
-        memory: int | None = None,
+        proof: Any = None,
+        memory: Any = None,
     ) -> None:
+        local = LocalOptions.parse({"proof": proof} | ({} if memory is None else {"memory": memory}))
+        proof, memory = local.proof, int(local.memory)
         filled: dict[str, object] = {"threads": query.threads or cores(), "arithmetic": query.arithmetic or "exact"}
         if proof:
             if query.engine not in ("auto", "cnf") or getattr(query, "report", None) == "intervals":
                 raise InputError("proof: only the engine cnf writes proofs, and it cannot report intervals")
             filled["engine"] = "cnf"
         if isinstance(subject, Network):
-            _check_size(subject, memory or Limits.memory)
+            footprint(subject).divide(memory, 1)
             if subject.scores == 1:  # Its classes may also be written 0 and 1.
                 filled |= {name: -1 for name in ("label", "target") if getattr(query, name, None) == 0}
         if images is not None:
@@ -55,9 +58,9 @@ class Task:
         if engine in ("cnf", "cpsat") and self.question.real and not isinstance(self.network.front, Steps):
             what = "a proof" if proof else f"engine {engine}"
             raise UnsupportedError(f"levels: {what} needs inputs on a grid, such as 256 levels, or an input quantiser")
-        self._limits = Limits(
-            self.question.query, 0, proof=proof and proof / query.kind, memory=memory or Limits.memory
-        )
+        self._footprint = footprint(self.network)
+        memory, threads = self._footprint.divide(memory, self.question.query.threads or 1)
+        self._limits = Limits(self.question.query, 0, threads, memory, proof=proof and proof / query.kind)
 
     def __len__(self) -> int:
         return len(self.question)
@@ -80,9 +83,11 @@ class Task:
         `keep` gets an image's offset and its result so far, for a caller whose process may be killed.
         """
         query, left = self.question.query, Event()
-        total = query.threads or 1
+        total = self._limits.threads
         threads = min(total, len(self))
         shared = replace(self._limits, threads=total // threads, report=progress or self._limits.report).until(left)
+        if total > 1:
+            shared = replace(shared, shares=Shares(shared.memory, total))
         if stop:
             shared = shared.until(stop)
         if shared.proof:
@@ -90,17 +95,29 @@ class Task:
 
         def solve(index: int) -> Result:
             start = clock.now()
+            kept: Fields = {"verdict": Verdict.UNKNOWN}
 
             def offer(so_far: Callable[[], Fields]) -> None:
+                if keep or self._footprint.long:
+                    kept.update(self.question.unanswered(index) | so_far())
                 if keep:
-                    keep(index, self.undecided(index, clock.now() - start, **so_far()))
+                    keep(index, self._result(kept, clock.now() - start))
 
-            with blas.one_thread():
-                fields = self.question.answer(index, replace(shared, deadline=start + query.timeout, keep=offer))
-            return self._result(fields, clock.now() - start)
+            def answer() -> Fields:
+                with blas.one_thread():
+                    if self._footprint.long:
+                        offer(lambda: {})
+                        _ = self._about
+                    return self.question.answer(index, limits)
 
-        with closing(in_order(solve, range(len(self)), threads, left, delay=0.02)) as results:
-            yield from results
+            limits = replace(shared, deadline=start + query.timeout, keep=offer)
+            fields = in_time(answer, limits.expired, _GRACE) if self._footprint.long else answer()
+            return self._result(fields or dict(kept), clock.now() - start)
+
+        try:
+            yield from in_order(solve, range(len(self)), threads, left, delay=0.02)
+        finally:
+            left.set()
 
     def undecided(self, index: int, seconds: float, **so_far: object) -> Result:
         """The result for an image whose solver had to be killed."""
@@ -116,19 +133,9 @@ class Task:
 
     @cached_property
     def _about(self) -> Fields:
-        constant = None if self._formula else constant_class(self.network)
+        affordable = not self._footprint.long or 40 * self._footprint.seconds < self.question.query.timeout
+        constant = constant_class(self.network) if affordable and not self._formula else None
         return {"query": self.question.statement(), "network_hash": self.network.digest, "constant_class": constant}
-
-
-def _check_size(network: Network, memory: int) -> None:
-    """A few bytes of a file can describe an enormous convolution, on which even stating a query takes gigabytes."""
-    values = sum(node.size for node in network.nodes[1:])
-    needed = _INPUT_BYTES * network.inputs + _VALUE_BYTES * values
-    if needed > memory + _OVERHEAD:
-        raise LimitError(
-            f"memory: a query on {network.inputs:,} inputs and {values:,} further values needs about "
-            f"{needed / 2**30:.1f} GiB, but the limit is {memory / 2**30:.1f} GiB"
-        )
 
 
 def _make_directory(path: Path) -> None:

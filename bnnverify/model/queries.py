@@ -1,20 +1,26 @@
 """Every option, declared once for Python, HTTP and the command line."""
 
 import numbers
+import os
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from fractions import Fraction
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import (
     BaseModel,
     BeforeValidator,
+    ByteSize,
     ConfigDict,
     Field,
     PlainSerializer,
     PlainValidator,
     ValidationError,
     WithJsonSchema,
+    WrapValidator,
     model_validator,
 )
 
@@ -98,6 +104,19 @@ def _whole_or(word: str, low: int, high: int) -> Any:
     return PlainValidator(check, json_schema_input_type=Annotated[int, Field(ge=low, le=high)] | Literal[word])
 
 
+def _directory(value: Any) -> Path:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value) or "\0" in os.fsdecode(value):
+        raise ValueError("give the path of a directory")
+    return Path(os.fsdecode(value))
+
+
+def _bytes(value: Any, read: Callable[[Any], ByteSize]) -> ByteSize:
+    with suppress(ValueError, OverflowError):
+        if 1 << 20 <= (count := read(_whole(value))) <= 1 << 60:
+            return count
+    raise ValueError('give at least 1 MiB, as a number of bytes or as text such as "4GiB"')
+
+
 def _array(items: dict[str, Any], **limits: int) -> dict[str, Any]:
     return {"type": "array", "items": items, **limits}
 
@@ -117,6 +136,8 @@ Side = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
 Offset = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
 Levels = Annotated[int | Literal["real"], _whole_or("real", 2, MAX_LEVELS)]
 Label = Annotated[int | Literal["predicted"], _whole_or("predicted", -1, 1 << 25)]
+Directory = Annotated[Path, PlainValidator(_directory)]
+Bytes = Annotated[ByteSize, WrapValidator(_bytes)]
 
 Engine = Literal["auto", "cnf", "cpsat", "native"]
 Encoding = Literal["auto", "sequential", "totalizer", "sorter", "adder"]
@@ -128,10 +149,28 @@ Pixels = Literal["bytes", "values"]
 _TARGET = "Only this class counts as a violation. Default: any other."
 
 
-class Options(BaseModel):
+class _Checked(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    @classmethod
+    def parse(cls, options: dict[str, Any]) -> Self:
+        """Validate options, or raise an `InputError` that names the option and the cause."""
+        try:
+            return cls.model_validate(options)
+        except ValidationError as error:
+            raise InputError.from_validation(error) from None
+
+
+class LocalOptions(_Checked):
+    """What only Python and the command line take. Over HTTP they would name the server's files and memory."""
+
+    proof: Directory | None = Field(None, description="Write the formula and a DRAT proof here.")
+    memory: Bytes = Field(ByteSize(DEFAULT_MEMORY), description="The limit on the engines' memory.")
+
+
+class Options(_Checked):
     """How any query is solved."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
     kind: ClassVar[str]
     networks: ClassVar[int] = 1  # What the query is asked about, from which the service derives its requests.
     takes_images: ClassVar[Literal["none", "optional", "required"]] = "none"
@@ -147,14 +186,6 @@ class Options(BaseModel):
     seed: Whole = Field(0, ge=0, lt=1 << 31, description="Seed of the searches.")
     encoding: Encoding = Field("auto", description="How CNF encodes a neuron; auto chooses by predicted size.")
     backend: Backend = Field("auto", description="The PySAT solver of the CNF engine.")
-
-    @classmethod
-    def parse(cls, options: dict[str, Any]) -> Self:
-        """Validate options, or raise an `InputError` that names the option and the cause."""
-        try:
-            return cls.model_validate(options)
-        except ValidationError as error:
-            raise InputError.from_validation(error) from None
 
 
 class ClassOptions(Options):

@@ -68,7 +68,8 @@ class Walker(NamedTuple):
 
     @classmethod
     def at(cls, circuit: Circuit, land: Landscape, start: Array) -> "Walker":
-        """`start` must be within the budget."""
+        """`start` must be within the budget. Inputs that no gate reads go back to the center, at no cost."""
+        start = np.where(land.uses.lengths[: circuit.inputs] > 0, start, land.center)
         values = circuit.evaluate(start)
         nodes = len(values)
         margins = np.append(start - 1, circuit.rows.dot(values) - circuit.thresholds)

@@ -26,7 +26,7 @@ def falsifier(problem: Problem, limits: Limits) -> Search:
             return answer
     descent = Descent(problem, np.random.default_rng(seed))
     shares.append((descent.search(), 1))
-    if has_circuit:
+    if has_circuit and not (variables.budget and variables.budget.power):
         if (answer := (yield from bounded(shares[-1][0], _HEAD_START + 10 * weights * WEIGHT))).decided:
             return answer
         if shape.circuit.plus(Needs(seconds=2 * weights * WEIGHT)).in_time(limits):

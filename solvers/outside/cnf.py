@@ -28,10 +28,10 @@ def solve_cnf(problem: Problem, limits: Limits) -> Answer:
     arguments = (circuit_of(problem), options.encoding, backend, options.seed, limits.memory, files)
     answer = Answer("cnf")
     try:
-        values = pool.call(_SEARCH, arguments, limits.expired, limits.memory)
+        values = pool.call(_SEARCH, arguments, limits.expired, limits.memory + pool.INTERPRETER)
         answer = Answer("cnf", refuted=True, files=files) if values is None else Answer("cnf", problem.point(values))
     except child.Stopped as stopped:
-        answer = Answer("cnf", reason="memory" if isinstance(stopped, child.OutOfMemory) else "timeout")
+        answer = Answer("cnf", reason=stopped.reason)
     finally:
         if not answer.refuted:  # Neither half a proof nor that of an earlier run may pass for this one's.
             for path in files:

@@ -20,9 +20,9 @@ def solve_cpsat(problem: Problem, limits: Limits) -> Answer:
     """Decide a problem over a discrete region that the bounds leave open."""
     arguments = (problem.residual.circuit, limits.threads, limits.options.seed)
     try:
-        values = pool.call(f"{__name__}:search", arguments, limits.expired, limits.memory)
+        values = pool.call(f"{__name__}:search", arguments, limits.expired, limits.memory + pool.INTERPRETER)
     except child.Stopped as stopped:
-        return Answer("cpsat", reason="memory" if isinstance(stopped, child.OutOfMemory) else "timeout")
+        return Answer("cpsat", reason=stopped.reason)
     return Answer("cpsat", refuted=True) if values is None else Answer("cpsat", problem.point(values))
 
 

@@ -4,6 +4,7 @@ On one thread they take turns by counted work, so that one seed always gives the
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from threading import Event
 
@@ -16,6 +17,8 @@ from bnnverify.solvers.portfolio.table import ENGINES
 from bnnverify.solvers.runtime.limits import Answer, Limits, first_reason
 from bnnverify.solvers.runtime.search import Search, bounded, finish, interleaved, race
 
+_ROOM = 4  # The bytes that a problem asks for, in those of its circuit.
+_OUTSIDE = 512 << 20  # More for an outside solver, below which CNF takes to worse encodings.
 _PARTS = 4  # An engine that takes turns may grow by this part of the memory that no engine needs.
 
 # In nominal seconds:
@@ -23,7 +26,7 @@ _WORTHWHILE = 0.01  # A shorter try before an engine runs alone would mostly be 
 _ONE_THREAD = 0.03  # Before more threads start.
 _NO_CHILD = 1.0  # Before a child process starts.
 
-_Shares = list[tuple[Search, float]]
+_Turns = list[tuple[Search, float]]
 
 
 def decide(problem: Problem, limits: Limits) -> Answer:
@@ -31,13 +34,24 @@ def decide(problem: Problem, limits: Limits) -> Answer:
     option = "cnf" if limits.proof else limits.options.engine
     if problem.settled and (problem.variables.real or not limits.proof):
         return Answer("bounds", problem.any_point()) if problem.settled > 0 else Answer("bounds", refuted=True)
-    if option in ENGINES:
-        return _chosen(ENGINES[option], Shape(problem), limits)
-    portfolio = _Portfolio(problem, limits)
-    try:
-        return next(filter(lambda answer: answer.decided, portfolio.attempts()), None) or portfolio.undecided()
-    finally:
-        portfolio.close()
+    shape, engine = Shape(problem), ENGINES.get(option)
+
+    def attempt(limits: Limits) -> Answer:
+        return _chosen(engine, shape, limits) if engine else _Portfolio(shape, limits).decide()
+
+    if limits.shares is None:
+        return attempt(limits)
+    builds = not problem.settled and shape.circuit.bytes <= limits.memory and shape.circuit.in_time(limits)
+    wanted = _ROOM * shape.circuit.bytes * builds + _OUTSIDE * bool(engine)
+    with limits.shares.take(limits.threads, wanted, limits.expired) as memory:
+        if memory == limits.memory:
+            return attempt(limits)
+        with suppress(LimitError):
+            answer = attempt(replace(limits, memory=memory)) if memory else Answer(option, reason="timeout")
+            if answer.reason != "memory":
+                return answer
+    with limits.shares.take(limits.threads, limits.memory, limits.expired) as memory:
+        return attempt(limits) if memory else Answer(option, reason="timeout")
 
 
 def _chosen(engine: Engine, shape: Shape, limits: Limits) -> Answer:
@@ -56,24 +70,25 @@ def _chosen(engine: Engine, shape: Shape, limits: Limits) -> Answer:
 
 
 class _Portfolio:
-    def __init__(self, problem: Problem, limits: Limits) -> None:
-        self.problem, self.shape, self.stop = problem, Shape(problem), Event()
+    def __init__(self, shape: Shape, limits: Limits) -> None:
+        self.problem, self.shape, self.stop = shape.problem, shape, Event()
         self.limits = limits.until(self.stop)
         self.free = float(limits.memory)
         self.has_circuit = False
-        self.shares: _Shares = []
+        self.turns: _Turns = []
         self.outside: list[Search] = []
         self.finders: list[tuple[Engine, Needs]] = []
         self.reasons: dict[str, Reason] = {}  # Why each engine that proves has not done so.
 
-    def undecided(self) -> Answer:
-        return Answer(self.limits.options.engine, reason=first_reason(self.reasons.values(), "incomplete"))
+    def decide(self) -> Answer:
+        try:
+            found = next(filter(lambda answer: answer.decided, self._attempts()), None)
+            return found or Answer(self.limits.options.engine, reason=first_reason(self.reasons.values(), "incomplete"))
+        finally:
+            for search in (*self.outside, *(search for search, _ in self.turns)):
+                search.close()
 
-    def close(self) -> None:
-        for search in (*self.outside, *(search for search, _ in self.shares)):
-            search.close()
-
-    def attempts(self) -> Iterator[Answer]:
+    def _attempts(self) -> Iterator[Answer]:
         """The answer of each stage in turn. A row may build the circuit, so it is asked only when its time comes."""
         options = self.limits.options
         for engine in ENGINES.values():
@@ -90,10 +105,10 @@ class _Portfolio:
             if turn.alone is None:
                 self._join(engine, needs, turn.share)
                 if turn.lead:
-                    yield self._run(bounded(interleaved(self.shares), min(turn.lead, options.timeout / 4)))
+                    yield self._run(bounded(interleaved(self.turns), min(turn.lead, options.timeout / 4)))
                 continue
             if (seconds := min(turn.alone, options.timeout) / 8) >= _WORTHWHILE:
-                yield self._run(bounded(interleaved(self.shares), seconds))
+                yield self._run(bounded(interleaved(self.turns), seconds))
             self.free += needs.bytes
             yield self._run(self._search(engine, replace(self.limits, memory=int(self.free))))
         yield from self._together()
@@ -116,7 +131,7 @@ class _Portfolio:
         elif engine.does == Does.FINDS:
             self.finders.append((engine, needs))
         search = self._search(engine, limits)
-        self.outside.append(search) if engine.outside else self.shares.append((search, share))
+        self.outside.append(search) if engine.outside else self.turns.append((search, share))
 
     def _search(self, engine: Engine, limits: Limits) -> Search:
         proves = Does.PROVES in engine.does
@@ -143,10 +158,10 @@ class _Portfolio:
         Threads to spare get copies of the engines that only find.
         """
         threads = self.limits.threads
-        yield self._run(interleaved(self.shares) if threads == 1 else bounded(interleaved(self.shares), _ONE_THREAD))
+        yield self._run(interleaved(self.turns) if threads == 1 else bounded(interleaved(self.turns), _ONE_THREAD))
         if threads == 1 or self.limits.expired():
             return
-        for copy in range(1, threads - len(self.shares) + 1 if self.finders else 0):
+        for copy in range(1, threads - len(self.turns) + 1 if self.finders else 0):
             engine, needs = self.finders[copy % len(self.finders)]
             if self._afford(engine, needs):
                 self._join(engine, needs, 1, copy)
@@ -157,6 +172,6 @@ class _Portfolio:
 
     def _lanes(self, count: int) -> list[Search]:
         """The searches dealt out to at most so many threads, the one with the largest share alone if there is room."""
-        shares = sorted(self.shares, key=lambda share: -share[1])
+        shares = sorted(self.turns, key=lambda share: -share[1])
         parts = [shares[:1], *(shares[1 + lane :: count - 1] for lane in range(count - 1))] if count > 1 else [shares]
         return [interleaved(part) for part in parts if part]

@@ -55,7 +55,7 @@ def _answer(problem: Problem, engine: str, search: Outcome, complete: Callable[[
     try:
         outcome = yield from search
     except child.Stopped as stopped:
-        return Answer(engine, reason="memory" if isinstance(stopped, child.OutOfMemory) else "timeout")
+        return Answer(engine, reason=stopped.reason)
     if isinstance(outcome, bool):
         return Answer(engine, refuted=outcome)
     if (point := confirmed(problem, complete(outcome))) is None:

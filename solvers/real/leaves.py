@@ -63,5 +63,7 @@ def grid_point(leaf: Leaf, limits: Limits) -> Rationals | None:
     nodes = builder.add(rows, bounds.numerators)
     builder.add_one(nodes, np.ones_like(nodes), len(nodes))
     arguments = (builder.finish(), 1, limits.options.seed)
-    values = pool.call("bnnverify.solvers.outside.cpsat:search", arguments, limits.expired, limits.memory)
+    values = pool.call(
+        "bnnverify.solvers.outside.cpsat:search", arguments, limits.expired, limits.memory + pool.INTERPRETER
+    )
     return None if values is None else Rationals(values)

@@ -24,7 +24,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from bnnverify.model.errors import BnnVerifyError, EngineError
 
@@ -36,9 +36,13 @@ _BOOT = "import sys; sys.path[:] = sys.argv[3:]; from bnnverify.solvers.runtime.
 class Stopped(BnnVerifyError):
     """The child was killed before it answered."""
 
+    reason: Literal["timeout", "memory"] = "timeout"
+
 
 class OutOfMemory(Stopped):
     """The child went past its memory limit."""
+
+    reason = "memory"
 
 
 class Crashed(EngineError):

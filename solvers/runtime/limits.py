@@ -10,6 +10,7 @@ from bnnverify.model.queries import DEFAULT_MEMORY, Options
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.results import Progress, Reason
 from bnnverify.solvers.runtime import clock
+from bnnverify.solvers.runtime.memory import Shares
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Limits:
     deadline: float
     threads: int = 1
     memory: int = DEFAULT_MEMORY
+    shares: Shares | None = None  # Of `memory`, where other threads work on other problems.
     proof: Path | None = None
     stops: tuple[threading.Event, ...] = ()
     report: Callable[[Progress], None] = field(default=lambda progress: None)

@@ -15,6 +15,7 @@ from bnnverify.model.errors import BnnVerifyError
 from bnnverify.solvers.runtime.child import Child, Crashed, Stopped
 
 RUNTIME = 512 << 20  # Bytes that the interpreter and the libraries may take, on top of a limit on memory.
+INTERPRETER = 96 << 20  # Of those, for a child that holds an outside solver.
 
 
 class Closed(BnnVerifyError):

@@ -4,13 +4,16 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from threading import Event
+from threading import Event, Thread
 from typing import TypeVar
+
+from bnnverify.solvers.runtime import clock
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _AHEAD = 32  # Items per thread that may finish before an earlier, slower one.
+_TICK = 0.02  # Seconds.
 
 
 def cores() -> int:
@@ -48,3 +51,23 @@ def in_order(
         raise
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def in_time(work: Callable[[], R], expired: Callable[[], bool], grace: float) -> R | None:
+    """What `work` returns, or None at `grace` seconds after `expired()`. It is then left to end by itself."""
+    future: Future[R] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    last = clock.now()
+    while not wait([future], _TICK).done:
+        if not expired():
+            last = clock.now()
+        elif clock.now() > last + grace:
+            return None
+    return future.result()

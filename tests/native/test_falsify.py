@@ -2,6 +2,7 @@
 
 import numpy as np
 
+import bnnverify
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.chain import layers_of
 from bnnverify.model.linear import Conv
@@ -17,6 +18,7 @@ from bnnverify.solvers.falsify.engine import falsifier
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.runtime.search import bounded, finish
 from tests import generate, reference
+from tests.shared import SHARED, needs_shared
 
 
 def run(search, seconds):
@@ -123,3 +125,21 @@ def test_annealing_keeps_its_gates_right_and_stays_within_the_budget(seed):
     assert (walker.values == circuit.evaluate(values)).all()
     assert problem.region.contains(problem.point(values))
     assert found == is_witness(problem, problem.point(values))
+
+
+@generate.seeds(150)
+def test_annealing_stays_within_an_l0_budget_from_a_start_that_moves_unread_pixels(seed):
+    problem = generate.unread_problem(seed)
+    circuit, rng = problem.residual.circuit, np.random.default_rng(seed)
+    land, budget = Landscape.of(circuit), circuit.budget
+    start = np.rint(budget.rounded(rng.random((1, circuit.inputs), dtype=np.float32))[0] * circuit.top).astype(np.int64)
+    walker = Walker.at(circuit, land, start)
+    anneal(land, walker, 1.0, 20_000, seed)
+    assert problem.region.contains(problem.point(walker.values[: circuit.inputs]))
+
+
+@needs_shared
+def test_a_budget_whose_best_start_moves_unread_pixels():
+    faults, options = SHARED / "cases/faults", {"range": (-2, 256), "levels": 259, "norm": "l0", "radius": 2}
+    found = bnnverify.robustness(faults / "l0-budget.onnx", faults / "l0-budget.npy", threads=1, **options)
+    assert found.verdict == "non_robust"

@@ -66,7 +66,7 @@ def test_agrees_with_brute_force(seed):
 
 @generate.seeds(300)
 def test_agrees_with_brute_force_without_the_truth_table(seed):
-    problem = generate.open_problem(seed)
+    problem = generate.unread_problem(seed) if seed % 20 == 0 else generate.open_problem(seed)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(table, "_MOST", 0)
         reference.check_answer(problem, decide(problem, limits(threads=1 + seed % 3)))
