@@ -1,20 +1,20 @@
 """The only way from an engine's point to a witness: an exact replay on the network as loaded."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from bnnverify.model.errors import EngineError
-from bnnverify.model.evaluate import evaluate
+from bnnverify.model.evaluate import evaluate, evaluate_batch
 from bnnverify.model.goals import ClassGoal, Goal, meets
 from bnnverify.model.network import Network
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.results import Witness
+from bnnverify.model.runs import confirmed
 
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
 _KEPT_TEXTS = 1024
 
 
@@ -28,23 +28,42 @@ def replay(
     network: Network, goal: Goal, point: Rationals, inside: Callable[[Rationals], bool] | None = None, **details: Any
 ) -> Witness:
     """The witness at a point of the query's region. If given, `inside` must hold of its float32 rounding too."""
-    outcome = evaluate(network, point)
-    require(meets(goal, outcome), "fails its replay")
-    leaders = outcome.leaders()
-    rival = goal.rival(leaders) if isinstance(goal, ClassGoal) else None
-    floats = np.nan_to_num(point.floats) if point.numerators.dtype == object else point.floats
-    exact = _holds(point, floats)
-    survives = bool(np.abs(floats).max() <= _FLOAT32_MAX)
-    if survives:
-        rounded = Rationals.from_floats(floats.astype(np.float32))
-        survives = meets(goal, evaluate(network, rounded)) and (inside is None or inside(rounded))
-    return Witness(
-        input=floats.tolist(),
-        input_exact=None if exact else _texts(point),
-        label=leaders[0] if rival is None else rival,
-        replays_in_float32=survives,
-        **details,
-    )
+    (witness,) = replay_batch(network, [goal], point[None], [details])
+    if inside and witness.replays_in_float32 and not inside(Rationals.from_floats(point.floats.astype(np.float32))):
+        return witness.model_copy(update={"replays_in_float32": False})
+    return witness
+
+
+def replay_batch(
+    network: Network, goals: Sequence[Goal], points: Rationals, details: Sequence[dict[str, Any]]
+) -> list[Witness]:
+    """The witnesses at [N, inputs] points, each with its own goal and further fields."""
+    outcomes = evaluate_batch(network, points)
+    require(all(map(meets, goals, outcomes)), "fails its replay")
+    witnesses = []
+    for outcome, goal, sure, given, more in zip(
+        outcomes, goals, confirmed(outcomes, goals), _inputs(points), details, strict=True
+    ):
+        leaders = outcome.leaders()
+        rival = goal.rival(leaders) if isinstance(goal, ClassGoal) else None
+        witnesses.append(
+            Witness(**given, label=leaders[0] if rival is None else rival, replays_in_float32=sure, **more)
+        )
+    return witnesses
+
+
+def borderline(network: Network, point: Rationals, **details: Any) -> Witness:
+    """A point at which only a float32 run may meet the goal, with its class in exact arithmetic."""
+    (given,) = _inputs(point[None])
+    return Witness(**given, label=evaluate(network, point).label, replays_in_float32=False, **details)
+
+
+def _inputs(points: Rationals) -> list[dict[str, Any]]:
+    floats = np.nan_to_num(points.floats) if points.numerators.dtype == object else points.floats
+    return [
+        {"input": row.tolist(), "input_exact": None if _holds(points[at], row) else _texts(points[at])}
+        for at, row in enumerate(floats)
+    ]
 
 
 def _holds(point: Rationals, floats: np.ndarray) -> bool:

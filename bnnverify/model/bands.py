@@ -160,7 +160,3 @@ class Bands:
 
     def possible(self, goal: Goal) -> Formula:
         return self.ends.possible(goal)
-
-
-def bands(network: Network, sizes: Sizes | None) -> Bands:
-    return Bands(network, sizes)
