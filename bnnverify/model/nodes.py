@@ -21,11 +21,17 @@ class Rounding:
     """What import folded into a node, as far as it bears on how a float32 run of the file can stray.
 
     Apart from adding up a row, a value passes through at most `operations` roundings. `constants` is the total size
-    of the constants that it meets on the way, in the node's own units: one number for all, per filter or per value.
+    of the constants that it meets on the way: one number for all, per filter or per value. It is in a Sum's own units,
+    and for a staircase or a ramp in its source's. A node without a `Rounding` stands in the file just as it is.
     """
 
     operations: int
     constants: Array
+    grain: float = 0.0  # A power of two that divides all those constants. 0 if an operator rounds whatever it is given.
+    offset: bool = False  # Whether an offset went through a Sum's weights, so that an input of 0 is a term too.
+    # A straight-through estimator adds a number to a staircase's value and takes it away again. Its size is at most
+    # the first of these times the source's and the constants' size, plus the second.
+    bypass: tuple[float, float] = (0.0, 0.0)
 
 
 @dataclass(frozen=True)
