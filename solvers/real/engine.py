@@ -1,5 +1,6 @@
 """The entry points: the tree search in kernels, its leaves in exact arithmetic, and truth tables beside it."""
 
+import itertools
 from collections.abc import Callable
 from functools import partial
 
@@ -10,13 +11,11 @@ from bnnverify.encoders.circuit import Circuit
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.errors import EngineError
 from bnnverify.model.rationals import Rationals
-from bnnverify.solvers.real.boxes import FEW
 from bnnverify.solvers.real.gates import Gates
 from bnnverify.solvers.real.leaves import Leaf, Outcome, grid_point, realize
 from bnnverify.solvers.real.refine import refine
 from bnnverify.solvers.real.search import EXHAUSTED, LEAF, Tree, advance
 from bnnverify.solvers.real.simplex import Program
-from bnnverify.solvers.real.supports import Supports, advance_supports
 from bnnverify.solvers.real.system import System, split
 from bnnverify.solvers.runtime import child, costs
 from bnnverify.solvers.runtime.limits import Answer, Limits
@@ -26,6 +25,7 @@ from bnnverify.solvers.runtime.witness import confirmed
 ENGINE = "halfspaces"
 _MOST_GAPS = 32  # Leaves of a grid that may wait for CP-SAT while the search looks for an easier one.
 _LONG_SETUP = 1 << 22  # Weights. After fewer the first slice follows at once, and settles most problems.
+FEW = 6  # Variables. So few leave the tables too many conflicts among halfspaces.
 _TABLES_SHARE = 4.0  # Tables give up at once on most circuits, and win by far on the rest.
 
 
@@ -38,7 +38,7 @@ def search_real(problem: Problem, limits: Limits) -> Search:
     if len(system.rows.columns) + len(circuit.rows.columns) > _LONG_SETUP:
         yield _LONG_SETUP * costs.WEIGHT
     if variables.budget:
-        search = _search_supports(system, circuit, variables.budget, limits)
+        search = _search_pixels(system, circuit, variables.budget, limits)
         return (yield from _answer(problem, ENGINE, search, lambda values: values))
     # A few open neurons of a convolution read few of the variables. The others stay in the middle.
     used = np.flatnonzero(np.bincount(system.rows.columns)) if len(system.rows.columns) else np.array([0])
@@ -67,14 +67,12 @@ def _search_box(system: System, circuit: Circuit, limits: Limits) -> Outcome:
     gates = Gates.of(circuit, limits.memory)
     if gates is None or not Program.fits(system.rows.height, len(system.top), limits.memory):
         raise child.OutOfMemory("the linear programs would not fit")
-    tree = Tree.of(system.planes, system.top, system.grid, gates, probing=True)
+    tree = Tree.of(system.planes, len(system.top), gates)
     gaps: list[Leaf] = []
     status = LEAF
     while status != EXHAUSTED:
         status = advance(tree)
         if status == LEAF:
-            if system.grid and (corner := tree.corner()) is not None:
-                return Rationals(corner)
             leaf = Leaf(system, tree.literals())
             values, core = yield from realize(leaf, tree.program, limits)
             if values is not None:
@@ -93,21 +91,12 @@ def _search_box(system: System, circuit: Circuit, limits: Limits) -> Outcome:
     return True
 
 
-def _search_supports(system: System, circuit: Circuit, budget: LoweredBudget, limits: Limits) -> Outcome:
-    supports = Supports.of(system, budget)
-    gates = Gates.of(circuit, limits.memory)
-    if gates is None or not Program.fits(system.rows.height, 3 * supports.width, limits.memory):
-        return False
-    tree = supports.tree(gates)
-    while (status := advance_supports(tree, supports)) != EXHAUSTED:
-        if status == LEAF:
-            free = supports.variables()
-            leaf = Leaf(system.over(free, budget.center), tree.literals())
-            values, core = yield from realize(leaf, Program.allocate(len(leaf.literals), len(free)), limits)
-            if values is not None:
-                return budget.center.replaced(free, values)
-            if core is None:
-                return False
-            tree.exclude(core)
-        yield tree.take_seconds()
+def _search_pixels(system: System, circuit: Circuit, budget: LoweredBudget, limits: Limits) -> Outcome:
+    """An L0 ball as one box for each choice of pixels. The cell walk is far quicker where it applies."""
+    for chosen in itertools.combinations(np.unique(budget.pixel_of), budget.pixels):
+        free = np.flatnonzero(np.isin(budget.pixel_of, chosen))
+        outcome = yield from _search_box(system.over(free, budget.center), circuit, limits)
+        if outcome is not True:
+            return False if outcome is False else budget.center.replaced(free, outcome)
+        yield 300 * costs.CALL + (len(system.rows.columns) + len(circuit.rows.columns)) * costs.WEIGHT
     return True

@@ -32,12 +32,12 @@ class Surrogate(NamedTuple):
     strain: Array
 
     @classmethod
-    def of(cls, planes: Planes, width: int, wanted: bool) -> "Surrogate":
-        """It is empty unless it is `wanted` and the rows overlap enough for it to pay."""
+    def of(cls, planes: Planes, width: int) -> "Surrogate":
+        """It is empty unless the rows overlap enough for it to pay."""
         count = len(planes.starts) - 1
         fits = count <= _MAX_ROWS and width <= _MAX_WIDTH and count * width <= _MAX_ENTRIES
         matrix = np.zeros((0, 0), dtype=np.float32)
-        if wanted and fits and 8 * len(planes.weights) >= count * width:
+        if fits and 8 * len(planes.weights) >= count * width:
             matrix = planes.rows.to_dense(width).astype(np.float32)
         levels = len(matrix) + 1
         return cls(

@@ -15,14 +15,14 @@ from bnnverify.model.linear import Dense
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Region
 from bnnverify.solvers.portfolio.table import ENGINES
-from bnnverify.solvers.real import boxes, engine
+from bnnverify.solvers.real import engine
 from bnnverify.solvers.runtime.limits import Limits
 from tests import generate, real_reference, reference
 
 
-def solve(problem, bisect=True):
-    """The tree search alone. Without `bisect`, it treats a few variables as it does many."""
-    with patch.object(engine, "FEW", np.inf), patch.object(boxes, "FEW", boxes.FEW if bisect else 0):
+def solve(problem):
+    """The tree search alone."""
+    with patch.object(engine, "FEW", np.inf):
         return ENGINES["halfspaces"].solve(problem, Limits.start())
 
 
@@ -41,7 +41,7 @@ def cube(width, step=None):
 @generate.seeds(400)
 def test_real_problems_agree_with_elimination(seed):
     problem = generate.open_problem(seed, real=True)
-    answers = solve(problem), solve(problem, bisect=False), ENGINES["halfspaces"].solve(problem, Limits.start())
+    answers = solve(problem), ENGINES["halfspaces"].solve(problem, Limits.start())
     assert len({answer.refuted for answer in answers}) == 1
     for answer in answers[: 1 if answers[0].refuted else None]:
         if not answer.refuted or len(problem.region.low) <= 3:  # Elimination takes minutes on more variables.
@@ -54,7 +54,7 @@ def test_grids_agree_with_brute_force(seed):
     if problem.variables.budget or len(problem.variables.rung_of):
         assert not solve(problem).decided
     else:
-        reference.check_answer(problem, solve(problem, bisect=seed % 2))
+        reference.check_answer(problem, solve(problem))
 
 
 @generate.seeds(30)
