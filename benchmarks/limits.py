@@ -80,7 +80,7 @@ def convolutions(rng: np.random.Generator, side: int = 224) -> Network:
         layers.append(Layer(conv, np.ones(1), np.round(-middle - spread) + 0.5, pool=pool))
         shape = pool.output_shape
     head = Dense(rng.choice([-1.0, 1.0], (10, layers[-1].outputs)))
-    return chain((3, side, side), [*layers, Layer(head, np.ones(1), 1000.0 * (np.arange(10) == 0))])
+    return chain((3, side, side), [*layers, Layer(head, np.ones(1), np.eye(10)[0] * (head.inputs // 6))])
 
 
 def sparse(rng: np.random.Generator, width: int = 4096, reads: int = 16) -> Network:
