@@ -4,6 +4,6 @@ Clause learning is hopeless on a dense network that is robust, since every neuro
 Trying all points is not, at some tens of nanoseconds each.
 """
 
-from bnnverify.solvers.enumeration.engine import enumerate_points, enumeration, points
+from bnnverify.solvers.enumeration.engine import enumerate_points, points
 
-__all__ = ["enumerate_points", "enumeration", "points"]
+__all__ = ["enumerate_points", "points"]

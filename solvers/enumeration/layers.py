@@ -1,66 +1,96 @@
-"""A circuit cut in two: the gates that read the inputs, and strict layers of the rest for the bit-packed kernel."""
+"""A circuit cut in two: the gates that read only inputs, and strict layers of the rest for the bit-packed kernel.
 
+A node that is read further on is handed through the layers between, and an input as one bit for each of its levels.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from bnnverify.encoders.circuit import Circuit
 from bnnverify.model.rationals import Array, magnitude
-from bnnverify.model.rows import Rows
+from bnnverify.model.rows import Rows, offsets, spans
 
-_MAX_BLOCKS = 64
-_MAX_WEIGHTS = 1 << 25  # In one layer, written out as a matrix.
+MAX_BLOCKS = 4096
 
 
 class Layer(NamedTuple):
-    """Gate g is 1 if row g's product with the bits of the layer before is at least `thresholds[g]`."""
+    """Gate g may be 1 if its row's sum is at least `possible[g]`, and must be from `sure[g]` on."""
 
-    weights: Array
-    thresholds: Array
-
-
-def _block(circuit: Circuit, index: int) -> tuple[Rows, Array]:
-    start, end = circuit.blocks[index : index + 2]
-    entries = slice(circuit.rows.starts[start], circuit.rows.starts[end])
-    starts = circuit.rows.starts[start : end + 1] - entries.start
-    return Rows(starts, circuit.rows.columns[entries], circuit.rows.weights[entries]), circuit.thresholds[start:end]
+    rows: Rows
+    possible: Array
+    sure: Array
 
 
-def layered(circuit: Circuit, rungs: int) -> bool:
-    """Whether only one block reads the inputs and their rungs, and the layers are of a size worth packing."""
-    blocks = circuit.blocks[1:] if rungs else circuit.blocks
-    widths = np.diff(blocks, prepend=blocks[0] - circuit.inputs - rungs)
-    if len(blocks) > _MAX_BLOCKS or (widths[1:] * widths[:-1]).max() > _MAX_WEIGHTS:
-        return False
-    later = circuit.rows.columns[circuit.rows.starts[blocks[1]] :]
-    return bool(later.min(initial=circuit.inputs + rungs) >= circuit.inputs + rungs)
+@dataclass(eq=False)
+class Layers:
+    """The circuit's first `rungs` gates count as inputs. Its last block, the outputs, is the last layer."""
+
+    circuit: Circuit
+    rungs: int
+
+    def __post_init__(self) -> None:
+        circuit, self.sources = self.circuit, self.circuit.inputs + self.rungs
+        starts, columns = circuit.rows.starts, circuit.rows.columns
+        blocks = circuit.blocks[1:].tolist() if self.rungs else circuit.blocks.tolist()
+        self.depth = np.full(circuit.inputs + circuit.gates, -1)  # Of each node's layer.
+        self.last_read = np.full(len(self.depth), -1)
+        for start, end in pairwise(blocks):
+            read = np.flatnonzero(np.bincount(columns[starts[start] : starts[end]]))
+            depth = max(self.depth.max(), 0) + 1 if end == circuit.gates else self.depth[read].max(initial=-1) + 1
+            self.depth[circuit.inputs + start : circuit.inputs + end] = depth
+            self.last_read[read] = np.maximum(self.last_read[read], depth)
+        self.count = int(self.depth[-1]) + 1
+        self.handed = np.flatnonzero(self.last_read[: self.sources] > 0)
+        self.bits = np.ones(len(self.depth), dtype=np.int64)
+        self.bits[: circuit.inputs] = circuit.top
+
+    def _members(self, depth: int) -> tuple[Array, Array]:
+        """A layer's own gates, and the nodes that it hands on."""
+        return np.flatnonzero(self.depth == depth), np.flatnonzero((self.depth < depth) & (self.last_read > depth))
+
+    @cached_property
+    def widths(self) -> Array:
+        return np.array([len(own) + self.bits[kept].sum() for own, kept in map(self._members, range(self.count))])
+
+    def _gates(self, nodes: Array) -> Layer:
+        circuit, gates = self.circuit, nodes - self.circuit.inputs
+        cuts = np.array([circuit.thresholds] * 2)
+        return Layer(circuit.rows.take(gates), *cuts[:, gates])
+
+    @cached_property
+    def first(self) -> Layer:
+        """Its rows are over the inputs and then the rungs."""
+        own, bits = self._gates(self._members(0)[0]), self.bits[self.handed]
+        levels = spans(np.ones_like(bits), bits)
+        return _with_copies(own, np.repeat(self.handed, bits), levels)
+
+    def later(self) -> Iterator[tuple[Array, Array, Array]]:
+        """Each further layer's weights as a matrix over the bits of the layer before, and its two cuts."""
+        nodes, place = np.concatenate(self._members(0)), np.zeros_like(self.depth)
+        for depth in range(1, self.count):
+            place[nodes] = offsets(self.bits[nodes])[:-1]
+            gates, kept = self._members(depth)
+            own = self._gates(gates)
+            rows = own.rows._replace(columns=place[own.rows.columns])
+            if len(self.handed):
+                bits = self.bits[own.rows.columns]
+                rows = Rows(offsets(bits)[rows.starts], spans(rows.columns, bits), np.repeat(rows.weights, bits))
+            copied = spans(place[kept], self.bits[kept])
+            rows, possible, sure = _with_copies(own._replace(rows=rows), copied, np.ones_like(copied))
+            small = rows.weights.astype(np.int8) if magnitude(rows.weights) < 128 else rows.weights
+            yield rows._replace(weights=small).to_dense(max(int(self.widths[depth - 1]), 1)), possible, sure
+            nodes = np.concatenate([gates, kept])
 
 
-def first_layer(circuit: Circuit, rungs: int) -> Layer:
-    """The gates over the inputs and rungs of a `layered` circuit."""
-    rows, thresholds = _block(circuit, 1 if rungs else 0)
-    return Layer(rows.to_dense(circuit.inputs + rungs), thresholds)
-
-
-def later_layers(circuit: Circuit, rungs: int) -> list[Layer]:
-    """The other blocks. A gate that is read further on is handed through the layers between."""
-    first = 1 if rungs else 0
-    blocks = [_block(circuit, index) for index in range(first + 1, len(circuit.blocks) - 1)]
-    last_use = np.full(circuit.inputs + circuit.gates, -1)
-    for index, (rows, _) in enumerate(blocks):
-        last_use[rows.columns] = index
-    nodes = circuit.inputs + np.arange(*circuit.blocks[first : first + 2])
-    place = np.zeros_like(last_use)
-    layers = []
-    for index, (rows, thresholds) in enumerate(blocks):
-        place[nodes] = np.arange(len(nodes))
-        kept = np.flatnonzero(last_use[nodes] > index)
-        weights = np.zeros(
-            (rows.height + len(kept), len(nodes)), np.int8 if magnitude(rows.weights) < 128 else np.int64
-        )
-        weights[rows.owners, place[rows.columns]] = rows.weights
-        weights[rows.height + np.arange(len(kept)), kept] = 1
-        layers.append(Layer(weights, np.concatenate([thresholds, np.ones_like(kept)])))
-        own = circuit.inputs + np.arange(*circuit.blocks[first + index + 1 : first + index + 3])
-        nodes = np.concatenate([own, nodes[kept]])
-    return layers
+def _with_copies(layer: Layer, columns: Array, levels: Array) -> Layer:
+    """The layer with more gates, each of which says whether a column has reached a level."""
+    if not len(columns):
+        return layer
+    ones = np.ones_like(columns)
+    rows = Rows.stack([layer.rows, Rows(offsets(ones), columns, ones)])
+    return Layer(rows, np.concatenate([layer.possible, levels]), np.concatenate([layer.sure, levels]))

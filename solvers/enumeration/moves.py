@@ -1,128 +1,114 @@
-"""The tree that is walked. Its root is the center, and each edge *moves* one later variable to another value."""
+"""The tables that the walk reads: what each move adds to the first layer's sums, and how far later ones can."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from bnnverify.encoders.variables import Variables
 from bnnverify.model.rationals import Array, magnitude
-from bnnverify.model.rows import offsets, spans
-from bnnverify.solvers.enumeration.count import subtree_sizes
-from bnnverify.solvers.enumeration.layers import Layer
+from bnnverify.solvers.enumeration.dials import Dials
+from bnnverify.solvers.enumeration.layers import Layer, Layers
 from bnnverify.solvers.kernel.bits import aligned, padded
+from bnnverify.solvers.kernel.packing import Gates, pack_gates
+from bnnverify.solvers.kernel.tail import Tail
 
-# A move adds `factor` times a row of `columns` to the first layer's sums. `variable` and `value` say what it means.
-# `after` is the first move of the next variable, and `pixel_end` that of the next pixel.
-MOVE = np.dtype([(name, np.int32) for name in ("column", "factor", "variable", "value", "after", "pixel_end")])
+# A move adds `factor` times a row of `columns` to the sums. `after` is the first move of the next dial, and
+# `pixel_end` that of the next pixel. No move before `cheaper` costs less than this one, and no move from `after` on
+# costs less than `cheapest`.
+_FIELDS = ("column", "factor", "dial", "after", "pixel_end", "cost", "cheaper", "cheapest")
+MOVE = np.dtype([(name, np.int32) for name in _FIELDS])
+_UNAFFORDABLE = np.iinfo(np.int32).max
 
 
 class Moves(NamedTuple):
-    """Sums are kept less their thresholds, and padded to whole words with sums that never fire.
+    """A gate may fire from a sum of 0 on, and must from `gaps` on, which is empty if all are 0.
 
-    `rise[v]` and `fall[v]` bound how far the variables from v on can move them, and rows `variables + 1 + r` how far
-    r pixels can. `sizes` is as `subtree_sizes` gives it.
+    Sums are padded to whole words with some that never fire. `rise[d]` and `fall[d]` bound how far the dials from d
+    on can move them, and rows `dials + 1 + r` how far r grades of the budget can. `sizes` is that of `Dials`.
     """
 
     table: Array
     columns: Array
     root: Array
+    gaps: Array
     rise: Array
     fall: Array
     sizes: Array
+    grade: int
 
 
-class _Dials(NamedTuple):
-    """The variables that are walked, in order. `decode` takes their values to those of the circuit's inputs."""
-
-    inputs: Array
-    top: Array
-    center: Array
-    pixel_of: Array
-    pixels: int
-    decode: Callable[[Array], Array]
+def tail_of(layers: Layers) -> Tail:
+    gates = []
+    for weights, possible, sure in layers.later():
+        least = np.minimum(weights, 0).sum(axis=1)
+        gates.append(Gates(weights, sure - least, possible - least))
+    return pack_gates(gates, summed=False)
 
 
-def _dials(weights: Array, variables: Variables) -> _Dials:
-    """Inputs without weights are dropped. A box is one pixel, with the weakest inputs last, where bounds work."""
-    top, budget = variables.top, variables.budget
-    uneven = np.isin(np.arange(len(top)), variables.rung_of)
-    strength = np.abs(weights[: len(top)]).sum(axis=1)
-    inputs = np.flatnonzero((strength > 0) | uneven)
-    if budget:
-        inputs, center = inputs[np.argsort(budget.pixel_of[inputs], kind="stable")], budget.center.numerators
+def moves_of(first: Layer, dials: Dials, variables: Variables) -> Moves:
+    table, count = _table(dials), len(dials.leaders)
+    rows, rungs = first.rows, len(variables.rung_of)
+    read = np.concatenate([dials.leaders, len(variables.top) + np.arange(rungs)])
+    number = np.full(len(variables.top) + rungs, len(read))
+    number[read] = np.arange(len(read))
+    narrow = magnitude(rows.weights) * len(dials.offset) < 1 << 29
+    weights = np.zeros((len(read) + 1, max(rows.height, 1)), dtype=np.int32 if narrow else np.int64)
+    weights[number[rows.columns], rows.owners] = rows.weights
 
-        def place(values: Array) -> Array:
-            full = center.copy()
-            full[inputs] = values
-            return full
-
-        return _Dials(inputs, top[inputs], center[inputs], budget.pixel_of[inputs], budget.pixels, place)
-
-    # Inputs with equal columns count only by their total.
-    groups: dict[bytes | int, list[int]] = {}
-    for at in inputs[np.argsort(-strength[inputs], kind="stable")].tolist():
-        groups.setdefault(at if uneven[at] else weights[at].tobytes(), []).append(at)
-
-    def deal(totals: Array) -> Array:
-        full = np.zeros_like(top)
-        for members, total in zip(groups.values(), totals, strict=True):
-            full[members] = np.clip(total - offsets(top[members])[:-1], 0, top[members])
-        return full
-
-    leaders = np.array([members[0] for members in groups.values()], dtype=np.int64)
-    tops = np.array([top[members].sum() for members in groups.values()], dtype=np.int64)
-    return _Dials(leaders, tops, np.zeros_like(tops), np.zeros_like(tops), 1, deal)
-
-
-def plan(first: Layer, variables: Variables) -> tuple[Moves, Callable[[Array], Array]]:
-    """The tree, and the function from the moves on a path to the circuit's inputs."""
-    weights = np.ascontiguousarray(first.weights.T)
-    dials = _dials(weights, variables)
-    starts, count = offsets(dials.top), len(dials.top)
-    owner = np.repeat(np.arange(count), dials.top)
-    value = spans(np.zeros_like(dials.top), dials.top)
-    value += value >= dials.center[owner]
-    pixel_starts = np.append(np.flatnonzero(np.diff(dials.pixel_of, prepend=-1)), count)
-    table = np.zeros(len(owner), dtype=MOVE)
-    table["column"], table["factor"] = owner, value - dials.center[owner]
-    table["variable"], table["value"], table["after"] = owner, value, starts[owner + 1]
-    table["pixel_end"] = starts[pixel_starts[np.searchsorted(pixel_starts, owner, side="right")]]
-
-    columns = weights[dials.inputs]
-    root = dials.center @ columns - first.thresholds
-    ends = -dials.center[:, None] * columns, (dials.top - dials.center)[:, None] * columns
+    columns, firsts = [weights[:count]], dials.starts[:-1]
+    lowest, highest = (end(end.reduceat(dials.offset, firsts), 0) for end in (np.minimum, np.maximum))
+    ends = [end.astype(weights.dtype)[:, None] * columns[0] for end in (lowest, highest)]
     rise, fall = np.maximum(*ends), -np.minimum(*ends)
-    extra = [columns]
-    for dial in np.flatnonzero(np.isin(dials.inputs, variables.rung_of)):  # Each of its moves has its own column.
-        rungs = np.flatnonzero(variables.rung_of == dials.inputs[dial])
-        values = np.arange(dials.top[dial] + 1)[:, None]
-        steps = (values >= variables.rung_at[rungs]) @ weights[len(variables.top) + rungs]
-        root += steps[dials.center[dial]]
-        shifts = steps - steps[dials.center[dial]] + (values - dials.center[dial]) * columns[dial]
-        rise[dial], fall[dial] = shifts.max(axis=0), -shifts.min(axis=0)
-        own = slice(starts[dial], starts[dial + 1])
-        table["column"][own], table["factor"][own] = sum(map(len, extra)) + value[own], 1
-        extra.append(shifts)
+    # Per unit of cost, a move goes at most this share of the way that its dial can.
+    shares = dials.offset / np.where(dials.offset < 0, lowest[dials.dial_of], np.maximum(highest, 1)[dials.dial_of])
+    for dial in np.flatnonzero(np.isin(dials.leaders, variables.rung_of)):  # Each of its moves has its own column.
+        own, leader = slice(*dials.starts[dial : dial + 2]), dials.leaders[dial]
+        mine, offset = np.flatnonzero(variables.rung_of == leader), dials.offset[own, None]
+        places = variables.rung_at[mine] - dials.center[leader]
+        shifts = ((offset >= places) * 1 - (places <= 0)) @ weights[count + mine] + offset * weights[dial]
+        rise[dial], fall[dial] = shifts.max(axis=0, initial=0), -shifts.min(axis=0, initial=0)
+        table["column"][own], table["factor"][own] = sum(map(len, columns)) + np.arange(len(shifts)), 1
+        shares[own] = 1
+        columns.append(shifts)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        rates = np.fmin(np.fmax.reduceat(shares / dials.cost, firsts), 1e30)
+    rise, fall = (_reach(part, dials, rates) for part in (rise, fall))
 
-    rise, fall = (_reach(part, pixel_starts, dials.pixels) for part in (rise, fall))
     # Integers wrap, so a product may overflow as long as each sum, and each sum with its reach, does not.
-    largest = magnitude(root) + 2 * max(magnitude(rise), magnitude(fall))
-    kind = np.int16 if largest < 1 << 15 else np.int64
-    columns, rise, fall = (aligned(padded(part), kind) for part in (np.concatenate(extra), rise, fall))
-    sizes = subtree_sizes(dials.top, dials.pixel_of, dials.pixels)
+    passed = dials.center[variables.rung_of] >= variables.rung_at
+    sums = rows.dot(np.concatenate([dials.center, passed]))
+    reach = max(magnitude(rise), magnitude(fall)) + 1
+    root = np.clip(sums - first.possible, -reach, reach)
+    gaps = root - np.clip(sums - first.sure, -reach, reach)
+    kind = np.int16 if 3 * reach < 1 << 15 else np.int64
+    columns, rise, fall = (aligned(padded(part.astype(kind))) for part in (np.concatenate(columns), rise, fall))
+    root = aligned(padded(root if len(root) else np.array([-1]), fill=-1), kind)
+    gaps = aligned(padded(gaps if gaps.any() else gaps[:0]), kind)
+    return Moves(table, columns, root, gaps, rise, fall, dials.sizes, dials.grade)
 
-    def decode(path: Array) -> Array:
-        values = dials.center.copy()
-        values[table["variable"][path]] = table["value"][path]
-        return dials.decode(values)
 
-    return Moves(table, columns, aligned(padded(root, fill=-1), kind), rise, fall, sizes), decode
+def _table(dials: Dials) -> Array:
+    owner, cost, starts, pixel_starts = dials.dial_of, dials.cost, dials.starts, dials.pixel_starts
+    table, each = np.zeros(len(owner), dtype=MOVE), np.diff(starts)
+    table["column"], table["dial"], table["factor"], table["cost"] = owner, owner, dials.offset, cost
+    table["after"] = np.repeat(starts[1:], each)
+    table["pixel_end"] = np.repeat(starts[pixel_starts[1:]], np.diff(starts[pixel_starts]))
+    drops = np.flatnonzero(np.diff(cost, append=-1) < 0) + 1
+    table["cheaper"] = np.repeat(drops, np.diff(drops, prepend=0))
+    from_dial = np.minimum.accumulate(np.append(np.minimum.reduceat(cost, starts[:-1]), _UNAFFORDABLE)[::-1])[::-1]
+    table["cheapest"] = np.repeat(from_dial[1:], each)
+    return table
 
 
-def _reach(each: Array, pixel_starts: Array, pixels: int) -> Array:
-    """From how far each variable moves each sum one way, the table that `Moves` describes."""
-    later = np.zeros((len(each) + 1, each.shape[1]), dtype=np.int64)
-    later[:-1] = np.cumsum(each[::-1], axis=0)[::-1]
-    peak = (later[pixel_starts[:-1]] - later[pixel_starts[1:]]).max(axis=0, initial=0)
-    return np.concatenate([later, np.minimum(np.arange(pixels + 2)[:, None] * peak, later[0])])
+def _reach(each: Array, dials: Dials, rates: Array) -> Array:
+    """From how far each dial moves each sum one way, the table that `Moves` describes."""
+    later, pixel_starts = np.zeros((len(each) + 1, each.shape[1]), dtype=each.dtype), dials.pixel_starts
+    np.cumsum(each[::-1], axis=0, out=later[-2::-1] if len(each) else None)
+    by_pixel = each if len(pixel_starts) == len(later) else later[pixel_starts[:-1]] - later[pixel_starts[1:]]
+    if len(pixel_starts) == len(later) and (rates != 1).any():
+        by_pixel = by_pixel * (rates[:, None] * (1 + 2.0**-40))
+    # One more grade is for the rest of a pixel that is paid for, or for moves that cost nothing.
+    budgets = np.arange(dials.sizes.shape[1] + 1.0)[:, None] * dials.grade
+    budgets[0] = not dials.cost.all()
+    by_budget = np.minimum(budgets * by_pixel.max(axis=0, initial=0), later[0]).astype(each.dtype)
+    return np.concatenate([np.minimum(later, by_budget[-1]), by_budget])

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnverify.model.rationals import Array
-from bnnverify.solvers.enumeration.memo import meets_goal, new_memo
+from bnnverify.solvers.enumeration.dials import Dials
+from bnnverify.solvers.enumeration.memo import Memo, new_memo, outputs
 from bnnverify.solvers.enumeration.moves import Moves
-from bnnverify.solvers.kernel.bits import NONE, WORD, aligned
-from bnnverify.solvers.kernel.simd import lean, load, splat, store
+from bnnverify.solvers.kernel.bits import NONE, ONE, WORD, aligned
+from bnnverify.solvers.kernel.simd import load, lowest_bit, splat, store
 from bnnverify.solvers.kernel.tail import Activations, Tail, new_activations, propagate, put
-from bnnverify.solvers.runtime.jit import kernel
+from bnnverify.solvers.runtime.jit import kernel, lean
 
 RUNNING, FOUND, EXHAUSTED = 0, 1, 2
 _BOUND_COST = 8.0  # In points.
@@ -18,7 +19,7 @@ _ALWAYS_BOUND = 1024  # Points in a subtree.
 _PATIENCE = 1 / 32
 _PIECES = 256  # The tree is dealt out to threads in subtrees of at most this share of it.
 
-# One node on the path. Moves below `pixel_end` stay in its pixel, and `left` more pixels may change.
+# One node on the path. Moves below `pixel_end` stay in its pixel and are free, and later ones may cost `left`.
 FRAME = np.dtype([(name, np.int64) for name in ("move", "next", "pixel_end", "left", "shared")])
 
 
@@ -30,33 +31,37 @@ class Path(NamedTuple):
 
     frames: Array
     sums: Array  # [depth, sums]
-    depth: Array  # One number.
+    depth: Array  # One number, which is -1 before the root has been visited.
     loads: Array
     part: int
     point: Activations
-    memo: Array
+    memo: Memo
     bounds: Activations
     credit: Array  # Per size of subtree: how many more attempts to bound one have been earned.
 
 
-def new_path(moves: Moves, tail: Tail, part: int, parts: int) -> Path:
-    """A path at the root."""
-    variables, left = moves.sizes.shape[0] - 1, moves.sizes.shape[1] - 1
-    frames = np.zeros(variables + 2, dtype=FRAME)
-    frames[0] = (-1, 0, 0, left, parts > 1)
-    sums, point = aligned(np.tile(moves.root, (len(frames), 1))), new_activations(tail)
-    credit = np.full(_ALWAYS_BOUND, 4.0)
-    return Path(
-        frames,
-        sums,
-        np.zeros(1, np.int64),
-        np.zeros(parts),
-        part,
-        point,
-        new_memo(point),
-        new_activations(tail),
-        credit,
-    )
+class Tally(NamedTuple):
+    """Weighted counts of points, by each of the `moduli`. A point weighs its parent's weight times its move's ratio.
+
+    A point is counted under each output that may be 1, and under output 64 if several may. A search has no moduli.
+    """
+
+    moduli: Array
+    ratios: Array  # [moves, moduli], or no rows if all are 1.
+    weights: Array  # [depth, moduli]
+    counts: Array  # [65, budget left, moduli]
+
+
+NO_TALLY = Tally(*(np.zeros((0,) * axes, dtype=np.uint64) for axes in (1, 2, 2, 3)))
+
+
+def new_path(dials: Dials, moves: Moves, tail: Tail, part: int, parts: int) -> Path:
+    """A path before the root."""
+    frames = np.zeros(dials.depth + 2, dtype=FRAME)
+    frames[0] = (-1, 0, 0, dials.limit, parts > 1)
+    sums, credit = aligned(np.tile(moves.root, (len(frames), 1))), np.full(_ALWAYS_BOUND, 4.0)
+    point, bounds = new_activations(tail), new_activations(tail)
+    return Path(frames, sums, np.array([-1]), np.zeros(parts), part, point, new_memo(tail), bounds, credit)
 
 
 @lean
@@ -69,36 +74,38 @@ def _step(moves: Moves, sums: Array, depth: int, column: int, factor: int) -> No
 
 
 @lean
-def _judge(moves: Moves, tail: Tail, path: Path, depth: int) -> bool:
-    """Whether the point with the sums at `depth` meets the goal."""
+def _outputs(moves: Moves, tail: Tail, path: Path, depth: int) -> np.uint64:
+    """The outputs that may be 1 at the point with the sums at `depth`."""
     width, zero = len(moves.root), splat(path.sums.dtype.type(0), WORD)
     for at in range(0, width, WORD):
-        signs = load(path.sums, depth * width + at, WORD) >= zero
-        put(path.point, at >> 6, signs, signs)
-    return meets_goal(tail, path.point, path.memo)
+        sums = load(path.sums, depth * width + at, WORD)
+        possible = sums >= zero
+        put(path.point, at >> 6, sums >= load(moves.gaps, at, WORD) if len(moves.gaps) else possible, possible)
+    return outputs(tail, path.point, path.memo)
 
 
 @lean
-def _bound(moves: Moves, tail: Tail, state: Activations, sums: Array, depth: int, variable: int, pixels: int) -> int:
-    """Judge all points that moves from `variable` on can reach, in so many pixels, from the sums at `depth`."""
+def _bound(moves: Moves, tail: Tail, state: Activations, sums: Array, depth: int, dial: int, grades: int) -> int:
+    """The verdict on all points that moves from `dial` on can reach, at this cost, from the sums at `depth`."""
     width, changed, zero = len(moves.root), NONE, splat(sums.dtype.type(0), WORD)
-    by_variable, by_pixels = variable * width, (len(moves.sizes) + pixels) * width
+    by_dial, by_cost = dial * width, (len(moves.sizes) + grades) * width
     for at in range(0, width, WORD):
         here = load(sums, depth * width + at, WORD)
-        low = (here >= load(moves.fall, by_variable + at, WORD)) | (here >= load(moves.fall, by_pixels + at, WORD))
-        high = here + load(moves.rise, by_variable + at, WORD) >= zero
-        changed |= put(state, at >> 6, low, high & (here + load(moves.rise, by_pixels + at, WORD) >= zero))
+        above = here - load(moves.gaps, at, WORD) if len(moves.gaps) else here
+        low = (above >= load(moves.fall, by_dial + at, WORD)) | (above >= load(moves.fall, by_cost + at, WORD))
+        high = here + load(moves.rise, by_dial + at, WORD) >= zero
+        changed |= put(state, at >> 6, low, high & (here + load(moves.rise, by_cost + at, WORD) >= zero))
     return propagate(tail, state, changed)
 
 
 @lean
-def _cut_off(moves: Moves, tail: Tail, path: Path, depth: int, variable: int, pixels: int, size: float) -> bool:
+def _cut_off(moves: Moves, tail: Tail, path: Path, depth: int, dial: int, grades: int, size: float) -> bool:
     """Whether bounds show that a subtree fails. Small ones are tried only as often as that has been paying."""
     kind = int(min(size, _ALWAYS_BOUND - 1))
     if path.credit[kind] < 0 and size < _ALWAYS_BOUND:
         path.credit[kind] += _PATIENCE
         return False
-    fails = _bound(moves, tail, path.bounds, path.sums, depth, variable, pixels) < 0
+    fails = _bound(moves, tail, path.bounds, path.sums, depth, dial, grades) < 0
     path.credit[kind] = min(max(path.credit[kind], -1.0) - 1 + fails * size / _BOUND_COST, 64.0)
     return fails
 
@@ -113,47 +120,73 @@ def _is_mine(path: Path, size: float) -> bool:
     return taker == path.part
 
 
+@lean
+def _count(tally: Tally, word: np.uint64, depth: int, move: int, left: int) -> None:
+    """Weigh the point at `depth`, to which `move` leads, and count it under the outputs in `word`."""
+    for lane in range(len(tally.moduli)):
+        weight, rest = ONE, word
+        if len(tally.ratios) and depth:
+            weight = tally.weights[depth - 1, lane] * tally.ratios[move, lane] % tally.moduli[lane]
+            tally.weights[depth, lane] = weight
+        if word & (word - ONE):
+            tally.counts[WORD, left, lane] += weight
+        while rest:
+            tally.counts[lowest_bit(rest), left, lane] += weight
+            rest &= rest - ONE
+
+
 @kernel
-def walk(moves: Moves, tail: Tail, path: Path, work: int) -> int:
-    """Visit about `work` points. On FOUND, frames `1..depth` hold the moves to the point."""
-    frames, depth = path.frames, path.depth[0]
-    if not frames[0].next and _judge(moves, tail, path, 0):
-        return FOUND
-    piece = moves.sizes[0, frames[0].left] / _PIECES
+def walk(moves: Moves, tail: Tail, path: Path, tally: Tally, work: int) -> int:
+    """Visit about `work` points. On FOUND, frames `1..depth` hold the moves to the point, and the walk can go on."""
+    frames, depth, counting = path.frames, path.depth[0], len(tally.moduli) > 0
+    if depth < 0:
+        depth = path.depth[0] = 0
+        word = _outputs(moves, tail, path, 0) if path.part == 0 else NONE
+        _count(tally, word, 0, 0, frames[0].left)
+        if word and not counting:
+            return FOUND
+    piece = moves.sizes[0, moves.sizes.shape[1] - 1] / _PIECES
     while work > 0:
         parent = frames[depth]
-        if parent.next >= (len(moves.table) if parent.left else parent.pixel_end):
+        index = parent.next
+        if index >= len(moves.table):
             if depth == 0:
                 return EXHAUSTED
             depth -= 1
             continue
-        index = parent.next
+        move = moves.table[index]
+        left = parent.left - (move.cost if index >= parent.pixel_end else 0)
+        if left < 0:
+            parent.next = (
+                move.cheaper if move.cheaper < move.after or move.cheapest <= parent.left else len(moves.table)
+            )
+            work -= 1
+            continue
         parent.next += 1
-        move, left = moves.table[index], parent.left - (index >= parent.pixel_end)
-        size = moves.sizes[move.variable + 1, left]
-        shared = parent.shared and size > piece
+        free = move.after < move.pixel_end
+        leaf, size, grades = left < move.cheapest and not free, 1.0, 0
+        if not leaf:
+            grades = (left + moves.grade - 1) // moves.grade
+            size = moves.sizes[move.dial + 1, grades]
+        shared = parent.shared and size > piece and not leaf
         if parent.shared and not shared and not _is_mine(path, size):
             continue
         work -= 1
         _step(moves, path.sums, depth, move.column, move.factor)
-        found = _judge(moves, tail, path, depth + 1)
-        if not found and size < 1.5:
+        word = NONE if shared and path.part else _outputs(moves, tail, path, depth + 1)
+        _count(tally, word, depth + 1, index, left)
+        found = word != NONE and not counting
+        if leaf and not found:
             continue
-        pixels = left + (move.after < move.pixel_end)
         # Threads have credits of their own, so nothing that they share is cut off by credit.
-        if not found and size >= (_ALWAYS_BOUND if shared else _BOUND_COST):
+        if not (found or counting) and size >= (_ALWAYS_BOUND if shared else _BOUND_COST):
             work -= 1
-            if _cut_off(moves, tail, path, depth + 1, move.variable + 1, pixels, size):
+            if _cut_off(moves, tail, path, depth + 1, move.dial + 1, grades + free, size):
                 continue
         depth += 1
         child = frames[depth]
-        child.move, child.next, child.pixel_end, child.left, child.shared = (
-            index,
-            move.after,
-            move.pixel_end,
-            left,
-            shared,
-        )
+        child.move, child.next, child.pixel_end = index, move.after, move.pixel_end
+        child.left, child.shared = left, shared
         if found:
             path.depth[0] = depth
             return FOUND

@@ -3,9 +3,7 @@
 Times are nominal seconds. Bytes are peaks, measured and rounded up.
 """
 
-import math
-
-from bnnverify.solvers.enumeration import points
+from bnnverify.solvers.enumeration import engine as enumeration
 from bnnverify.solvers.portfolio.engine import Does, Engine, Turn
 from bnnverify.solvers.portfolio.shape import Needs, Shape, Trait
 from bnnverify.solvers.runtime.costs import STEP, WEIGHT
@@ -37,16 +35,15 @@ def _halfspaces(shape: Shape) -> Turn:
 
 
 def _enumeration(shape: Shape) -> Turn:
-    count = math.inf if shape.cube else points(shape.problem)
-    if count > _ENUMERABLE:
-        return Turn(1 if count <= _PRUNABLE else 0)
-    return Turn(alone=count * (40 + shape.problem.residual.circuit.gates**2 / 3000) * STEP)
+    plan = None if shape.cube else enumeration.plan(shape.problem)
+    if plan is None or plan.dials.points > _ENUMERABLE:
+        return Turn(1 if plan and plan.dials.points <= _PRUNABLE else 0)
+    return Turn(alone=plan.dials.points * enumeration.point_steps(plan.layers) * STEP)
 
 
 def _enumeration_needs(shape: Shape) -> Needs:
-    """Its tables are dense."""
-    circuit = shape.problem.residual.circuit
-    entries = circuit.gates * (circuit.inputs + circuit.gates // 8)
+    plan = enumeration.plan(shape.problem)
+    entries = enumeration.table_entries(plan.layers, plan.dials) if plan else 0
     return Needs(96 * entries, entries * WEIGHT)
 
 

@@ -12,7 +12,7 @@ from bnnverify.model.linear import Dense
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Budget, Region
 from bnnverify.solvers.enumeration import engine, enumerate_points, points
-from bnnverify.solvers.enumeration.count import subtree_sizes
+from bnnverify.solvers.enumeration.sizes import subtree_sizes
 from bnnverify.solvers.runtime.limits import Limits
 from tests import generate, reference
 
@@ -31,10 +31,16 @@ def test_agrees_with_brute_force(seed):
     reference.check_answer(problem, enumerate_points(problem, Limits.start()))
 
 
+@generate.seeds(200)
+def test_agrees_with_brute_force_in_l1_and_l2(seed):
+    problem = generate.graded_problem(seed)
+    reference.check_answer(problem, enumerate_points(problem, Limits.start()))
+
+
 @generate.seeds(100)
 def test_parts_of_the_tree_together_decide_it(seed):
     problem = enumerable(seed)
-    search = engine._searches(problem)
+    search = engine._searches(problem, engine.plan(problem))
     answers = [engine.finish(search(part, 3), Limits.start(), "") for part in range(3)]
     reference.check_answer(problem, max(answers, key=lambda answer: answer.point is not None))
 
@@ -42,25 +48,34 @@ def test_parts_of_the_tree_together_decide_it(seed):
 def needle(seed):
     """A mid-size problem, with a goal that only the most extreme points meet, or that just no point does."""
     rng = np.random.default_rng(seed)
-    channels, pixels, levels, budget = generate.pick(
-        rng, [(1, 13, 2, None), (1, 5, 6, None), (1, 24, 2, 3), (3, 7, 2, 2)]
-    )
+    shapes = [
+        (1, 13, 2, None, 0),
+        (1, 5, 6, None, 0),
+        (1, 24, 2, 3, 0),
+        (3, 7, 2, 2, 0),
+        (1, 6, 5, 7, 1),
+        (1, 7, 4, 9, 2),
+    ]
+    channels, pixels, levels, budget, power = generate.pick(rng, shapes)
     inputs, kind = channels * pixels, generate.pick(rng, ["binary", "ternary", "integer"])
-    sizes = [inputs, *rng.integers(20, 150, 2), 1]
+    sizes = [inputs, generate.pick(rng, [3, 4, rng.integers(20, 150), rng.integers(20, 150)]), rng.integers(20, 150), 1]
     layers = [
         Layer(Dense(generate.weights(rng, (after, before), kind)), np.ones(1), rng.normal(size=after) * before**0.5)
         for before, after in itertools.pairwise(sizes)
     ]
     network = chain((channels, 1, pixels), tuple(layers))
     base, ones, each = Rationals(rng.integers(0, levels, inputs)), np.ones(inputs, dtype=np.int64), np.arange(inputs)
-    within = budget and Budget(budget, network.pixel_of)
+    within = budget and Budget(budget, network.pixel_of, power)
     region = Region(base, each, each, Rationals(0 * ones), Rationals((levels - 1) * ones), Rationals(ones), within)
     values = []
-    for changed in itertools.combinations(range(pixels), budget or pixels):
+    for changed in itertools.combinations(range(pixels), budget if budget and not power else pixels):
         free = network.grid[0, changed].ravel()
         values.append(np.tile(base.numerators, (levels ** len(free), 1)))
         values[-1][:, free] = np.indices((levels,) * len(free)).reshape(len(free), -1).T
-    outcomes = evaluate_batch(network, Rationals(np.concatenate(values)))
+    values = np.concatenate(values)
+    if power:
+        values = values[(np.abs(values - base.numerators) ** power).sum(axis=1) <= budget]
+    outcomes = evaluate_batch(network, Rationals(values))
     best = max(outcomes, key=lambda outcome: outcome.floats).scores()[0]
     return [Problem(network, region, Atom(((0, Fraction(1)),), -best, strict)) for strict in (False, True)]
 
@@ -71,7 +86,7 @@ def test_bounds_and_known_patterns_lose_no_point(seed):
     if not beyond.settled:
         assert enumerate_points(beyond, Limits.start()).refuted
     if not reached.settled:
-        search = engine._searches(reached)
+        search = engine._searches(reached, engine.plan(reached))
         for parts in (1, 3):
             answers = [engine.finish(search(part, parts), Limits.start(), "") for part in range(parts)]
             point = next(answer.point for answer in answers if answer.point is not None)
@@ -79,13 +94,15 @@ def test_bounds_and_known_patterns_lose_no_point(seed):
             assert meets(reached.goal, evaluate(reached.network, point))
 
 
-def test_gives_up_where_wide_rows_read_the_inputs_more_than_once():
-    problems = (generate.open_problem(seed, kind="real", conv=False, front=False) for seed in range(100))
-    problem = next(problem for problem in problems if points(problem) == math.inf)
-    assert not enumerate_points(problem, Limits.start()).decided
+@generate.seeds(60)
+def test_later_gates_may_read_the_inputs(seed):
+    problem = generate.open_problem(seed, kind="real", conv=False, front=False)
+    reference.check_answer(problem, enumerate_points(problem, Limits.start()))
 
 
 def test_counts_points_under_a_budget():
-    top, pixel_of = np.array([1, 2, 3, 1]), np.array([0, 0, 4, 7])
-    counts = subtree_sizes(top, pixel_of, 3)[0]
+    starts, pixel_starts = np.array([0, 1, 3, 6, 7]), np.array([0, 2, 3, 4])
+    counts = subtree_sizes(starts, pixel_starts, np.ones(7, dtype=np.int64), 3)[0]
     assert np.allclose(counts, [1, 1 + 5 + 3 + 1, 10 + 15 + 5 + 3, 6 * 4 * 2])
+    counts = subtree_sizes(np.array([0, 2, 4]), np.arange(3), np.array([1, 2, 1, 2]), 4)[0]
+    assert np.allclose(counts, [1, 3, 6, 8, 9])
