@@ -17,6 +17,7 @@ from bnnverify.solvers.runtime.search import Search, finish, race
 NAME = "enumeration"
 MAX_MOVES = 1 << 22
 THREADS_FROM = 1e6  # Points.
+_LAYER_ENTRIES = 1 << 13  # What a layer costs apart from its weights: its memo, and the calls that pack it.
 _MAX_PIXELS = 64  # More changed pixels than this make more than 2⁶⁴ points.
 _LOOK_CLOSER = 256  # With more variables and no budget, unused ones are not worth building the circuit to find.
 
@@ -54,7 +55,7 @@ def table_entries(layers: Layers, dials: Dials) -> int:
     """The size of a walk's tables, which are dense."""
     widths = layers.widths + 64
     columns = len(dials.leaders) + 2 * layers.rungs + len(dials.sizes[0]) + dials.depth
-    return int(columns * widths[0] + (widths[1:] @ widths[:-1]) // 2 + len(dials.cost))
+    return int(columns * widths[0] + (widths[1:] @ widths[:-1]) // 2 + len(dials.cost) + _LAYER_ENTRIES * len(widths))
 
 
 def point_steps(layers: Layers) -> int:

@@ -59,8 +59,8 @@ class Layers:
 
     def _gates(self, nodes: Array) -> Layer:
         circuit, gates = self.circuit, nodes - self.circuit.inputs
-        cuts = np.array([circuit.thresholds] * 2)
-        return Layer(circuit.rows.take(gates), *cuts[:, gates])
+        cuts = [circuit.thresholds[gates]] * 2 if circuit.bands is None else circuit.bands[:, gates]
+        return Layer(circuit.rows.take(gates), *cuts)
 
     @cached_property
     def first(self) -> Layer:

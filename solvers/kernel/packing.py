@@ -75,7 +75,7 @@ class Gates:
     def as_masks(self) -> tuple[int, Array, Array]:
         """A popcount layer's number of planes, its masks and its numbers, as `tail.py` reads them."""
         sizes = np.abs(self.weights)
-        full = len(sizes) > 2 * NARROW and bool((sizes == 1).all())
+        full = len(sizes) > 2 * NARROW and self.exact and bool((sizes == 1).all())
         lanes = WORD if full else NARROW
 
         def blocks(values: Array, fill: int = 0) -> Array:

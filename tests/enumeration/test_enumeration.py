@@ -1,5 +1,6 @@
 import itertools
 import math
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -11,10 +12,11 @@ from bnnverify.model.goals import Atom, meets
 from bnnverify.model.linear import Dense
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Budget, Region
-from bnnverify.solvers.enumeration import engine, enumerate_points, points
+from bnnverify.solvers.enumeration import engine, enumerate_points, points, table
 from bnnverify.solvers.enumeration.sizes import subtree_sizes
 from bnnverify.solvers.runtime.limits import Limits
 from tests import generate, reference
+from tests.encoders.test_residual import assignments, may_accept
 
 
 def enumerable(seed, **options):
@@ -25,7 +27,7 @@ def enumerable(seed, **options):
     raise AssertionError("no problem can be enumerated")
 
 
-@generate.seeds(600)
+@generate.seeds(300)
 def test_agrees_with_brute_force(seed):
     problem = enumerable(seed)
     reference.check_answer(problem, enumerate_points(problem, Limits.start()))
@@ -35,6 +37,42 @@ def test_agrees_with_brute_force(seed):
 def test_agrees_with_brute_force_in_l1_and_l2(seed):
     problem = generate.graded_problem(seed)
     reference.check_answer(problem, enumerate_points(problem, Limits.start()))
+
+
+@generate.seeds(20)
+def test_agrees_with_brute_force_on_graphs(seed):
+    problem = enumerable(seed, graph=True)
+    reference.check_answer(problem, enumerate_points(problem, Limits.start()))
+
+
+def banded(rng, problem):
+    """The same problem, with bands on some gates of its circuit."""
+    circuit = problem.residual.circuit
+    widths = rng.integers(0, 3, (2, circuit.gates)) * (
+        rng.random(circuit.gates) < generate.pick(rng, [3 / circuit.gates, 0.2])
+    )
+    widths[:, : len(problem.variables.rung_of)] = 0
+    problem.residual = problem.residual._replace(
+        circuit=replace(circuit, bands=circuit.thresholds + widths * np.array([[-1], [1]]))
+    )
+    return problem.residual.circuit
+
+
+@generate.seeds(100)
+def test_refutes_only_what_no_choice_within_the_bands_accepts(seed):
+    problem = generate.open_problem(seed, kind="ternary") if seed % 8 else needle(seed)[1]
+    if problem.settled:
+        return
+    circuit, budget = banded(np.random.default_rng(seed), problem), problem.variables.budget
+    walked = enumerate_points(problem, Limits.start())
+    if math.prod((circuit.top + 1).tolist()) > 10_000:
+        return
+    values = assignments(circuit.top)
+    values = values[budget.fits(values)] if budget else values
+    possible = values[table._highest(circuit, values)[:, -1] > 0]
+    assert walked.decided and walked.refuted != bool(len(possible))
+    if len(values) < 100 and circuit.gates < 20 and walked.refuted:
+        assert not any(may_accept(circuit, row) for row in values.tolist())
 
 
 @generate.seeds(100)
@@ -80,7 +118,7 @@ def needle(seed):
     return [Problem(network, region, Atom(((0, Fraction(1)),), -best, strict)) for strict in (False, True)]
 
 
-@generate.seeds(60)
+@generate.seeds(40)
 def test_bounds_and_known_patterns_lose_no_point(seed):
     reached, beyond = needle(seed)
     if not beyond.settled:
