@@ -1,5 +1,6 @@
 """The `nodes` form of a JSON network, which holds any graph. `model/content.py` writes it."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -89,11 +90,15 @@ def _unary(spec: Any, shapes: list[Incoming]) -> tuple[Node, Incoming]:
 
 
 def _rounding(spec: Any, size: int, filters: Sequence[int] = ()) -> Rounding | None:
-    if spec.rounding is None:
+    if (given := spec.rounding) is None:
         return None
-    if (spec.rounding.constants < 0).any():
+    if (given.constants < 0).any():
         raise InputError("rounding.constants: sizes cannot be negative")
-    return Rounding(spec.rounding.operations, _spread(spec.rounding.constants, size, "rounding.constants", filters))
+    if given.grain and math.frexp(given.grain)[0] != 0.5:
+        raise InputError("rounding.grain: give a power of two, 0 or null")
+    constants = _spread(given.constants, size, "rounding.constants", filters or [np.size(given.constants) or 1])
+    grain = math.inf if given.grain is None else given.grain
+    return Rounding(given.operations, constants, grain, given.offset, given.bypass)
 
 
 def _runs(given: Any, size: int, name: str) -> Array:

@@ -57,6 +57,7 @@ Size = Annotated[StrictInt, Field(ge=1, le=MAX_WIDTH), BeforeValidator(_whole)]
 Pad = Annotated[StrictInt, Field(ge=0, le=MAX_WIDTH), BeforeValidator(_whole)]
 Sign = Annotated[StrictInt, Field(ge=-1, le=1), BeforeValidator(_whole)]
 End = Annotated[float, Field(strict=True, allow_inf_nan=False)] | None
+Amount = Annotated[float, Field(strict=True, allow_inf_nan=False, ge=0)]
 Spread: Any = _nest(0, 1)
 WholeSpread: Any = _nest(0, 1, whole=True)
 Vector: Any = _nest(1)
@@ -142,6 +143,11 @@ class RoundingJson(_Part):
 
     operations: Pad = Field(description="How many roundings a value meets, apart from adding up a row.")
     constants: Spread = Field(description="The total size of the constants that it meets on the way.")
+    grain: Amount | None = Field(0, description="A power of two that divides them all; null for any, 0 for none.")
+    offset: StrictBool = Field(False, description="Whether an offset went through a sum's weights.")
+    bypass: tuple[Amount, Amount] = Field(
+        (0, 0), description="Bounds what a straight-through estimator adds and takes away: a factor and a constant."
+    )
 
 
 class _Reader(_Part):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bnnverify.model.linear import Conv, Diagonal, Linear, Sparse
-from bnnverify.model.nodes import Extreme, Input, Node, Steps, Sum
+from bnnverify.model.nodes import Extreme, Input, Node, Rounding, Steps, Sum
 from bnnverify.model.pool import Pool
 from bnnverify.model.rationals import Array
 from bnnverify.model.sliding import Sliding
@@ -59,7 +59,18 @@ def _node(node: Node) -> Content:
     if not isinstance(node, Sum) and len(node.values if isinstance(node, Steps) else node.start) > 1:
         value["table"] = _runs(node.table)
     if node.rounding:
-        value["rounding"] = {"operations": node.rounding.operations, "constants": _runs(node.rounding.constants)}
+        value["rounding"] = _rounding(node.rounding)
+    return value
+
+
+def _rounding(rounding: Rounding) -> Content:
+    value: Content = {"operations": rounding.operations, "constants": _runs(rounding.constants)}
+    if rounding.grain:
+        value["grain"] = np.array(rounding.grain)
+    if rounding.offset:
+        value["offset"] = True
+    if any(rounding.bypass):
+        value["bypass"] = np.array(rounding.bypass)
     return value
 
 

@@ -78,7 +78,7 @@ def test_the_format_knows_every_field_of_the_model():
         nodes.Steps: "source table thresholds values domain strict rounding",
         nodes.Ramp: "source table kinks slopes start rounding",
         nodes.Extreme: "source pool",
-        nodes.Rounding: "operations constants",
+        nodes.Rounding: "operations constants grain offset bypass",
     }
     for kind, names in known.items():
         assert [field.name for field in dataclasses.fields(kind) if field.init] == names.split()
@@ -101,9 +101,12 @@ def test_the_digest_is_of_the_content_however_it_is_spelled():
 
 def test_rounding_is_saved_and_hashed():
     value = json.loads(json.dumps(SHORTCUT))
-    value["nodes"][1]["rounding"] = rounding = {"operations": 3, "constants": [0.5, 2]}
+    value["nodes"][1]["rounding"] = rounding = {"operations": 3, "constants": [0.5, 2], "grain": None, "offset": True}
+    value["nodes"][2]["rounding"] = second = {"operations": 1, "constants": 1, "grain": 0.25, "bypass": [1, 0]}
     network = network_from_json(value)
-    assert network_to_json(network)["nodes"][1]["rounding"] == rounding
+    saved = network_to_json(network)
+    assert [node.get("rounding") for node in saved["nodes"][1:3]] == [rounding, second]
+    assert digest_by_the_manual(saved) == network.digest
     assert network.digest != network_from_json(SHORTCUT).digest
 
 
