@@ -15,6 +15,7 @@ from bnnverify.model.rows import Rows, offsets, spans
 from bnnverify.solvers.enumeration.sizes import subtree_sizes
 
 _COST_BITS = 30
+_SHORT = 24  # Columns with more entries than this are hardly ever equal.
 _GRADES = 64  # The tables tell at most so many amounts of budget apart.
 
 
@@ -93,7 +94,7 @@ def search_dials(first: Rows, variables: Variables) -> tuple[Dials, Callable[[Ar
         shift = max(budget.limit.bit_length() - _COST_BITS, 0)
         limit = budget.limit >> shift
         cost = np.minimum(budget.costs(variable, center[variable] + offset) >> shift, limit + 1).astype(np.int64)
-    if not plain and len(used) and not (budget and shift):
+    if not plain and 0 < len(first.columns) <= _SHORT * len(used) and not (budget and shift):
         # Taking the cheapest steps first is right only where each step of a variable costs no less than the last.
         extra = np.where(distance > 1, np.diff(cost, prepend=0), cost) * bool(budget)
         alone = np.bincount(dial_of, (distance > 1) & (np.diff(extra, prepend=0) < 0)) > 0

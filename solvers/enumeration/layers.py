@@ -34,56 +34,60 @@ class Layers:
     rungs: int
 
     def __post_init__(self) -> None:
-        circuit, self.sources = self.circuit, self.circuit.inputs + self.rungs
-        starts, columns = circuit.rows.starts, circuit.rows.columns
+        circuit = self.circuit
         blocks = circuit.blocks[1:].tolist() if self.rungs else circuit.blocks.tolist()
-        self.depth = np.full(circuit.inputs + circuit.gates, -1)  # Of each node's layer.
-        self.last_read = np.full(len(self.depth), -1)
+        self.blocks: list[list[tuple[int, int]]] = [[]]  # Per layer.
+        depths, last_read = np.full((2, circuit.inputs + circuit.gates), -1)
         for start, end in pairwise(blocks):
-            read = np.flatnonzero(np.bincount(columns[starts[start] : starts[end]]))
-            depth = max(self.depth.max(), 0) + 1 if end == circuit.gates else self.depth[read].max(initial=-1) + 1
-            self.depth[circuit.inputs + start : circuit.inputs + end] = depth
-            self.last_read[read] = np.maximum(self.last_read[read], depth)
-        self.count = int(self.depth[-1]) + 1
-        self.handed = np.flatnonzero(self.last_read[: self.sources] > 0)
-        self.bits = np.ones(len(self.depth), dtype=np.int64)
+            read = np.bincount(self._rows(start, end).columns, minlength=len(depths)) > 0
+            depth = len(self.blocks) if end == circuit.gates else int(depths.max(initial=-1, where=read)) + 1
+            self.blocks += [[]] * (depth == len(self.blocks))
+            self.blocks[depth].append((start, end))
+            depths[circuit.inputs + start : circuit.inputs + end] = depth
+            np.maximum(last_read, depth, out=last_read, where=read)
+        self.bits = np.ones(len(depths), dtype=np.int64)
         self.bits[: circuit.inputs] = circuit.top
+        far = np.flatnonzero(last_read > depths + 1)
+        self.kept = [far[(depths[far] < depth) & (last_read[far] > depth)] for depth in range(len(self.blocks))]
+        own = [sum(end - start for start, end in blocks) for blocks in self.blocks]
+        self.widths = np.array([self.bits[kept].sum() if len(kept) else 0 for kept in self.kept]) + own
 
-    def _members(self, depth: int) -> tuple[Array, Array]:
-        """A layer's own gates, and the nodes that it hands on."""
-        return np.flatnonzero(self.depth == depth), np.flatnonzero((self.depth < depth) & (self.last_read > depth))
+    def _rows(self, start: int, end: int) -> Rows:
+        starts, columns, weights = self.circuit.rows
+        entries = slice(starts[start], starts[end])
+        return Rows(starts[start : end + 1] - entries.start, columns[entries], weights[entries])
 
-    @cached_property
-    def widths(self) -> Array:
-        return np.array([len(own) + self.bits[kept].sum() for own, kept in map(self._members, range(self.count))])
-
-    def _gates(self, nodes: Array) -> Layer:
-        circuit, gates = self.circuit, nodes - self.circuit.inputs
+    def _own(self, depth: int) -> tuple[Array, Layer]:
+        """The nodes of a layer's own gates, and those gates."""
+        circuit, blocks = self.circuit, self.blocks[depth] or [(0, 0)]
+        gates = np.concatenate([np.arange(*block) for block in blocks])
+        rows = Rows.stack([self._rows(*block) for block in blocks]) if blocks[1:] else self._rows(*blocks[0])
         cuts = [circuit.thresholds[gates]] * 2 if circuit.bands is None else circuit.bands[:, gates]
-        return Layer(circuit.rows.take(gates), *cuts)
+        return circuit.inputs + gates, Layer(rows, *cuts)
 
     @cached_property
     def first(self) -> Layer:
         """Its rows are over the inputs and then the rungs."""
-        own, bits = self._gates(self._members(0)[0]), self.bits[self.handed]
-        levels = spans(np.ones_like(bits), bits)
-        return _with_copies(own, np.repeat(self.handed, bits), levels)
+        handed = self.kept[0]
+        bits = self.bits[handed]
+        return _with_copies(self._own(0)[1], np.repeat(handed, bits), spans(np.ones_like(bits), bits))
 
     def later(self) -> Iterator[tuple[Array, Array, Array]]:
         """Each further layer's weights as a matrix over the bits of the layer before, and its two cuts."""
-        nodes, place = np.concatenate(self._members(0)), np.zeros_like(self.depth)
-        for depth in range(1, self.count):
+        nodes, place = np.concatenate([self._own(0)[0], self.kept[0]]), np.zeros_like(self.bits)
+        for depth, kept in enumerate(self.kept[1:], 1):
             place[nodes] = offsets(self.bits[nodes])[:-1]
-            gates, kept = self._members(depth)
-            own = self._gates(gates)
-            rows = own.rows._replace(columns=place[own.rows.columns])
-            if len(self.handed):
-                bits = self.bits[own.rows.columns]
+            gates, layer = self._own(depth)
+            rows = layer.rows._replace(columns=place[layer.rows.columns])
+            if self.widths[depth - 1] > len(nodes):
+                bits = self.bits[layer.rows.columns]
                 rows = Rows(offsets(bits)[rows.starts], spans(rows.columns, bits), np.repeat(rows.weights, bits))
-            copied = spans(place[kept], self.bits[kept])
-            rows, possible, sure = _with_copies(own._replace(rows=rows), copied, np.ones_like(copied))
+            if len(kept):
+                copied = spans(place[kept], self.bits[kept])
+                layer = _with_copies(layer._replace(rows=rows), copied, np.ones_like(copied))
+                rows = layer.rows
             small = rows.weights.astype(np.int8) if magnitude(rows.weights) < 128 else rows.weights
-            yield rows._replace(weights=small).to_dense(max(int(self.widths[depth - 1]), 1)), possible, sure
+            yield rows._replace(weights=small).to_dense(max(int(self.widths[depth - 1]), 1)), *layer[1:]
             nodes = np.concatenate([gates, kept])
 
 
