@@ -3,8 +3,9 @@
 The first layer keeps its sums: a flip adds one column, and one comparison packs 64 signs into a word. Deeper
 layers are XOR and popcount, and stop as soon as a layer's bits are what they were the time before.
 
-Those layers compute in three values, as a pair of words: `low` has the bits that are surely set, `high` those
-that may be. So one pass can also decide a whole set of inputs, by interval bounds.
+All layers compute in three values, as a pair of words: `low` has the bits that are surely set, `high` those
+that may be. So one pass can also decide a whole set of inputs, by interval bounds, and a neuron may have a band of
+sums in which either sign is allowed.
 """
 
 from typing import NamedTuple
@@ -14,8 +15,12 @@ import numpy as np
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.kernel.bits import NONE, ONE, WORD, aligned, whole_words
 from bnnverify.solvers.kernel.simd import convert, lean, load, lowest_bit, popcount, splat, store
+from bnnverify.solvers.runtime.jit import outlined
 
 NARROW = 16  # Neurons in a block, in a layer with planes.
+MOST_SPLITS = 64  # Nested ones.
+MOST_CASES = 1 << 10  # Of one question, after which it stays open.
+NO_GAPS = np.zeros(0, dtype=np.int16)
 
 # A popcount layer reads `words` words from `bits` on, and the next layer's words follow those. It has blocks of
 # neurons, one to a lane. From `masks` on, each block has its negative weights as [word][lane], and then the
@@ -27,7 +32,7 @@ LAYER = np.dtype([(name, np.int64) for name in ("words", "outputs", "planes", "b
 class Tail(NamedTuple):
     """Tables that threads may share. A first layer too wide for int16 has no columns, and is in `layers`.
 
-    Unless `exact`, some weights were rounded to fit int64, and a verdict may be 0 even for a single input.
+    Unless `exact`, some neuron has a band, or weights rounded to fit int64, and a verdict may be 0 for a single input.
     """
 
     columns: Array  # int8 [inputs, sums]
@@ -36,15 +41,19 @@ class Tail(NamedTuple):
     masks: Array
     numbers: Array
     exact: bool
+    gaps: Array = NO_GAPS  # int16 [sums]: how far below 0 a sum may still fire its neuron. Empty if none may.
 
 
 class Activations(NamedTuple):
     """One thread's view of a tail. `low` and `high` hold the input of each popcount layer, and then the verdict."""
 
-    bits: Array
-    sums: Array  # Less their thresholds, so that a neuron fires from 0 on.
+    bits: Array  # The inputs that are surely set,
+    unknown: Array  # and those that may be either.
+    sums: Array  # Over `bits` and less their thresholds, so that a neuron fires from 0 on.
+    spread: Array
     low: Array
     high: Array
+    splits: Array
 
 
 def new_activations(tail: Tail) -> Activations:
@@ -53,7 +62,16 @@ def new_activations(tail: Tail) -> Activations:
     # No input has a low above its high, so the first pass finds every layer changed.
     low, high = np.full(words, ONE), np.full(words, NONE)
     bits = np.zeros(whole_words(len(tail.columns)), dtype=np.uint64)
-    return Activations(*map(aligned, (bits, tail.floor, low, high)))
+    spread, splits = new_spread(tail.floor, tail.gaps), np.zeros(MOST_SPLITS, dtype=np.int64)
+    return Activations(*map(aligned, (bits, bits, tail.floor, spread, low, high, splits)))
+
+
+def new_spread(floor: Array, gaps: Array) -> Array:
+    """[words, 2, 64]: the least and the most that unknown inputs add to each sum. The most includes its gap."""
+    spread = np.zeros((floor.size // WORD, 2, WORD), dtype=np.int16)
+    if len(gaps):
+        spread[:, 1] = gaps.reshape(-1, WORD)
+    return spread
 
 
 @lean
@@ -66,6 +84,22 @@ def signed_column(columns: Array, start: int, rising: bool) -> Array:
 def add_column(sums: Array, at: int, columns: Array, start: int, rising: bool) -> None:
     """Add 64 weights to as many sums, or subtract them."""
     store(sums, at, load(sums, at, WORD) + signed_column(columns, start, rising))
+
+
+@lean
+def spread_column(spread: Array, at: int, columns: Array, start: int, unknown: bool) -> None:
+    """An input with these 64 weights has become unknown, or is so no longer."""
+    weights, sign = convert(load(columns, start, WORD), np.int16), splat(np.int16(2 * unknown - 1), WORD)
+    negative = weights & weights >> splat(np.int16(15), WORD)
+    store(spread, 2 * at, load(spread, 2 * at, WORD) + sign * negative)
+    store(spread, 2 * at + WORD, load(spread, 2 * at + WORD, WORD) + sign * (weights - negative))
+
+
+@lean
+def fired_between(sums: Array, spread: Array, at: int) -> tuple[np.uint64, np.uint64]:
+    """Which of 64 neurons surely fire, and which may."""
+    middle, zero = load(sums, at, WORD), splat(np.int16(0), WORD)
+    return middle + load(spread, 2 * at, WORD) >= zero, middle + load(spread, 2 * at + WORD, WORD) >= zero
 
 
 @lean
@@ -94,9 +128,25 @@ def set_word(tail: Tail, state: Activations, index: int, word: np.uint64) -> Non
 
 
 @lean
-def entry_word(state: Activations, index: int) -> np.uint64:
-    """A word of the first popcount layer's input."""
-    return fired(state.sums, index * WORD) if len(state.sums) else state.bits[index]
+def set_between(tail: Tail, state: Activations, index: int, low: np.uint64, high: np.uint64) -> None:
+    """`set_word` in three values."""
+    set_word(tail, state, index, low)
+    changed = state.unknown[index] ^ low ^ high
+    state.unknown[index] = low ^ high
+    while changed:
+        bit = lowest_bit(changed)
+        changed &= changed - ONE
+        start, unknown = (index * WORD + bit) * len(state.sums), (low ^ high) >> np.uint64(bit) & ONE != NONE
+        for at in range(0, len(state.sums), WORD):
+            spread_column(state.spread, at, tail.columns, start + at, unknown)
+
+
+@lean
+def entry_word(state: Activations, index: int) -> tuple[np.uint64, np.uint64]:
+    """The low and the high word of the first popcount layer's input."""
+    if len(state.sums):
+        return fired_between(state.sums, state.spread, index * WORD)
+    return state.bits[index], state.bits[index] | state.unknown[index]
 
 
 @lean
@@ -113,13 +163,69 @@ def propagate(tail: Tail, state: Activations, changed: np.uint64) -> int:
     for index in range(len(tail.layers)):
         if not changed:
             break
-        layer = tail.layers[index]
-        unknown = 0
-        for word in range(layer.bits, layer.bits + layer.words):
-            unknown += popcount(state.low[word] ^ state.high[word])
-        changed = run_layer(tail, state, layer, unknown)
+        changed = run_layer(tail, state, tail.layers[index], _unknown_inputs(state, tail.layers[index]))
+    return _verdict(state)
+
+
+@lean
+def _unknown_inputs(state: Activations, layer: np.record) -> int:
+    unknown = 0
+    for word in range(layer.bits, layer.bits + layer.words):
+        unknown += popcount(state.low[word] ^ state.high[word])
+    return unknown
+
+
+@lean
+def _verdict(state: Activations) -> int:
     last = len(state.low) - 1
     return int(np.int64(state.low[last] + state.high[last])) - 1
+
+
+@outlined
+def refine(tail: Tail, state: Activations) -> int:
+    """After `propagate` gave 0: split on the unknown neurons, earliest first, and leave the state as it was.
+
+    The result is -1 if that is the verdict of every case, and 0 if one has another or there are too many.
+    A split is twice its bit, plus 1 once it has gone on from the clear case to the set one.
+    """
+    depth, cases, verdict, word = 0, 0, 0, 0
+    while True:
+        if verdict == 0:
+            while state.low[word] == state.high[word]:
+                word += 1
+        cases += 1
+        stuck = verdict > 0 or (verdict == 0 and (word == len(state.low) - 1 or depth == MOST_SPLITS))
+        ending = stuck or cases >= MOST_CASES
+        if verdict == 0 and not ending:
+            state.splits[depth] = 2 * (word * WORD + lowest_bit(state.low[word] ^ state.high[word]))
+            _force(state, state.splits[depth], False, False)
+            depth += 1
+        else:
+            while depth and (ending or state.splits[depth - 1] & 1):
+                depth -= 1
+                _force(state, state.splits[depth], False, True)
+            if depth:
+                state.splits[depth - 1] += 1
+                _force(state, state.splits[depth - 1], True, True)
+        word = state.splits[depth - 1] >> 7 if depth else 0
+        for index in range(len(tail.layers)):
+            layer = tail.layers[index]
+            if layer.bits + layer.words > word:
+                run_layer(tail, state, layer, _unknown_inputs(state, layer))
+        if not depth:
+            return 0 if ending else -1
+        verdict = _verdict(state)
+
+
+@lean
+def _force(state: Activations, split: int, low: bool, high: bool) -> None:
+    index, mask = split >> 7, ONE << np.uint64(split >> 1 & 63)
+    put(state, index, with_bits(state.low[index], mask, low), with_bits(state.high[index], mask, high))
+
+
+@lean
+def with_bits(word: np.uint64, mask: np.uint64, value: bool) -> np.uint64:
+    return word | mask if value else word & ~mask
 
 
 @lean

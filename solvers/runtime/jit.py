@@ -25,7 +25,7 @@ from numba.core.typing import templates
 from bnnverify.solvers.runtime import clock
 from bnnverify.solvers.runtime.fingerprint import fingerprint
 
-__all__ = ["cgutils", "kernel", "lean", "reordered", "templates"]
+__all__ = ["cgutils", "kernel", "lean", "outlined", "reordered", "templates"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -47,6 +47,11 @@ def lean(function: F) -> F:
     for each array in each tuple that is passed on, which costs more than a whole layer.
     """
     return cast(F, numba.njit(forceinline=True, **_INNER)(function))
+
+
+def outlined(function: F) -> F:
+    """Like `lean`, for a long function that is seldom called, and is not worth compiling again for each caller."""
+    return cast(F, numba.njit(**_INNER)(function))
 
 
 def reordered(function: F) -> F:

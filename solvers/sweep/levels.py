@@ -6,7 +6,7 @@ import numpy as np
 
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.kernel.simd import lean
-from bnnverify.solvers.sweep.window import FirstLayer, ScaledImage, WindowSums, set_input
+from bnnverify.solvers.sweep.window import WindowSums, set_input
 
 END = 1 << 60
 
@@ -25,21 +25,14 @@ class QuantizerSteps(NamedTuple):
 
 
 @lean
-def lowest_levels(
-    first: FirstLayer,
-    image: ScaledImage,
-    window: WindowSums,
-    levels: QuantizerSteps,
-    cursors: Array,
-    size: tuple[int, int],
-) -> int:
+def lowest_levels(window: WindowSums, levels: QuantizerSteps, cursors: Array) -> int:
     """Put the window's inputs at their lowest levels, and list them as (input, k). Returns the first step."""
     status, count, step = window.status[0], 0, END
-    for y in range(status.row, status.row + size[0]):
-        for x in range(status.column, status.column + size[1]):
-            for channel in range(first.grid.shape[2]):
-                at = first.grid[y, x, channel]
-                set_input(window, at, image.offsets[at], image.slopes[-1])
+    for y in range(status.row, status.row + window.size[0]):
+        for x in range(status.column, status.column + window.size[1]):
+            for channel in range(window.first.grid.shape[2]):
+                at = window.first.grid[y, x, channel]
+                set_input(window, at, window.images.offsets[at], window.images.slopes[-1])
                 cursors[count, 0], cursors[count, 1] = at, levels.starts[at]
                 step = min(step, levels.steps[levels.starts[at]])
                 count += 1
@@ -47,13 +40,13 @@ def lowest_levels(
 
 
 @lean
-def next_levels(image: ScaledImage, window: WindowSums, levels: QuantizerSteps, cursors: Array, step: int) -> int:
+def next_levels(window: WindowSums, levels: QuantizerSteps, cursors: Array, step: int) -> int:
     """Take one step with every input that has it. Returns the next step that any input has."""
     following = END
     for index in range(len(cursors)):
         k = np.uint64(cursors[index, 1])
         while levels.steps[k] == step:
-            set_input(window, cursors[index, 0], levels.values[k], image.slopes[-1])
+            set_input(window, cursors[index, 0], levels.values[k], window.images.slopes[-1])
             k += np.uint64(1)
             cursors[index, 1] = k
         following = min(following, levels.steps[k])

@@ -1,9 +1,9 @@
 """The verdicts of many cells at the price of one.
 
 A flip is cheap, but the popcount layers behind it are not. So each cell only records their input, and a run of
-such rows goes through them once, with the bits that differ within the run as unknown. If those bounds do not set_input
-the run to be safe, a shorter run is tried, down to a single cell, whose verdict is exact. A small tail takes
-the cells themselves, a batch at a time.
+such rows goes through them once, with the bits that differ within the run as unknown. If those bounds do not show
+the run to be safe, a shorter run is tried, down to a single cell. A small tail takes the cells themselves, a batch
+at a time.
 """
 
 from typing import NamedTuple
@@ -14,12 +14,12 @@ from bnnverify.model.rationals import Array
 from bnnverify.solvers.kernel.batch import BATCH, holding, new_batch
 from bnnverify.solvers.kernel.bits import NONE, ONE, WORD, aligned, padded
 from bnnverify.solvers.kernel.simd import lean, load, splat, store
-from bnnverify.solvers.kernel.tail import Activations, Tail, entry_word, flip, propagate, put, signed_column
+from bnnverify.solvers.kernel.tail import Activations, Tail, entry_word, flip, propagate, put, refine, signed_column
 
 SAFE, UNSURE, FAILS = -1, 0, 1  # As the tail's verdicts on the goal of breaking the label.
 
-ROOM = 256
 _LANES = 4  # Words.
+ROOM = _LANES * WORD
 _GROWTH = 1.15
 _STATUS = np.dtype([("count", np.int64), ("stride", np.float64)])
 
@@ -27,17 +27,22 @@ _STATUS = np.dtype([("count", np.int64), ("stride", np.float64)])
 class Pending(NamedTuple):
     """The first `count` rows of `words` await a verdict. `stride` is the length of run to try next.
 
-    The two rows after the last possible cell hold a run's low and high bits.
+    The two rows after the last possible cell hold a run's low and high bits. A cell's own high bits lie `highs` rows
+    after its low ones, which is 0 unless the tail has gaps. A `doubtful` cell may not occur, so it cannot surely fail.
     """
 
     words: Array
+    highs: int
+    doubtful: Array
     status: Array
     batch: Array
 
 
 def new_pending(tail: Tail) -> Pending:
-    words = padded(np.zeros((ROOM + 2, tail.layers["words"][0]), dtype=np.uint64), _LANES)
-    return Pending(aligned(words), aligned(np.array([(0, 8.0)], dtype=_STATUS)), new_batch(tail))
+    highs = ROOM + 2 if len(tail.gaps) else 0
+    words = padded(np.zeros((highs + ROOM + 2, tail.layers["words"][0]), dtype=np.uint64), _LANES)
+    doubtful, status = np.zeros(_LANES, dtype=np.uint64), np.array([(0, 8.0)], dtype=_STATUS)
+    return Pending(aligned(words), highs, aligned(doubtful), aligned(status), new_batch(tail))
 
 
 @lean
@@ -47,10 +52,19 @@ def room(pending: Pending) -> int:
 
 
 @lean
+def doubt(pending: Pending, row: int, doubtful: bool) -> None:
+    pending.doubtful[np.uint64(row >> 6)] |= np.uint64(doubtful) << np.uint64(row & 63)
+
+
+@lean
 def defer(tail: Tail, state: Activations, pending: Pending) -> None:
-    count = np.uint64(pending.status[0].count)
-    for index in range(tail.layers[0].words):
-        pending.words[count, index] = entry_word(state, index)
+    """Record a cell. No input of the tail may be unknown."""
+    row = pending.status[0].count
+    for index in range(np.uint64(tail.layers[0].words)):
+        low, high = entry_word(state, np.int64(index))
+        pending.words[np.uint64(row), index] = low
+        if pending.highs:
+            pending.words[np.uint64(row + pending.highs), index] = high
     pending.status[0].count += 1
 
 
@@ -63,14 +77,17 @@ def defer_flips(
     Of a flip, the bits in `code` are twice the input, plus 1 if it rises. The caller must then set `state.bits`, as
     the sums stay in registers.
     """
-    width = len(state.sums)
+    width, zero = len(state.sums), splat(np.int16(0), WORD)
     for at in range(0, width, WORD):
-        sums, index = load(state.sums, at, WORD), np.uint64(at >> 6)
-        pending.words[0, index] = sums >= splat(np.int16(0), WORD)
+        sums, gaps, index = load(state.sums, at, WORD), load(state.spread, 2 * at + WORD, WORD), np.uint64(at >> 6)
+        pending.words[np.uint64(pending.highs), index] = sums + gaps >= zero
+        pending.words[0, index] = sums >= zero
         for k in range(count):
-            flipped = flips[np.uint64(k)] & code
+            flipped, row = flips[np.uint64(k)] & code, max(k + 1 - silent, 0)
             sums += signed_column(tail.columns, (flipped >> 1) * width + at, flipped & 1)
-            pending.words[np.uint64(max(k + 1 - silent, 0)), index] = sums >= splat(np.int16(0), WORD)
+            pending.words[np.uint64(row), index] = sums >= zero
+            if pending.highs:
+                pending.words[np.uint64(row + pending.highs), index] = sums + gaps >= zero
         store(state.sums, at, sums)
     for k in range(0 if width else count + 1):
         if k:
@@ -81,24 +98,35 @@ def defer_flips(
 
 
 @lean
+def _doubtful(pending: Pending, row: int) -> np.uint64:
+    """The flags from this row to the end of its word."""
+    return pending.doubtful[np.uint64(row >> 6)] >> np.uint64(row & 63)
+
+
+@lean
 def _decide_each(tail: Tail, pending: Pending, count: int) -> int:
+    verdict = SAFE
     for start in range(0, count, BATCH):
         for index in range(np.uint64(tail.layers[0].words)):
             for lane in range(np.uint64(BATCH)):
                 pending.batch[index, lane] = pending.words[np.uint64(start) + lane, index]
-        if holding(tail, pending.batch) & (ONE << np.uint64(min(count - start, BATCH))) - ONE:
+        failing = holding(tail, pending.batch) & (ONE << np.uint64(min(count - start, BATCH))) - ONE
+        if failing & ~_doubtful(pending, start):
             return FAILS
-    return SAFE
+        if failing:
+            verdict = UNSURE
+    return verdict
 
 
 @lean
-def _put_run(tail: Tail, state: Activations, words: Array, start: int, end: int) -> np.uint64:
-    width, changed = words.shape[1], NONE
+def _put_run(tail: Tail, state: Activations, pending: Pending, start: int, end: int) -> np.uint64:
+    words, width, changed = pending.words, pending.words.shape[1], NONE
+    highs = pending.highs * width
     for at in range(0, width, _LANES):
-        low = high = load(words, start * width + at, _LANES)
+        low, high = load(words, start * width + at, _LANES), load(words, highs + start * width + at, _LANES)
         for row in range(start + 1, end):
-            cell = load(words, row * width + at, _LANES)
-            low, high = low & cell, high | cell
+            low &= load(words, row * width + at, _LANES)
+            high |= load(words, highs + row * width + at, _LANES)
         store(words, ROOM * width + at, low)
         store(words, (ROOM + 1) * width + at, high)
     for index in range(np.uint64(tail.layers[0].words)):
@@ -107,24 +135,32 @@ def _put_run(tail: Tail, state: Activations, words: Array, start: int, end: int)
 
 
 @lean
-def decide_pending(tail: Tail, state: Activations, pending: Pending) -> int:
-    """SAFE if all pending cells are, or else the verdict of the first run that is not. The cells are dropped.
-
-    After a single cell, `state` holds its bits in every layer.
-    """
-    status = pending.status[0]
-    start, end = 0, status.count
-    status.count = 0
-    if len(pending.batch) and end > 1:
-        return _decide_each(tail, pending, end)
+def _decide_runs(tail: Tail, state: Activations, pending: Pending, end: int) -> int:
+    status, start, worst = pending.status[0], 0, SAFE
     while start < end:
         run = end - start if end - start < 1.5 * status.stride else int(status.stride + 0.5)
-        verdict = propagate(tail, state, _put_run(tail, state, pending.words, start, start + run))
+        verdict = propagate(tail, state, _put_run(tail, state, pending, start, start + run))
         if verdict == SAFE:
             start += run
             status.stride = min(status.stride * _GROWTH, ROOM)
-        elif verdict == FAILS or run == 1:
-            return verdict
-        else:
+        elif verdict == FAILS and not _doubtful(pending, start) & ONE:
+            return FAILS
+        elif run > 1:
             status.stride = run / 2  # So the next run is shorter.
-    return SAFE
+        else:
+            worst = refine(tail, state) if verdict == UNSURE and worst == SAFE else UNSURE
+            start += 1
+    return worst
+
+
+@lean
+def decide_pending(tail: Tail, state: Activations, pending: Pending) -> int:
+    """FAILS if a pending cell surely does, SAFE if all surely are, and else UNSURE. The cells are dropped.
+
+    After a single cell, `state` holds its bits in every layer.
+    """
+    count, pending.status[0].count = pending.status[0].count, 0
+    each = len(pending.batch) and count > 1
+    verdict = _decide_each(tail, pending, count) if each else _decide_runs(tail, state, pending, count)
+    store(pending.doubtful, 0, splat(NONE, _LANES))
+    return verdict

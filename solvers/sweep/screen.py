@@ -17,10 +17,11 @@ import numpy as np
 from bnnverify.model.rationals import Array, magnitude
 from bnnverify.solvers.kernel.bits import NONE, ONE, WORD, aligned, whole_words
 from bnnverify.solvers.kernel.simd import compress, convert, lean, load, popcount, splat, store
-from bnnverify.solvers.kernel.tail import Activations, Tail
+from bnnverify.solvers.kernel.tail import Activations
 from bnnverify.solvers.sweep.breakpoints import BLOCK, rank_of, seal
-from bnnverify.solvers.sweep.pending import ROOM, UNSURE, Pending, decide_pending, defer_flips
-from bnnverify.solvers.sweep.window import LANES, OFFSET, FirstLayer, ScaledImage, WindowSums, add_up, error
+from bnnverify.solvers.sweep.downstream import Downstream
+from bnnverify.solvers.sweep.pending import ROOM, UNSURE, decide_pending, defer_flips
+from bnnverify.solvers.sweep.window import LANES, OFFSET, FirstLayer, WindowSums, add_up, error
 
 _WINDOW = 2.0**29  # The most that a window adds to a margin, in units. With a clean margin, that fits int32.
 _CLEAN = 2.0**30  # Clean margins are clipped to this, from where no window brings them to 0.
@@ -73,26 +74,24 @@ def new_screen(first: FirstLayer, wanted: bool) -> Screen:
 
 
 @lean
-def round_image(
-    first: FirstLayer, image: ScaledImage, window: WindowSums, high: float, size: tuple[int, int], screen: Screen
-) -> None:
+def round_image(window: WindowSums, high: float, screen: Screen) -> None:
     """Start on the image that the window has just started on, for scaled colours from 0 to `high`."""
-    add_up(first, image, window)
-    most, span = 1.0, 0.0
-    for at in range(len(image.clean)):
-        change, rise = image.offsets[at].near - image.clean[at].near, image.slopes[at].near * high
+    add_up(window)
+    images, image, most, span = window.images, window.status[0].image, 1.0, 0.0
+    for at in range(len(screen.changes)):
+        change, rise = images.offsets[at].near - images.clean[image, at].near, images.slopes[at].near * high
         most, span = max(most, abs(change), abs(change + rise)), max(span, abs(rise))
-    covered = size[0] * size[1] * first.grid.shape[2]
+    covered = window.size[0] * window.size[1] * window.first.grid.shape[2]
     scale, slack = _WINDOW / (covered * most), 0.0
-    for at in range(len(image.clean)):
-        change, rise = image.offsets[at].near - image.clean[at].near, image.slopes[at].near * high
+    for at in range(len(screen.changes)):
+        change, rise = images.offsets[at].near - images.clean[image, at].near, images.slopes[at].near * high
         screen.changes[at, 0], screen.changes[at, 1] = np.rint(change * scale), np.rint((change + rise) * scale)
     for neuron in range(len(screen.clean)):
         total = window.near[OFFSET, neuron]
-        margin = (total - image.thresholds[first.kinds[neuron]].near) * scale
+        margin = (total - window.images.thresholds[window.first.kinds[neuron]].near) * scale
         screen.clean[neuron] = np.rint(min(max(margin, -_CLEAN), _CLEAN))
         # The window's bound covers the floats' errors in the changes too. A threshold that matters is near the sum.
-        slack = max(slack, first.sizes[neuron] * error(window, image.drift) + 2.0**-50 * abs(total))
+        slack = max(slack, window.first.sizes[neuron] * error(window, window.images.drift) + 2.0**-50 * abs(total))
     status, codes = screen.status[0], 1
     while codes < 2 * len(screen.clean):
         codes *= 2
@@ -180,22 +179,14 @@ def _sort(screen: Screen, moves: int, count: int) -> np.uint64:
 
 
 @lean
-def try_position(
-    first: FirstLayer,
-    screen: Screen,
-    tail: Tail,
-    state: Activations,
-    pending: Pending,
-    corner: tuple[int, int],
-    size: tuple[int, int],
-) -> int:
+def try_position(window: WindowSums, screen: Screen, back: Downstream, corner: tuple[int, int]) -> int:
     """The verdict over all real colours of the axis, or UNSURE. Walks go up and down in turn, as exact ones do."""
-    row, column = corner
-    _lower(first, screen, row, size[0])
-    moves, count, doubt = _gather(screen, state, column, size[1], column & 1)
+    (row, column), state = corner, back.state
+    _lower(window.first, screen, row, window.size[0])
+    moves, count, doubt = _gather(screen, state, column, window.size[1], column & 1)
     if doubt or count >= ROOM or _sort(screen, moves, count):
         return UNSURE
-    defer_flips(tail, state, pending, screen.flips, screen.status[0].code, moves, moves + count)
+    defer_flips(back.tail, state, back.pending, screen.flips, screen.status[0].code, moves, moves + count)
     for index in range(len(screen.signs)):
         state.bits[index] = screen.signs[index]
-    return decide_pending(tail, state, pending)
+    return decide_pending(back.tail, state, back.pending)

@@ -24,7 +24,7 @@ NUMBER = np.dtype([("near", np.float64), ("residue", np.uint64)])
 THRESHOLD = np.dtype(
     [("near", np.float64), ("whole", np.uint64), ("cut", np.uint64), ("rest", np.float64), ("tag", np.int64)]
 )
-_STATUS = np.dtype([(name, np.int64) for name in ("row", "column", "pending", "updates", "unsure")])
+_STATUS = np.dtype([(name, np.int64) for name in ("image", "row", "column", "pending", "updates", "unsure")])
 _NOWHERE = -(1 << 40)
 
 
@@ -49,13 +49,13 @@ class FirstLayer(NamedTuple):
 
 
 class ScaledImage(NamedTuple):
-    """One image and what covers it. Under the window, feature i is `offsets[i] + slopes[i] × v`.
+    """A batch of images and what covers them. Under the window, feature i is `offsets[i] + slopes[i] × v`.
 
     One update of a sum adds at most `drift × size` to the error of `offset + slope × v`, for any v in range, and
     `slope_drift × size` to that of the slope. A drift of 0 means that floats are exact.
     """
 
-    clean: Array
+    clean: Array  # [images, inputs]
     offsets: Array
     slopes: Array  # With a 0 at the end, which is the slope outside the window.
     thresholds: Array
@@ -67,6 +67,9 @@ class ScaledImage(NamedTuple):
 class WindowSums(NamedTuple):
     """One thread's sums. The first axis is OFFSET or SLOPE."""
 
+    first: FirstLayer
+    images: ScaledImage
+    size: tuple[int, int]
     inputs: Array  # [2, inputs]
     changed: Array  # The inputs whose change is not yet in the sums.
     changes: Array  # [changed, 2]: by how much, as floats
@@ -74,20 +77,25 @@ class WindowSums(NamedTuple):
     near: Array  # [2, neurons]
     residues: Array
     touched: Array  # The places whose signs must be read at this position.
+    covered: Array  # Per touched place, whether it sees the window.
     status: Array  # `unsure` is set when a question was beyond the residues, and the answer given is a guess.
 
 
-def new_window(first: FirstLayer) -> WindowSums:
-    sums = np.zeros((2, len(first.sizes)))
+def new_window(first: FirstLayer, images: ScaledImage, size: tuple[int, int]) -> WindowSums:
+    sums, places = np.zeros((2, len(first.sizes))), len(first.sizes) // first.small.shape[1]
     room = 4 * first.grid.size  # To set the image, uncover, cover and reset the levels.
     return WindowSums(
+        first,
+        images,
+        size,
         np.zeros((2, first.grid.size), dtype=NUMBER),
         np.empty(room, dtype=np.uint64),
         np.empty((room, 2)),
         np.empty((room, 2), dtype=np.uint64),
         aligned(sums),
         aligned(sums, np.uint64),
-        new_queue(len(first.sizes) // first.small.shape[1]),
+        new_queue(places),
+        np.zeros(places, dtype=np.bool_),
         aligned(np.zeros(1, dtype=_STATUS)),
     )
 
@@ -107,9 +115,9 @@ def set_input(window: WindowSums, at: int, offset: np.record, slope: np.record) 
 
 
 @lean
-def add_up(first: FirstLayer, image: ScaledImage, window: WindowSums) -> None:
+def add_up(window: WindowSums) -> None:
     """Changes that reach the same places go together, so that each sum is loaded and stored once for them all."""
-    status, changed, reach, start = window.status[0], window.changed, first.reach, 0
+    status, changed, reach, start = window.status[0], window.changed, window.first.reach, 0
     while start < status.pending:
         at, end = changed[start], start + 1
         while (
@@ -118,9 +126,17 @@ def add_up(first: FirstLayer, image: ScaledImage, window: WindowSums) -> None:
             end += 1
         for link in range(np.uint64(reach[at, 0]), np.uint64(reach[at, 1])):
             group = link, np.uint64(start), np.uint64(end)
-            _add_rows(first, changed, group, window.near, first.near, window.changes, np.float64)
-            if image.drift:
-                _add_rows(first, changed, group, window.residues, first.residues, window.residue_changes, np.uint64)
+            _add_rows(window.first, changed, group, window.near, window.first.near, window.changes, np.float64)
+            if window.images.drift:
+                _add_rows(
+                    window.first,
+                    changed,
+                    group,
+                    window.residues,
+                    window.first.residues,
+                    window.residue_changes,
+                    np.uint64,
+                )
         start = end
     status.updates += status.pending
     status.pending = 0
@@ -144,23 +160,21 @@ def _add_rows(
 
 
 @lean
-def start_image(first: FirstLayer, image: ScaledImage, window: WindowSums) -> None:
-    """Show the clean image, starting from zero so that no rounding is inherited."""
+def start_image(window: WindowSums, image: int) -> None:
+    """Set a clean image, starting from zero so that no rounding is inherited."""
     for part in range(2):
-        for neuron in range(len(first.sizes)):
+        for neuron in range(len(window.first.sizes)):
             window.near[part, neuron], window.residues[part, neuron] = 0.0, NONE
-        for at in range(len(image.clean)):
+        for at in range(window.first.grid.size):
             window.inputs[part, at].near, window.inputs[part, at].residue = 0.0, NONE
     status = window.status[0]
-    status.row, status.column, status.pending, status.updates = _NOWHERE, _NOWHERE, 0, 0
-    for at in range(len(image.clean)):
-        set_input(window, at, image.clean[at], image.slopes[-1])
+    status.image, status.row, status.column, status.pending, status.updates = image, _NOWHERE, _NOWHERE, 0, 0
+    for at in range(window.first.grid.size):
+        set_input(window, at, window.images.clean[image, at], window.images.slopes[-1])
 
 
 @lean
-def move(
-    first: FirstLayer, image: ScaledImage, window: WindowSums, row: int, column: int, size: tuple[int, int]
-) -> None:
+def move(window: WindowSums, row: int, column: int) -> None:
     """Put the window at a position. Only inputs that enter or leave it cost a row of weights.
 
     A place keeps its signs until it is touched, so after a guess all places are.
@@ -171,51 +185,47 @@ def move(
     if status.row == _NOWHERE or status.unsure or places == 1:
         for place in range(places):
             push(window.touched, place)
+            window.covered[place] = places == 1
     else:
-        _touch(first, window, status.row, status.column, size)
-        _touch(first, window, row, column, size)
+        _touch(window, status.row, status.column, False)
+    if places > 1:
+        _touch(window, row, column, True)
     if status.row != _NOWHERE:
-        _update_inputs(first, image, window, (status.row, status.column, row, column), size, False)
-    _update_inputs(first, image, window, (row, column, status.row, status.column), size, True)
+        _update_inputs(window, (status.row, status.column, row, column), False)
+    _update_inputs(window, (row, column, status.row, status.column), True)
     status.row, status.column, status.unsure = row, column, 0
 
 
 @lean
-def _touch(first: FirstLayer, window: WindowSums, row: int, column: int, size: tuple[int, int]) -> None:
-    for y in range(row, row + size[0]):
-        for x in range(column, column + size[1]):
+def _touch(window: WindowSums, row: int, column: int, covered: bool) -> None:
+    for y in range(row, row + window.size[0]):
+        for x in range(column, column + window.size[1]):
             before = -1
-            for channel in range(first.grid.shape[2]):
-                at = first.grid[y, x, channel]
-                if first.reach[at, 0] != before:  # A pixel's channels share their links, as a rule.
-                    for link in range(first.reach[at, 0], first.reach[at, 1]):
-                        push(window.touched, first.links[link, 0])
-                        before = first.reach[at, 0]
+            for channel in range(window.first.grid.shape[2]):
+                at = window.first.grid[y, x, channel]
+                if window.first.reach[at, 0] != before:  # A pixel's channels share their links, as a rule.
+                    for link in range(window.first.reach[at, 0], window.first.reach[at, 1]):
+                        push(window.touched, window.first.links[link, 0])
+                        window.covered[window.first.links[link, 0]] = covered
+                        before = window.first.reach[at, 0]
 
 
 @lean
-def _update_inputs(
-    first: FirstLayer,
-    image: ScaledImage,
-    window: WindowSums,
-    corners: tuple[int, ...],
-    size: tuple[int, int],
-    covered: bool,
-) -> None:
+def _update_inputs(window: WindowSums, corners: tuple[int, ...], covered: bool) -> None:
     """Cover or uncover what lies in the window at the first corner but not in the one at the second."""
     row, column, other_row, other_column = corners
-    for y in range(row, row + size[0]):
-        left, right = column, column + size[1]
-        if other_row <= y < other_row + size[0]:
+    for y in range(row, row + window.size[0]):
+        left, right = column, column + window.size[1]
+        if other_row <= y < other_row + window.size[0]:
             if other_column < column:
-                left = max(left, other_column + size[1])
+                left = max(left, other_column + window.size[1])
             else:
                 right = min(right, other_column)
         for x in range(left, right):
-            for channel in range(first.grid.shape[2]):
-                at = first.grid[y, x, channel]
-                offset = image.offsets[at] if covered else image.clean[at]
-                set_input(window, at, offset, image.slopes[at if covered else -1])
+            for channel in range(window.first.grid.shape[2]):
+                at = window.first.grid[y, x, channel]
+                offset = window.images.offsets[at] if covered else window.images.clean[window.status[0].image, at]
+                set_input(window, at, offset, window.images.slopes[at if covered else -1])
 
 
 @lean
@@ -225,45 +235,41 @@ def error(window: WindowSums, drift: float) -> float:
 
 
 @lean
-def residue_of(image: ScaledImage, window: WindowSums, part: int, neuron: int) -> np.uint64:
-    return window.residues[part, neuron] if image.drift else np.uint64(np.int64(window.near[part, neuron]))
+def residue_of(window: WindowSums, part: int, neuron: int) -> np.uint64:
+    return window.residues[part, neuron] if window.images.drift else np.uint64(np.int64(window.near[part, neuron]))
 
 
 @lean
-def fires(
-    first: FirstLayer, image: ScaledImage, window: WindowSums, neuron: int, color: float, residue: np.uint64
-) -> bool:
+def fires(window: WindowSums, neuron: int, color: float, residue: np.uint64) -> bool:
     """A neuron's sign at a whole scaled colour, or its limit at an infinite one."""
     if abs(color) == np.inf:
-        slope, slack = window.near[SLOPE, neuron], first.sizes[neuron] * error(window, image.slope_drift)
+        slope, slack = window.near[SLOPE, neuron], window.first.sizes[neuron] * error(window, window.images.slope_drift)
         if not abs(slope) > slack:
             window.status[0].unsure |= slack >= SMALL
-            slope = np.float64(np.int64(residue_of(image, window, SLOPE, neuron)))
+            slope = np.float64(np.int64(residue_of(window, SLOPE, neuron)))
         if slope:
             return (slope > 0) == (color > 0)
         color, residue = 0.0, NONE
-    margin = window.near[OFFSET, neuron] + window.near[SLOPE, neuron] * color - image.edges[neuron]
-    slack = first.sizes[neuron] * error(window, image.drift)
+    margin = window.near[OFFSET, neuron] + window.near[SLOPE, neuron] * color - window.images.edges[neuron]
+    slack = window.first.sizes[neuron] * error(window, window.images.drift)
     if abs(margin) > slack:
         return margin > 0
     window.status[0].unsure |= slack >= SMALL
     total = window.residues[OFFSET, neuron] + window.residues[SLOPE, neuron] * residue
-    return bool(np.int64(total - image.thresholds[first.kinds[neuron]].cut) >= 0)
+    return bool(np.int64(total - window.images.thresholds[window.first.kinds[neuron]].cut) >= 0)
 
 
 @lean
-def signs(
-    first: FirstLayer, image: ScaledImage, window: WindowSums, start: int, end: int, color: float, residue: np.uint64
-) -> np.uint64:
+def signs(window: WindowSums, start: int, end: int, color: float, residue: np.uint64) -> np.uint64:
     """`fires` for the neurons from `start` to `end`, as a word."""
     word, unsettled = NONE, NONE
-    axis, errors = splat(color, LANES), splat(error(window, image.drift), LANES)
+    axis, errors = splat(color, LANES), splat(error(window, window.images.drift), LANES)
     for at in range(start, end, LANES):
-        sums = load(window.near, at, LANES) + load(window.near, len(first.sizes) + at, LANES) * axis
-        margins = sums - load(image.edges, at, LANES)
+        sums = load(window.near, at, LANES) + load(window.near, len(window.first.sizes) + at, LANES) * axis
+        margins = sums - load(window.images.edges, at, LANES)
         word |= (margins > splat(0.0, LANES)) << np.uint64(at - start)
-        if image.drift:
-            slack = load(first.sizes, at, LANES) * errors
+        if window.images.drift:
+            slack = load(window.first.sizes, at, LANES) * errors
             unsettled |= (slack * slack >= margins * margins) << np.uint64(at - start)
     if abs(color) == np.inf:
         unsettled = ~NONE >> np.uint64(64 - (end - start))
@@ -271,5 +277,5 @@ def signs(
         lane = lowest_bit(unsettled)
         unsettled &= unsettled - ONE
         word &= ~(ONE << np.uint64(lane))
-        word |= np.uint64(fires(first, image, window, start + lane, color, residue)) << np.uint64(lane)
+        word |= np.uint64(fires(window, start + lane, color, residue)) << np.uint64(lane)
     return word

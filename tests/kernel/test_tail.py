@@ -40,8 +40,8 @@ def verdicts(tail, state, inputs, results):
             set_word(tail, state, index, inputs[row, index])
         changed = np.uint64(0)
         for index in range(tail.layers[0].words):
-            word = entry_word(state, index)
-            changed |= put(state, index, word, word)
+            low, high = entry_word(state, index)
+            changed |= put(state, index, low, high)
         results[row] = propagate(tail, state, changed)
 
 

@@ -101,5 +101,6 @@ def test_it_decides_ordinary_positions_alone():
     """The exact walk moves only to the first failing position, for the witness."""
     problems = (dense_problem(np.random.default_rng(seed), [100, 50, 10]) for seed in range(50))
     problem = next(problem for problem in problems if 1 < len(failing(problem)) < len(problem.patch.positions) / 2)
-    (memory,) = compiled._idle_memory(problem.network)
-    assert (memory.window.status["row"][0], memory.window.status["column"][0]) == failing(problem)[0]
+    first = failing(problem)[0]
+    (memory,) = compiled._IDLE[compiled.Compiled.of(problem).layout]
+    assert (memory.front.window.status["row"][0], memory.front.window.status["column"][0]) == first
