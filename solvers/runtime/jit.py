@@ -15,10 +15,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite.binding
 import numba
 import numpy as np
 import platformdirs
-from numba.core import cgutils, compiler, config, event, serialize
+from numba.core import cgutils, codegen, compiler, config, event, serialize
 from numba.core.runtime import rtsys
 from numba.core.typing import templates
 
@@ -29,8 +30,42 @@ __all__ = ["cgutils", "kernel", "lean", "outlined", "reordered", "templates"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_INNER: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
 _KEPT_SECONDS = 30 * 24 * 3600  # Another version of a kernel may belong to another installation.
+
+
+class _InnerLibrary(codegen.JITCodeLibrary):
+    """The code of a function that only kernels call. It is optimised and made machine code as their part alone.
+
+    Numba would do both for each function with all that it calls, which takes most of a deep kernel's compile time.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        """Of all symbols, numba looks up only the function's environment."""
+        self._finalize_dynamic_globals()
+        names = [symbol.name for symbol in self._final_module.global_variables if "NumbaEnv" in symbol.name]
+        self._codegen._add_module(
+            llvmlite.binding.parse_assembly("".join(f'@"{name}" = common global ptr null\n' for name in names))
+        )
+        self._codegen._engine.finalize_object()
+        self._finalized = True
+
+
+class _InnerCompiler(compiler.Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _InnerLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        return super().define_pipelines()
+
+
+_INNER: dict[str, Any] = {
+    "error_model": "numpy",
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+    "pipeline_class": _InnerCompiler,
+}
 
 
 def kernel(function: F) -> F:

@@ -14,7 +14,7 @@ from bnnverify.solvers.kernel.bits import unpack
 from bnnverify.solvers.sweep.cells import Cell, Cut, interval, runs
 from bnnverify.solvers.sweep.compiled import Compiled
 from bnnverify.solvers.sweep.lines import Lines
-from bnnverify.solvers.sweep.pending import FAILS
+from bnnverify.solvers.sweep.pending import FAILS, UNSURE
 from bnnverify.solvers.sweep.shapes import Shape, bit_of
 
 _LABEL_BATCH = 1 << 22  # Signs that are unpacked at once.
@@ -38,7 +38,7 @@ class FailingCells(NamedTuple):
             return None
         cells = np.empty((max(len(layout.first.sizes), len(compiled.scaling.cuts)) + 1, 2), dtype=np.int64)
         walked = compiled.walk(positions, True, cells)
-        if not walked.cells:
+        if not walked.cells or UNSURE in cells[: walked.cells, 0]:
             return None
         failing, rivals = np.flatnonzero(cells[: walked.cells, 0] == FAILS).tolist(), []
         if labelled:
