@@ -1,4 +1,4 @@
-"""A circuit with only Boolean inputs and no budget, for the engines that know neither."""
+"""A circuit with only Boolean inputs, no budget and no bands, for the engines that know none of those."""
 
 from typing import NamedTuple
 
@@ -20,18 +20,34 @@ def boolean(circuit: Circuit) -> Boolean:
 
     Every value has a spelling and every spelling is a value, so the digits need no constraint.
     """
-    circuit = without_budget(circuit)
+    inputs, circuit = np.arange(circuit.inputs), without_bands(without_budget(circuit))
     counts = np.frexp(circuit.top)[1].astype(np.int64)
     starts = offsets(counts)
     worth = 1 << spans(np.zeros_like(counts), counts)
     worth[starts[1:] - 1] = circuit.top - (1 << (counts - 1)) + 1
     digits = Rows(starts, np.arange(len(worth)), worth)
+    own = digits if len(inputs) == circuit.inputs else digits.take(inputs)
     if len(worth) == circuit.inputs:
-        return Boolean(circuit, digits)
+        return Boolean(circuit, own)
     ones = np.ones(circuit.gates, dtype=np.int64)
     gates = Rows(offsets(ones), len(worth) + np.arange(circuit.gates), ones)
     rows = circuit.rows.substituted(Rows.stack([digits, gates]))
-    return Boolean(Circuit(np.ones_like(worth), rows, circuit.thresholds, circuit.blocks, None, circuit.bands), digits)
+    return Boolean(Circuit(np.ones_like(worth), rows, circuit.thresholds, circuit.blocks), own)
+
+
+def without_bands(circuit: Circuit) -> Circuit:
+    """The same question with the runtime's choices as further inputs, which come last and which no budget counts.
+
+    A gate with a band needs the sum from which it is sure, and its choice is worth the width of the band.
+    """
+    if circuit.bands is None:
+        return circuit
+    rows, (possible, sure) = circuit.rows, circuit.bands
+    free = possible < sure
+    count = int(free.sum())
+    choices = Rows(offsets(free.astype(np.int64)), circuit.inputs + np.arange(count), (sure - possible)[free])
+    rows = rows._replace(columns=rows.columns + count * (rows.columns >= circuit.inputs)).beside(choices)
+    return Circuit(np.append(circuit.top, np.ones(count, dtype=np.int64)), rows, sure, circuit.blocks, circuit.budget)
 
 
 def without_budget(circuit: Circuit) -> Circuit:

@@ -60,8 +60,8 @@ class _Gates(NamedTuple):
 
 
 def constraints(circuit: Circuit) -> Constraints:
-    """Constraints whose solutions are the inputs that the circuit accepts, which must have no budget."""
-    assert circuit.budget is None
+    """Constraints whose solutions are the inputs that the circuit accepts, which must have no budget or band."""
+    assert circuit.budget is None and circuit.bands is None
     inputs = circuit.inputs
     top = np.concatenate([circuit.top, np.ones(circuit.gates, dtype=np.int64)])
     gates = _normalized(circuit, top)

@@ -7,14 +7,14 @@ import numpy as np
 # The module behind `cp_model`, which would import pandas and take ten times as long to load.
 from ortools.sat.python.cp_model_helper import CpModelProto
 
-from bnnverify.encoders.boolean import without_budget
+from bnnverify.encoders.boolean import without_bands, without_budget
 from bnnverify.encoders.circuit import Circuit
 from bnnverify.encoders.constraints import TRUE, constraints
 
 
 def cpsat_model(circuit: Circuit) -> CpModelProto:
     """A model whose first variables are the circuit's inputs, and whose solutions are those that it accepts."""
-    system = constraints(without_budget(circuit))
+    system = constraints(without_bands(without_budget(circuit)))
     model = CpModelProto()
     for top in system.top.tolist():
         model.variables.add().domain.extend([0, top])

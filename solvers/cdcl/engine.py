@@ -33,7 +33,7 @@ def cdcl(problem: Problem, limits: Limits) -> Search:
     state, most = new_state(binary, seed), min(limits.memory // 32, _MAX_ARENA)
     if not circuit.budget and entries <= _GUIDED:  # Starting near a witness halves the search for one.
         nodes = climb(circuit, 0, seed)
-        state.phase[: binary.inputs] = (2 * nodes[: circuit.inputs] <= circuit.top)[digits.owners]
+        state.phase[: len(digits.columns)] = (2 * nodes[: circuit.inputs] <= circuit.top)[digits.owners]
         state.phase[binary.inputs :] = 1 - nodes[circuit.inputs :]
     while True:
         work = int(state.tally[WORK])

@@ -12,7 +12,7 @@ _ENUMERABLE, _PRUNABLE = 1e10, 1e16  # Points that enumeration finishes by itsel
 _THIN_LEAD = 0.01  # Nearly every thin circuit falls within this, which is about what enumeration takes to set up.
 
 _DECIDES = Does.FINDS | Does.PROVES
-_DISCRETE = Trait.GRID | Trait.BUDGET | Trait.RUNGS | Trait.REAL_VALUES
+_DISCRETE = Trait.GRID | Trait.BUDGET | Trait.RUNGS | Trait.REAL_VALUES | Trait.BANDS
 
 
 def _falsifier(shape: Shape) -> Turn:
@@ -52,7 +52,7 @@ ENGINES = {
         "falsifier",
         "falsify.engine:falsifier",
         Does.FINDS,
-        _DISCRETE | Trait.REAL | Trait.BANDS,
+        _DISCRETE | Trait.REAL,
         lambda shape: Needs(),
         _falsifier,
         circuit=False,
@@ -61,7 +61,7 @@ ENGINES = {
         "enumeration",
         "enumeration.table:tabulate",
         _DECIDES,
-        _DISCRETE | Trait.BANDS,
+        _DISCRETE,
         lambda shape: Needs(),
         lambda shape: Turn(alone=0),
     ),
@@ -86,7 +86,7 @@ ENGINES = {
         "halfspaces",
         "real.engine:search_real",
         _DECIDES,
-        Trait.GRID | Trait.REAL | Trait.BUDGET,
+        Trait.GRID | Trait.REAL | Trait.BUDGET | Trait.BANDS,
         lambda shape: Needs(64 * shape.weights, shape.weights * WEIGHT),
         _halfspaces,
     ),
@@ -94,7 +94,7 @@ ENGINES = {
         "enumeration",
         "enumeration.engine:enumerate_or_search",
         _DECIDES,
-        _DISCRETE | Trait.BANDS,
+        _DISCRETE,
         _enumeration_needs,
         _enumeration,
     ),

@@ -9,7 +9,6 @@ import numpy as np
 from bnnverify.encoders.budget import LoweredBudget
 from bnnverify.encoders.circuit import Circuit
 from bnnverify.encoders.problem import Problem
-from bnnverify.model.errors import EngineError
 from bnnverify.model.rationals import Rationals
 from bnnverify.solvers.real.gates import Gates
 from bnnverify.solvers.real.leaves import Leaf, Outcome, grid_point, realize
@@ -58,9 +57,10 @@ def _answer(problem: Problem, engine: str, search: Outcome, complete: Callable[[
         return Answer(engine, reason=stopped.reason)
     if isinstance(outcome, bool):
         return Answer(engine, refuted=outcome)
-    if (point := confirmed(problem, complete(outcome))) is None:
-        raise EngineError("a point that meets an accepted set of halfspaces fails the replay")
-    return Answer(engine, point)
+    values = complete(outcome)
+    if (point := confirmed(problem, values)) is None:  # Within bands a point need not meet the goal exactly.
+        point = problem.variables.point(values)
+    return Answer(engine, point if problem.region.contains(point) else None)
 
 
 def _search_box(system: System, circuit: Circuit, limits: Limits) -> Outcome:

@@ -30,23 +30,37 @@ class Leaf(NamedTuple):
 
 
 def realize(leaf: Leaf, program: Program, limits: Limits) -> Generator[float, None, Decision]:
-    """Values well inside the leaf if there is room, or literals that cannot hold together.
+    """Values well inside the leaf and clear of its bands if there is room, or literals that cannot all hold.
 
     There is neither if time is up, or on a grid if rounding fails: see `grid_point`.
     """
-    system, planes = leaf.system, leaf.system.planes
-    literals = leaf.literals[planes.demands[leaf.literals ^ 1] < IMPOSSIBLE]
-    program.literals[: len(literals)] = literals
-    for margin in _MARGINS:
-        load(program, planes, len(literals), margin)
-        while (status := solve(program, planes, SLICE)) == RUNNING:
-            yield SLICE * STEP
-        if status == FEASIBLE:
-            break
+    literals = leaf.literals[leaf.system.planes.demands[leaf.literals ^ 1] < IMPOSSIBLE]
     yield 1000 * CALL
-    if status == REFUTED:
+    if (yield from _pose(program, leaf.system, literals, 0.0)) == REFUTED:
         return Decision(core=program.core())
-    position = program.point() / 2 + 0.5
+    for system in leaf.system.preferences:
+        last = system is leaf.system
+        wanted = literals if last else literals[system.rows.lengths[literals >> 1] > 0]
+        for margin in _MARGINS:
+            if (status := (yield from _pose(program, system, wanted, margin))) == FEASIBLE:
+                break
+        if last or status == FEASIBLE:
+            decision = yield from _exactly(system, wanted, program.point() / 2 + 0.5, limits)
+            if last or decision.point is not None:
+                break
+    return decision
+
+
+def _pose(program: Program, system: System, literals: Array, margin: float) -> Generator[float, None, int]:
+    program.literals[: len(literals)] = literals
+    load(program, system.planes, len(literals), margin)
+    while (status := solve(program, system.planes, SLICE)) == RUNNING:
+        yield SLICE * STEP
+    return status
+
+
+def _exactly(system: System, literals: Array, position: Array, limits: Limits) -> Generator[float, None, Decision]:
+    """From a position in the unit cube that meets the literals in floats."""
     rows, bounds = system.inequalities(literals)
     if system.grid:
         values = yield from rounded(system, literals, position)

@@ -75,8 +75,7 @@ def _ways(circuit: Circuit) -> tuple[Rows, Array] | None:
     for gate, sign in pending:
         row = circuit.rows.take(np.array([gate]))
         weights, threshold = sign * row.weights, sign * int(circuit.thresholds[gate]) + (sign < 0)
-        above_least = threshold - int(np.minimum(weights, 0).sum())
-        if len(weights) and row.columns.min() >= circuit.inputs and 0 < above_least <= np.abs(weights).min():
+        if (circuit.logic.is_or if sign > 0 else circuit.logic.is_and)[gate] and row.columns.min() >= circuit.inputs:
             pending += zip((row.columns - circuit.inputs).tolist(), np.sign(weights).tolist(), strict=True)
         else:
             rows.append(row._replace(weights=weights))
