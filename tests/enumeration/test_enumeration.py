@@ -12,7 +12,7 @@ from bnnverify.model.goals import Atom, meets
 from bnnverify.model.linear import Dense
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Budget, Region
-from bnnverify.solvers.enumeration import engine, enumerate_points, points, table
+from bnnverify.solvers.enumeration import engine, enumerate_points, points
 from bnnverify.solvers.enumeration.sizes import subtree_sizes
 from bnnverify.solvers.runtime.limits import Limits
 from tests import generate, reference
@@ -58,6 +58,16 @@ def banded(rng, problem):
     return problem.residual.circuit
 
 
+def highest(circuit, values):
+    """An upper bound on every node, whichever way the gates go within their bands."""
+    low = high = values
+    for start, end in zip(circuit.blocks, circuit.blocks[1:], strict=False):
+        rows, (possible, sure) = circuit.rows.take(np.arange(start, end)), circuit.bands[:, start:end]
+        middle, spread = rows.dot(low + high), rows._replace(weights=np.abs(rows.weights)).dot(high - low)
+        low, high = np.hstack([low, middle - spread >= 2 * sure]), np.hstack([high, middle + spread >= 2 * possible])
+    return high
+
+
 @generate.seeds(100)
 def test_refutes_only_what_no_choice_within_the_bands_accepts(seed):
     problem = generate.open_problem(seed, kind="ternary") if seed % 8 else needle(seed)[1]
@@ -69,7 +79,7 @@ def test_refutes_only_what_no_choice_within_the_bands_accepts(seed):
         return
     values = assignments(circuit.top)
     values = values[budget.fits(values)] if budget else values
-    possible = values[table._highest(circuit, values)[:, -1] > 0]
+    possible = values[highest(circuit, values)[:, -1] > 0]
     assert walked.decided and walked.refuted != bool(len(possible))
     if len(values) < 100 and circuit.gates < 20 and walked.refuted:
         assert not any(may_accept(circuit, row) for row in values.tolist())
