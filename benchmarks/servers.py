@@ -100,6 +100,10 @@ def postgres_programs() -> Path | None:
     return Path(found).resolve().parent if found else None
 
 
+def pgbouncer() -> str | None:
+    return shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+
+
 class Cluster:
     """A PostgreSQL server that listens only on a socket in its own private folder."""
 
@@ -120,6 +124,20 @@ class Cluster:
         self._databases += 1
         self._run("createdb", "--username=bnn", f"--host={self._directory}", f"jobs{self._databases}")
         return f"postgresql://bnn:not-for-logs@/jobs{self._databases}?host={self._directory}"
+
+    @contextmanager
+    def pooler(self, url: str) -> Iterator[str]:
+        """The URL of a database behind PgBouncer in transaction mode, with fewer connections than clients."""
+        settings = f"unix_socket_dir={self._directory}\nlisten_port=6432\nauth_type=any\npool_mode=transaction"
+        path = self._directory / "pgbouncer.ini"
+        path.write_text(f"[databases]\n*=host={self._directory} user=bnn\n[pgbouncer]\n{settings}\ndefault_pool_size=4")
+        with subprocess.Popen([str(pgbouncer()), "--quiet", path], user=self._user) as process:
+            try:
+                while process.poll() is None and not (self._directory / ".s.PGSQL.6432").exists():
+                    time.sleep(0.02)
+                yield f"{url}&port=6432"
+            finally:
+                process.kill()
 
     def _run(self, program: str, *arguments: str) -> None:
         command = [f"{postgres_programs()}/{program}", *arguments]

@@ -17,3 +17,10 @@ class Busy(BnnVerifyError):
 
 class Unavailable(BnnVerifyError):
     """The database cannot be reached."""
+
+
+class Full(BnnVerifyError):
+    """The store's disk has no room for more."""
+
+    def __str__(self) -> str:
+        return "the store's disk is full: delete some jobs or networks, or make room on it"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from dbos import DBOS
 from sqlalchemy.exc import SQLAlchemyError
 
-from bnnverify.app.service.errors import Unavailable
+from bnnverify.app.service.errors import Full, Unavailable
 from bnnverify.app.service.logs import log
 from bnnverify.app.service.settings import Settings
 from bnnverify.app.service.store import queue
@@ -35,7 +35,7 @@ def running(settings: Settings) -> Iterator[Instance]:
     worker = Worker(settings, database, jobs, bell) if settings.worker else None
     janitor = Janitor(settings, database, jobs, bell)
     with ExitStack() as stack:
-        stack.callback(database.engine.dispose)
+        stack.callback(database.close)
         stack.callback(_resign, janitor)
         if worker:
             stack.callback(worker.close)
@@ -52,5 +52,5 @@ def running(settings: Settings) -> Iterator[Instance]:
 def _resign(janitor: Janitor) -> None:
     try:
         janitor.resign()
-    except (Unavailable, SQLAlchemyError) as error:
+    except (Full, Unavailable, SQLAlchemyError) as error:
         log.warning("Other workers will recover this one's jobs, as it could not hand them back: %s", error)

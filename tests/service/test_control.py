@@ -1,5 +1,9 @@
 """Time-outs, cancelling, fairness and crashes, with real solvers stuck in native code."""
 
+from contextlib import suppress
+from fractions import Fraction
+
+import psutil
 import pytest
 
 from benchmarks.service import pigeonhole
@@ -36,6 +40,22 @@ def test_a_solver_that_never_returns_is_killed_and_its_answer_is_unknown(client,
     result = client.get(f"{path}?wait=240").json()["result"]
     assert result["verdict"] == "unknown" and result["query"]["timeout"] == 3
     until(lambda: all(map(gone, family)))
+
+
+def test_a_killed_minimum_keeps_its_bracket_and_witness(client, service):
+    network, image = (file((EXAMPLES / name).read_bytes()) for name in ("dense-small.onnx", "digit.png"))
+    body = {"network": network, "image": image, "range": [0, 1], "minimum": True, "tolerance": "1e-30", "timeout": 4}
+    path = client.post("/robustness?wait=0", json=body).headers["Location"]
+    bracket = until(lambda: (found := client.get(path).json()["progress"].get("radius", {})).get("upper") and found)
+    for child in (children := service.process.children()):
+        child.suspend()
+    result = client.get(f"{path}?wait=240").json()["result"]
+    for child in children:
+        with suppress(psutil.NoSuchProcess):
+            child.resume()
+    assert result["verdict"] == "non_robust" and result["witness"]["label"] != result["label"]
+    ends = bracket["lower"], result["radius"]["lower"], result["radius"]["upper"], bracket["upper"]
+    assert list(map(Fraction, ends)) == sorted(map(Fraction, ends)) and result["seconds"] > 4
 
 
 def test_a_short_job_passes_long_ones(client):

@@ -4,6 +4,7 @@ import os
 import random
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from itertools import product
 
@@ -13,9 +14,9 @@ import psutil
 import pytest
 
 import bnnverify
-from benchmarks.servers import Process
+from benchmarks.servers import Process, pgbouncer
 from benchmarks.service import pigeonhole
-from tests.service.cases import EXAMPLES, PAPER, gone, solver_of, started, until
+from tests.service.cases import EXAMPLES, PAPER, SMALL, gone, solve, solver_of, started, until
 
 JOBS = 200
 ASSIGNMENTS = np.array(list(product([-1, 1], repeat=8)))
@@ -109,3 +110,12 @@ def test_another_worker_takes_over_from_one_that_never_returns(cluster, tmp_path
         finally:
             first.process.resume()
         assert first.stop() == 0
+
+
+@pytest.mark.skipif(not pgbouncer(), reason="PgBouncer is not installed")
+def test_a_pooler_in_transaction_mode(cluster, tmp_path):
+    with cluster.pooler(cluster.new_database()) as url, Process("serve", tmp_path, database_url=url, threads=1) as api:
+        with ThreadPoolExecutor(4) as threads, api.client() as client:
+            jobs = list(threads.map(lambda _: solve(client, "occlusion", SMALL), range(40)))
+        assert [job["verdicts"] for job in jobs] == [{"non_robust": 1}] * 40
+        assert "prepared statement" not in api.log.read_text()

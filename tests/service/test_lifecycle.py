@@ -46,7 +46,7 @@ def test_a_store_from_a_newer_release_is_refused(tmp_path):
     database.set_up()
     with closing(sqlite3.connect(tmp_path / "bnnverify.sqlite")) as connection, connection:
         connection.execute("UPDATE bnnverify_stamp SET format = format + 1")
-    with pytest.raises(InputError, match="the store has format 2"):
+    with pytest.raises(InputError, match="the store has format 3"):
         database.set_up()
 
 

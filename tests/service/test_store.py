@@ -11,6 +11,7 @@ from bnnverify.app.service.store import inputs
 from bnnverify.app.service.store.database import Database
 from bnnverify.app.service.store.jobs import Jobs, ResultRow
 from bnnverify.app.service.store.networks import NetworkFile
+from bnnverify.app.service.store.packing import pack_text
 from bnnverify.model.images import Images
 from bnnverify.model.queries import OcclusionQuery
 
@@ -22,15 +23,15 @@ def database(request, tmp_path):
     database = Database(Settings(data_dir=tmp_path, database_url=url))
     database.set_up()
     images = Images(np.arange(9.0).reshape(9, 1))
-    whole = inputs.Part(NetworkFile.of_file("inline", b"{}"), OcclusionQuery(size=(1, 1)), images, total=9)
+    whole = inputs.Part((NetworkFile.of_file("inline", b"{}"),), OcclusionQuery(size=(1, 1)), images, total=9)
     with database.begin() as connection:
-        inputs.write(connection, inputs.Identity("j"), whole, inputs.split(images), most=1)
+        inputs.write(connection, inputs.Identity("j"), "{}", whole, inputs.split(images), most=1)
     yield database
-    database.engine.dispose()
+    database.close()
 
 
 def answers(*places, text=""):
-    return [ResultRow(place, "robust", f"{place}{text}") for place in places]
+    return [ResultRow(place, "robust", pack_text(f"{place}{text}")) for place in places]
 
 
 def test_a_result_counts_once_and_a_page_stops_at_a_gap(database):

@@ -3,32 +3,37 @@
 import json
 import math
 import time
+from functools import partial
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from bnnverify.api.task import Task
 from bnnverify.app.service.errors import Busy, Conflict, NotFound
 from bnnverify.app.service.store import networks
 from bnnverify.app.service.store.database import Database
-from bnnverify.app.service.store.jobs import ACTIVE, ACTIVE_STATES, missing
+from bnnverify.app.service.store.jobs import ACTIVE, ACTIVE_STATES, KEPT, Row, missing
 from bnnverify.app.service.store.networks import NetworkFile
 from bnnverify.app.service.store.packing import pack, unpack
-from bnnverify.app.service.store.tables import inputs, jobs, parts, results, stamp
+from bnnverify.app.service.store.tables import heartbeats, inputs, jobs, parts, results, sources, stamp
 from bnnverify.model.images import Images
 from bnnverify.model.queries import QUERIES, Query
 
 _JOB, _PLACE = sa.bindparam("job", type_=sa.Text), sa.bindparam("place", type_=sa.Integer)
 _TWIN = sa.select(jobs.c.id, jobs.c.fingerprint).where((jobs.c.id == _JOB) | (jobs.c.key == sa.bindparam("key")))
-_WAITING = sa.select(sa.func.count(), sa.func.sum(jobs.c.total)).where(ACTIVE)
+_SLOTS = sa.select(sa.func.sum(heartbeats.c.slots)).scalar_subquery()
+_WAITING = sa.select(sa.func.count(), sa.func.sum(jobs.c.total) <= _SLOTS).where(ACTIVE)
 _ONE_AT_A_TIME = sa.select(stamp).with_for_update()
+_START = sa.select(sa.func.max(parts.c.start)).where(parts.c.job == _JOB, parts.c.start <= _PLACE).correlate(None)
 _READ = (
-    sa.select(jobs.c.kind, jobs.c.state, jobs.c.source, jobs.c.subject, jobs.c.total, inputs.c.options)
-    .add_columns(parts.c.start, parts.c.images)
+    sa.select(jobs.c.kind, jobs.c.state, jobs.c.total, inputs.c.options, parts.c.start, parts.c.images)
+    .add_columns(sources.c.place, sources.c.origin, sources.c.digest)
+    .select_from(jobs)
     .join(inputs, inputs.c.job == jobs.c.id)
-    .outerjoin(parts, sa.and_(parts.c.job == jobs.c.id, parts.c.start <= _PLACE))
-    .where(jobs.c.id == _JOB)
-    .order_by(parts.c.start.desc())
-    .limit(1)
+    .outerjoin(sources, sources.c.job == jobs.c.id)
+    .outerjoin(parts, sa.and_(parts.c.job == jobs.c.id, parts.c.start == _START.scalar_subquery()))
+    .where(jobs.c.id == _JOB, KEPT)
+    .order_by(sources.c.place)
 )
 
 
@@ -43,7 +48,7 @@ class Identity(NamedTuple):
 class Part(NamedTuple):
     """A job's question, with the images from offset `start` to `stop`. Without images it has one result."""
 
-    subject: NetworkFile
+    sources: tuple[NetworkFile, ...]
     query: Query
     images: Images | None
     start: int = 0
@@ -53,6 +58,10 @@ class Part(NamedTuple):
     @property
     def stop(self) -> int:
         return self.start + (len(self.images) if self.images else 1)
+
+    def task(self, memory: int) -> Task:
+        first, *others = map(networks.load, self.sources)
+        return Task(first, self.query, self.images, memory=memory, **dict(zip(["second"], others, strict=False)))
 
 
 def split(images: Images | None) -> dict[int, bytes]:
@@ -73,49 +82,55 @@ def twin(connection: sa.Connection, identity: Identity) -> str | None:
     return row.id if row else None
 
 
-def write(connection: sa.Connection, identity: Identity, whole: Part, pieces: dict[int, bytes], most: int) -> int:
-    """Store a job, unless `most` are active already. Raises `IntegrityError` if it has a twin.
+def write(
+    connection: sa.Connection, identity: Identity, request: str, whole: Part, pieces: dict[int, bytes], most: int
+) -> bool:
+    """Store a job, unless `most` are active already, and say whether a slot is sure to be free for it.
 
-    Returns how many results the active jobs have in all, which bounds the slots that they can fill.
+    Raises `IntegrityError` if it has a twin.
     """
-    subject, job = whole.subject, identity.id
-    about = {"kind": whole.query.kind, "source": subject.source, "subject": subject.digest, "total": whole.total}
-    connection.execute(
-        jobs.insert(), identity._asdict() | about | {"state": "queued", "created": time.time(), "verdicts": "{}"}
-    )
-    if subject.source == "stored":
-        networks.hold(connection, subject.digest)
-    options = whole.query.model_dump_json(exclude_none=True)
-    file = None if subject.source == "stored" else subject.read()
-    connection.execute(inputs.insert(), {"job": job, "options": options, "file": file})
+    job = {"job": identity.id}
+    about = {"kind": whole.query.kind, "total": whole.total, "request": request, "verdicts": "{}"}
+    connection.execute(jobs.insert(), identity._asdict() | about | {"state": "queued", "created": time.time()})
+    connection.execute(inputs.insert(), job | {"options": whole.query.model_dump_json(exclude_none=True)})
+    for place, source in enumerate(whole.sources):
+        if source.origin == "stored":
+            networks.hold(connection, source.digest)
+        row = {"place": place, "origin": source.origin, "digest": source.digest}
+        connection.execute(sources.insert(), job | row | {"file": None if source.origin == "stored" else source.read()})
     if pieces:
-        connection.execute(parts.insert(), [{"job": job, "start": at, "images": data} for at, data in pieces.items()])
+        connection.execute(parts.insert(), [job | {"start": at, "images": data} for at, data in pieces.items()])
     if connection.dialect.name == "postgresql":  # SQLite has only one writer anyway.
         connection.execute(_ONE_AT_A_TIME)
-    active, load = connection.execute(_WAITING).one()
+    active, has_slot = connection.execute(_WAITING).one()
     if active > most:
         raise Busy(f"the queue is full: the limit is {most} unfinished jobs")
-    return load
+    return bool(has_slot)
 
 
 def read(database: Database, job: str, place: int) -> Part:
     """The part that holds the image at an offset."""
 
-    def read_file() -> bytes:
+    def read_file(which: int) -> bytes:
+        query = sa.select(sources.c.file).where(sources.c.job == job, sources.c.place == which)
         with database.begin() as connection:
-            if (file := connection.scalar(sa.select(inputs.c.file).where(inputs.c.job == job))) is None:
+            if (file := connection.scalar(query)) is None:
                 raise missing(job)
         return file
 
+    def source(row: Row) -> NetworkFile:
+        if row.origin == "stored":
+            return NetworkFile.stored(database, row.digest)
+        return NetworkFile(row.origin, row.digest, partial(read_file, row.place))
+
     with database.begin() as connection:
-        if (row := connection.execute(_READ, {"job": job, "place": place}).first()) is None:
+        if not (rows := connection.execute(_READ, {"job": job, "place": place}).all()):
             raise missing(job)
+    row = rows[0]
     if place >= row.total:
         raise NotFound(f"offset: the job's last is {row.total - 1}")
     return Part(
-        NetworkFile.stored(database, row.subject)
-        if row.source == "stored"
-        else NetworkFile(row.source, row.subject, read_file),
+        tuple(map(source, rows)),
         QUERIES[row.kind].parse(json.loads(row.options)),
         row.images and unpack(row.images),
         row.start or 0,

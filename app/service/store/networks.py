@@ -1,4 +1,4 @@
-"""Uploaded networks, and the loading of a job's subject."""
+"""Uploaded networks, and the loading of what a job asks about."""
 
 import hashlib
 from collections.abc import Callable
@@ -8,17 +8,17 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
+from bnnverify.api.sources import load_subject
 from bnnverify.app.service.errors import Conflict, NotFound
 from bnnverify.app.service.store.database import Database
 from bnnverify.app.service.store.jobs import ACTIVE
-from bnnverify.app.service.store.tables import jobs, networks
+from bnnverify.app.service.store.tables import jobs, networks, sources
 from bnnverify.formats.dimacs import parse_dimacs
 from bnnverify.formats.files import located
-from bnnverify.formats.networks import parse_network
 from bnnverify.model.cnf import Cnf
 from bnnverify.model.network import Network
 
-Source = Literal["stored", "inline", "dimacs"]
+Origin = Literal["stored", "inline", "dimacs"]
 
 _THAT = networks.c.id == sa.bindparam("network")
 _HOLD = sa.select(networks.c.id).where(_THAT).with_for_update(read=True)
@@ -28,13 +28,13 @@ _HOLD = sa.select(networks.c.id).where(_THAT).with_for_update(read=True)
 class NetworkFile:
     """A network or a formula, named by the hash of its file. `read` is called only if it is not in the cache."""
 
-    source: Source
+    origin: Origin
     digest: str
     read: Callable[[], bytes] = field(compare=False)
 
     @classmethod
-    def of_file(cls, source: Source, file: bytes) -> "NetworkFile":
-        return cls(source, hashlib.sha256(file).hexdigest(), lambda: file)
+    def of_file(cls, origin: Origin, file: bytes) -> "NetworkFile":
+        return cls(origin, hashlib.sha256(file).hexdigest(), lambda: file)
 
     @classmethod
     def stored(cls, database: Database, network: str) -> "NetworkFile":
@@ -42,17 +42,20 @@ class NetworkFile:
 
 
 @lru_cache(maxsize=4)
-def load(subject: NetworkFile) -> Network | Cnf:
+def load(source: NetworkFile) -> Network | Cnf:
     """A cached network keeps what the engines derived from it, so its next query starts at once."""
-    file = subject.read()
-    with located("dimacs" if subject.source == "dimacs" else "network"):
-        return parse_dimacs(file) if subject.source == "dimacs" else parse_network(file)
+    if source.origin != "dimacs":
+        return load_subject(source.read())
+    with located("dimacs"):
+        return parse_dimacs(source.read())
 
 
-def save(database: Database, network: str, file: bytes, summary: str) -> None:
-    with database.begin() as connection:
-        row = {"id": network, "file": file, "summary": summary}
-        connection.execute(database.upsert(networks).on_conflict_do_nothing(), row)
+def save(database: Database, source: NetworkFile, summary: str) -> None:
+    """A file that is stored already gets this release's summary."""
+    file = source.read()
+    upsert = database.upsert(networks).on_conflict_do_update(index_elements=["id"], set_={"summary": summary})
+    with database.begin(durable=True, adding=len(file)) as connection:
+        connection.execute(upsert, {"id": source.digest, "file": file, "summary": summary})
 
 
 def summary(database: Database, network: str) -> str:
@@ -67,12 +70,14 @@ def hold(connection: sa.Connection, network: str) -> None:
 
 def delete(database: Database, network: str) -> None:
     """Deleting first waits for any `hold`, so the check after it sees every job that has been accepted."""
-    users = sa.select(jobs.c.id).where(ACTIVE, jobs.c.source == "stored", jobs.c.subject == network).limit(1)
-    with database.begin() as connection:
+    users = sa.select(jobs.c.id).join(sources).where(ACTIVE, sources.c.origin == "stored", sources.c.digest == network)
+    with database.begin(durable=True, adding=0) as connection:
         if not connection.execute(networks.delete().where(_THAT), {"network": network}).rowcount:
             raise _missing(network)
-        if job := connection.scalar(users):
+        if job := connection.scalar(users.limit(1)):
             raise Conflict(f"network: job {job} still needs it; cancel the job or wait for it")
+    while database.shrink():
+        pass
 
 
 def _read(database: Database, column: sa.Column, network: str) -> Any:

@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Column, Double, ForeignKey, Integer, LargeBinary, MetaData, Table, Text
 
-FORMAT = 1
+FORMAT = 2
 
 metadata = MetaData()
 
@@ -16,9 +16,10 @@ stamp = Table("bnnverify_stamp", metadata, Column("format", Integer, nullable=Fa
 networks = Table(
     "bnnverify_networks",
     metadata,
-    Column("id", Text, primary_key=True),  # The SHA-256 of the file.
+    Column("id", Text, primary_key=True),  # The SHA-256 of the file, and of those beside it.
     Column("summary", Text, nullable=False),  # JSON.
     Column("file", LargeBinary, nullable=False),
+    Column("beside", LargeBinary),  # A zip of the files that hold its external data.
 )
 
 # This row changes often, so all that is large lives in other tables.
@@ -27,17 +28,16 @@ jobs = Table(
     metadata,
     Column("id", Text, primary_key=True),
     Column("kind", Text, nullable=False),
-    Column("state", Text, nullable=False, index=True),
+    Column("state", Text, nullable=False, index=True),  # Or "deleted", while its rows are being removed.
     Column("created", Double, nullable=False, index=True),  # Seconds since 1970.
     Column("finished", Double),
-    Column("source", Text, nullable=False),  # Where the subject is: "stored", "inline" or "dimacs".
-    Column("subject", Text, nullable=False),  # The SHA-256 of its file.
     Column("total", Integer, nullable=False),  # How many results there will be.
     Column("verdicts", Text, nullable=False),  # JSON: how many results there are of each verdict.
     Column("progress", Text),  # JSON, within a job's only image.
     Column("error", Text),
     Column("key", Text, unique=True),  # The Idempotency-Key,
     Column("fingerprint", Text),  # and the SHA-256 of the request that came with it.
+    Column("request", Text, nullable=False),  # JSON: the body without its long values.
 )
 
 inputs = Table(
@@ -45,7 +45,16 @@ inputs = Table(
     metadata,
     _job(),
     Column("options", Text, nullable=False),  # JSON.
-    Column("file", LargeBinary),  # The subject, unless that is a stored network.
+)
+
+sources = Table(
+    "bnnverify_sources",
+    metadata,
+    _job(),
+    Column("place", Integer, primary_key=True),  # 0 for the network or formula, 1 for a second one.
+    Column("origin", Text, nullable=False),  # "stored", "inline" or "dimacs".
+    Column("digest", Text, nullable=False),  # A stored network's id, or the SHA-256 of the file.
+    Column("file", LargeBinary),  # Unless it is a stored network.
 )
 
 parts = Table(
@@ -57,11 +66,21 @@ parts = Table(
 )
 
 results = Table(
-    "bnnverify_results",
+    "bnnverify_job_results",
     metadata,
     _job(),
     Column("place", Integer, primary_key=True),  # The offset of its image within the job.
-    Column("result", Text, nullable=False),  # JSON.
+    Column("verdict", Text, nullable=False),
+    Column("result", LargeBinary, nullable=False),  # JSON, compressed with zlib.
+)
+
+# What a job has written besides its results, such as certificates.
+files = Table(
+    "bnnverify_files",
+    metadata,
+    _job(),
+    Column("name", Text, primary_key=True),
+    Column("content", LargeBinary, nullable=False),
 )
 
 heartbeats = Table(
@@ -69,4 +88,5 @@ heartbeats = Table(
     metadata,
     Column("worker", Text, primary_key=True),
     Column("beat", BigInteger, nullable=False),  # A counter, so that machines need not agree on the time.
+    Column("slots", Integer, nullable=False),  # 0 for a process without a worker.
 )

@@ -14,7 +14,7 @@ from fastapi_offline import FastAPIOffline
 from pydantic.json_schema import models_json_schema
 from starlette.requests import ClientDisconnect
 
-from bnnverify.app.service.errors import Busy, Conflict, NotFound, Unavailable
+from bnnverify.app.service.errors import Busy, Conflict, Full, NotFound, Unavailable
 from bnnverify.app.service.logs import log
 from bnnverify.app.service.web.access import Access
 from bnnverify.app.service.web.desk import Desk
@@ -25,7 +25,8 @@ from bnnverify.model.errors import BnnVerifyError, InputError, LimitError
 from bnnverify.model.version import VERSION
 from bnnverify.solvers.runtime.pool import Closed
 
-_STATUSES = {NotFound: 404, Conflict: 409, LimitError: 413, InputError: 422, Busy: 429, Unavailable: 503, Closed: 503}
+_STATUSES = {NotFound: 404, Conflict: 409, LimitError: 413, InputError: 422, Busy: 429}
+_STATUSES |= {Unavailable: 503, Closed: 503, Full: 507}
 
 
 def application(desk: Desk, token: str | None) -> FastAPI:

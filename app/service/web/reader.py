@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +11,6 @@ from pydantic_core import to_json
 from sqlalchemy.exc import IntegrityError
 
 from bnnverify.api.image_question import ImageQuestion
-from bnnverify.api.task import Task
 from bnnverify.app.service import logs
 from bnnverify.app.service.errors import NotFound
 from bnnverify.app.service.settings import Settings
@@ -18,9 +18,10 @@ from bnnverify.app.service.store import inputs, networks, queue
 from bnnverify.app.service.store.database import Database
 from bnnverify.app.service.store.inputs import Identity, Part
 from bnnverify.app.service.store.networks import NetworkFile
+from bnnverify.app.service.store.packing import abridged
 from bnnverify.app.service.web import replies
-from bnnverify.app.service.web.requests import NETWORK_ID, REQUESTS
-from bnnverify.formats.files import decoding, located
+from bnnverify.app.service.web.requests import NETWORK_ID, REQUESTS, network_fields
+from bnnverify.formats.files import as_text, decoding, decompress, located
 from bnnverify.formats.images import images_from_json
 from bnnverify.formats.json_values import file_from_json, parse_json
 from bnnverify.formats.labels import parse_labels
@@ -39,7 +40,7 @@ _pieces: list[bytes] = []
 def prepare(settings: Settings) -> None:
     global _settings, _database, _queue
     logs.configure(settings.log_level)
-    _settings, _database = settings, Database(settings, accepting=True)
+    _settings, _database = settings, Database(settings)
     _queue = queue.client(_database)
 
 
@@ -49,13 +50,12 @@ def receive(piece: bytes) -> None:
 
 
 def upload(last: bytes) -> str:
-    """Store a network's file, and return the reply."""
-    subject = NetworkFile.of_file("stored", _body(last))
-    network = networks.load(subject)
-    assert isinstance(network, Network)
-    summary = summarize(network).model_dump_json()
-    networks.save(_database, subject.digest, subject.read(), summary)
-    return replies.network(subject.digest, summary)
+    """Store the file of a network or a formula, and return the reply."""
+    source = NetworkFile.of_file("stored", _body(last))
+    loaded = networks.load(source)
+    summary = (summarize(loaded) if isinstance(loaded, Network) else replies.Formula.of(loaded)).model_dump_json()
+    networks.save(_database, source, summary)
+    return replies.network(source.digest, summary)
 
 
 def submit(last: bytes, kind: str, job: str, key: str | None) -> tuple[str, str]:
@@ -64,12 +64,16 @@ def submit(last: bytes, kind: str, job: str, key: str | None) -> tuple[str, str]
     identity = Identity(job, key, key and hashlib.sha256(kind.encode() + body).hexdigest())
     if key and (earlier := _twin(identity)):
         return queue.TRIAL, earlier
-    whole = _checked(kind, body)
+    with located("body"):
+        if not isinstance(fields := parse_json(body), dict):
+            raise InputError("give a JSON object")
+    whole = _checked(kind, fields)
     pieces = inputs.split(whole.images)
+    size = max(len(body), sum(map(len, pieces.values())))
     try:
-        with _database.begin() as connection:
-            load = inputs.write(connection, identity, whole, pieces, _settings.max_queue)
-            lane = queue.LONG if whole.total > 1 or load <= _settings.long_slots else queue.TRIAL
+        with _database.begin(durable=True, adding=size) as connection:
+            has_slot = inputs.write(connection, identity, abridged(fields), whole, pieces, _settings.max_queue)
+            lane = queue.LONG if has_slot or whole.total > 1 else queue.TRIAL
             for turn, start in enumerate(pieces or [0], 1):
                 _queue.enqueue_in_transaction(connection, queue.ticket(lane, job, start, turn), job, start)
     except IntegrityError:
@@ -82,7 +86,7 @@ def submit(last: bytes, kind: str, job: str, key: str | None) -> tuple[str, str]
 def show(last: bytes, job: str, place: int) -> str:
     """The reply of /jobs/{id}/input."""
     part = inputs.read(_database, job, place)
-    task = Task(networks.load(part.subject), part.query, part.images)
+    task = part.task(_settings.memory)
     image = None
     if isinstance(task.question, ImageQuestion):
         image = task.question.image(place - part.start).floats.tolist()
@@ -101,41 +105,50 @@ def _twin(identity: Identity) -> str | None:
         return inputs.twin(connection, identity)
 
 
-def _checked(kind: str, body: bytes) -> Part:
+def _checked(kind: str, fields: dict[str, Any]) -> Part:
     """Everything that can be wrong with a request is found here, by building the task that a solver will."""
-    with located("body"):
-        if not isinstance(fields := parse_json(body), dict):
-            raise InputError("give a JSON object")
+    if isinstance(file := fields.get("property"), dict):
+        with located("property"):
+            fields = fields | {"property": as_text(decompress(file_from_json(file)))}
     request = REQUESTS[kind].parse({"timeout": min(Options().timeout, _settings.max_timeout)} | fields)
     if request.timeout > _settings.max_timeout:
         raise InputError(f"timeout: this service allows at most {_settings.max_timeout:g} s")
     model = QUERIES[kind]
     query = model.model_construct(**{name: getattr(request, name) for name in model.model_fields})
-    subject = _subject(request)
-    loaded = networks.load(subject)
-    images = _images(request, loaded) if model.takes_images != "none" and isinstance(loaded, Network) else None
-    return Part(subject, query, images, total=len(Task(loaded, query, images)))
+    sources = tuple(_source(request, name) for name in network_fields(model))
+    first = networks.load(sources[0])
+    part = Part(sources, query, _images(request, first) if isinstance(first, Network) else None)
+    return part._replace(total=len(part.task(_settings.memory)))
 
 
-def _subject(request: Query) -> NetworkFile:
-    network, dimacs = getattr(request, "network", None), getattr(request, "dimacs", None)
+def _source(request: Query, name: str) -> NetworkFile:
+    network, dimacs = getattr(request, name), getattr(request, "dimacs", None)
     if dimacs is not None:
         if network is not None:
             raise InputError("network: give either a network or dimacs")
         return NetworkFile.of_file("dimacs", dimacs.encode(errors="replace"))
+    if not isinstance(network, dict | str):
+        raise InputError(f"{name}: give the id from POST /networks, or a network as JSON")
     if isinstance(network, dict):
-        return NetworkFile.of_file("inline", _file("network", network))
-    if not isinstance(network, str):
-        raise InputError("network: give the id from POST /networks, or a network as JSON")
-    if not re.fullmatch(NETWORK_ID, network):
-        raise NotFound(f"network: {network!a:.70} is not an id from POST /networks")
-    return NetworkFile.stored(_database, network)
+        source = NetworkFile.of_file("inline", _file(name, network))
+    elif re.fullmatch(NETWORK_ID, network):
+        source = NetworkFile.stored(_database, network)
+    else:
+        raise NotFound(f"{name}: {network!a:.70} is not an id from POST /networks")
+    with located(name) if name != "network" else nullcontext():
+        networks.load(source)
+    return source
 
 
-def _images(request: Any, network: Network) -> Images:
-    if (request.image is None) == (request.images is None):
+def _images(request: Any, network: Network) -> Images | None:
+    given = [name for name in ("image", "images") if getattr(request, name, None) is not None]
+    if not given and request.takes_images != "required":
+        if extra := next((name for name in ("labels", "select") if getattr(request, name, None) is not None), None):
+            raise InputError(f"{extra}: there are no images")
+        return None
+    if len(given) != 1:
         raise InputError("image: give either image or images")
-    name = "images" if request.image is None else "image"
+    (name,) = given
     with located(name):
         images = images_from_json(getattr(request, name))
     if request.labels is not None:

@@ -3,11 +3,13 @@
 import json
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
 from bnnverify.app.service.store.jobs import JobState, Row
+from bnnverify.app.service.store.packing import unpack_text
+from bnnverify.model.cnf import Cnf
 from bnnverify.model.results import Progress, Result
 from bnnverify.model.summary import Summary
 
@@ -24,6 +26,7 @@ class JobEntry(BaseModel):
     progress: Progress = Field(description="Images of a data set; else positions, cases or radii.")
     verdicts: dict[str, int] = Field(description="How many results there are so far of each verdict.")
     error: str | None = Field(description="Why it failed.")
+    request: dict[str, Any] = Field(description='The body as it was sent, with {"omitted": true} for a long value.')
 
 
 class Job(JobEntry):
@@ -40,9 +43,28 @@ class ResultPage(BaseModel):
     next: int | None = Field(description="The offset to ask for next, or null once no more can come.")
 
 
+class VerdictEntry(BaseModel):
+    offset: int = Field(description="Of its image within the job.")
+    verdict: str
+
+
+class VerdictPage(BaseModel):
+    items: list[VerdictEntry]
+    next: int | None = Field(description="The offset of the next page, or null after the last so far.")
+
+
+class Formula(BaseModel):
+    variables: int
+    clauses: int
+
+    @classmethod
+    def of(cls, cnf: Cnf) -> "Formula":
+        return cls(variables=cnf.variables, clauses=len(cnf))
+
+
 class StoredNetwork(BaseModel):
     id: str = Field(description="The SHA-256 of the file.")
-    summary: Summary
+    summary: Summary | Formula
 
 
 class JobInput(BaseModel):
@@ -54,7 +76,7 @@ class JobInput(BaseModel):
 
 
 class Health(BaseModel):
-    status: Literal["ok", "unavailable"]
+    status: Literal["ok", "unavailable", "full"]
     version: str
 
 
@@ -77,11 +99,12 @@ def entry(row: Row) -> JobEntry:
         progress=progress,
         verdicts=verdicts,
         error=row.error,
+        request=json.loads(row.request),
     )
 
 
 def job(row: Row) -> str:
-    return f'{entry(row).model_dump_json()[:-1]},"result":{row.result or "null"}}}'
+    return f'{entry(row).model_dump_json()[:-1]},"result":{unpack_text(row.result) if row.result else "null"}}}'
 
 
 def result_page(results: Iterable[str], following: int | None) -> str:

@@ -12,6 +12,7 @@ from bnnverify.app.service.store.jobs import ACTIVE_STATES, JobState
 from bnnverify.app.service.web import reader, replies
 from bnnverify.app.service.web.desk import Desk
 from bnnverify.app.service.web.requests import REQUESTS
+from bnnverify.model.results import Verdict
 from bnnverify.model.version import VERSION
 
 Id = Annotated[str, Path(pattern="^[ -~]+$", max_length=200)]
@@ -32,6 +33,7 @@ _MEANINGS = {
     422: "Bad input.",
     429: "The queue is full.",
     503: "The database is unavailable.",
+    507: "The store's disk is full.",
 }
 
 
@@ -62,7 +64,7 @@ def _add_query(kind: str) -> None:
         description=REQUESTS[kind].__doc__,
         response_model=replies.Job,
         response_description="The job has ended.",
-        responses={202: {"model": replies.Job, "description": "Follow Location."}, **_errors(404, 409, 413, 429)},
+        responses={202: {"model": replies.Job, "description": "Follow Location."}, **_errors(404, 409, 413, 429, 507)},
         openapi_extra=_body("application/json", {"$ref": f"#/components/schemas/{REQUESTS[kind].__name__}"}),
     )
     async def submit(request: Request, wait: Wait = 10, key: Key = None) -> Response:
@@ -98,6 +100,17 @@ async def get_results(request: Request, id: Id, offset: Offset = 0, limit: Limit
     return _json(replies.result_page(*await desk.call(desk.instance.jobs.results, id, offset, limit)))
 
 
+@router.get("/jobs/{id}/verdicts", tags=["jobs"], responses=_errors(404))
+async def get_verdicts(
+    request: Request, id: Id, verdict: Verdict | None = None, offset: Offset = 0, limit: Limit = 100
+) -> replies.VerdictPage:
+    """Which images have which verdict so far, without the evidence."""
+    desk = _desk(request)
+    rows = await desk.call(desk.instance.jobs.verdicts, id, verdict and verdict.value, offset, limit + 1)
+    items = [replies.VerdictEntry(offset=row.place, verdict=row.verdict) for row in rows[:limit]]
+    return replies.VerdictPage(items=items, next=rows[limit].place if rows[limit:] else None)
+
+
 @router.get("/jobs/{id}/input", tags=["jobs"], response_model=replies.JobInput, responses=_errors(404, 413))
 async def get_input(request: Request, id: Id, offset: Offset = 0) -> Response:
     """One of a job's images, decoded, and the layout that it shares with a witness."""
@@ -119,17 +132,18 @@ async def delete_job(request: Request, id: Id) -> None:
     """Stop a job, and delete it with its inputs and results."""
     desk = _desk(request)
     await desk.call(desk.instance.jobs.delete, id)
+    desk.instance.bell.ring(id)
 
 
 @router.post(
     "/networks",
     tags=["networks"],
     response_model=replies.StoredNetwork,
-    responses=_errors(413, 429),
+    responses=_errors(413, 429, 507),
     openapi_extra=_body("application/octet-stream", {"type": "string", "format": "binary"}),
 )
 async def upload_network(request: Request) -> Response:
-    """Store a JSON, ONNX or Keras file, compressed or not. The same file always gets the same id."""
+    """Store a JSON, ONNX, Keras or DIMACS file, compressed or not. The same file always gets the same id."""
     return _json(await _desk(request).read(request, reader.upload))
 
 
@@ -149,10 +163,11 @@ async def delete_network(request: Request, id: Id) -> None:
 
 @router.get("/health", tags=["service"], responses={503: {"model": replies.Health}})
 async def health(request: Request, response: Response) -> replies.Health:
-    """Whether this process has reached its database lately. It needs no token."""
-    healthy = _desk(request).instance.janitor.healthy
-    response.status_code = 200 if healthy else 503
-    return replies.Health(status="ok" if healthy else "unavailable", version=VERSION)
+    """Whether this process has reached its database lately, and that has room. It needs no token."""
+    instance = _desk(request).instance
+    status = "full" if instance.database.full else "ok" if instance.janitor.healthy else "unavailable"
+    response.status_code = 200 if status == "ok" else 503
+    return replies.Health(status=status, version=VERSION)
 
 
 @router.get("/metrics", tags=["service"], response_class=PlainTextResponse)

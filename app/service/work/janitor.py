@@ -64,9 +64,9 @@ class Janitor:
                 self._seen.clear()  # Nobody else could beat either.
 
     def _beat(self) -> None:
-        beat = {"beat": next(self._count)}
-        upsert = self._database.upsert(heartbeats).values(worker=self.name, **beat)
-        with self._database.begin() as connection:
+        beat, slots = {"beat": next(self._count)}, self._settings.long_slots * self._settings.worker
+        upsert = self._database.upsert(heartbeats).values(worker=self.name, slots=slots, **beat)
+        with self._database.begin(adding=0) as connection:
             connection.execute(upsert.on_conflict_do_update(index_elements=["worker"], set_=beat))
         self._beaten = time.monotonic()
 
@@ -101,3 +101,4 @@ class Janitor:
             DBOS.delete_workflows([workflow.workflow_id for workflow in ended])
         if self._settings.keep_days:
             self._jobs.expire(time.time() - self._settings.keep_days * 86400)
+        self._jobs.purge(self._settings.lease / _BEATS_PER_LEASE)

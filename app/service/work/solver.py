@@ -8,7 +8,7 @@ from bnnverify import solvers
 from bnnverify.api.task import Task
 from bnnverify.app.service import logs
 from bnnverify.app.service.settings import Settings
-from bnnverify.app.service.store import inputs, networks
+from bnnverify.app.service.store import inputs
 from bnnverify.app.service.store.database import Database
 from bnnverify.app.service.store.jobs import ResultRow
 from bnnverify.model.results import Progress, Result
@@ -75,4 +75,4 @@ def give_up(job: str, start: int, watch: Watch) -> tuple[int, Result] | None:
 def _task(part: inputs.Part) -> Task:
     share = max(1, _settings.threads // _settings.long_slots)
     query = part.query.model_copy(update={"threads": min(part.query.threads or share, _settings.threads)})
-    return Task(networks.load(part.subject), query, part.images, memory=_settings.memory)
+    return part._replace(query=query).task(_settings.memory)

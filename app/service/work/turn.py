@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from bnnverify.app.service import metrics
-from bnnverify.app.service.errors import Unavailable
+from bnnverify.app.service.errors import Full, Unavailable
 from bnnverify.app.service.logs import log
 from bnnverify.app.service.settings import Settings
 from bnnverify.app.service.store.jobs import Jobs, ResultRow
@@ -103,7 +103,7 @@ class Turn:
     def _must_stop(self) -> bool:
         if time.monotonic() > self._looked + _TICK:
             self._looked, progress = time.monotonic(), self._progress
-            with suppress(Unavailable):
+            with suppress(Full, Unavailable):
                 if progress is self._shown:
                     return not self._jobs.is_active(self._job) or self._spent > self._patience()
                 active = self._jobs.update(self._job, state="running", progress=progress and progress.model_dump_json())
