@@ -302,12 +302,12 @@ def graded(rng, region, power=None):
     return replace(region, budget=Budget(limit, np.arange(count), power or pick(rng, [1, 2]), weight))
 
 
-def graded_problem(seed, real=False, power=None, **options):
+def graded_problem(seed, real=False, power=None, most=5, **options):
     """A problem with an L1 or L2 budget that binds, and that interval bounds leave to an engine."""
     for attempt in range(1000):
         rng = np.random.default_rng([seed, attempt])
         net = network(rng, **options)
-        while not (where := region(rng, net, real)).budget:
+        while not (where := region(rng, net, real, most)).budget:
             pass
         where = graded(rng, where, power)
         candidate = Problem(net, where, goal(rng, net, where))

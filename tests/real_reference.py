@@ -58,11 +58,26 @@ def _cells(forms, constraints):
 
 def _boxes(region):
     """Each set of variables that may move together."""
-    if not region.budget:
+    if not region.budget or region.budget.power:
         return [range(len(region.low))]
     pixels = region.budget.pixel_of.tolist()
     choices = itertools.combinations(set(pixels), min(region.budget.limit, len(set(pixels))))
     return [[v for v, pixel in enumerate(pixels) if pixel in chosen] for chosen in choices]
+
+
+def _l1_faces(region):
+    """An L1 budget as a constraint over the unit cube for each choice of signs."""
+    if not (region.budget and region.budget.power):
+        return []
+    assert region.budget.power == 1
+    lows, highs, bases = (part.fractions() for part in (region.low, region.high, region.base[region.inputs]))
+    weights = region.budget.weight.fractions() if region.budget.weight else [1] * len(lows)
+    faces = []
+    for signs in itertools.product((1, -1), repeat=len(lows)):
+        parts = list(zip(signs, weights, lows, highs, bases, strict=True))
+        room = region.budget.limit - sum(s * w * (low - base) for s, w, low, _, base in parts)
+        faces.append(([*(-s * w * (high - low) for s, w, low, high, _ in parts), Fraction(room)], False))
+    return faces
 
 
 def _first_layer(network, region, moving):
@@ -90,7 +105,7 @@ def satisfiable(network, region, goal):
     """Whether some real point of the region meets the goal. The network has no quantiser."""
     formula = goal.formula(network.scores) if isinstance(goal, ClassGoal) else goal
     for moving in _boxes(region):
-        forms, box = _first_layer(network, region, moving), cube(len(moving))
+        forms, box = _first_layer(network, region, moving), cube(len(moving)) + _l1_faces(region)
         if len(layers_of(network)) == 1:
             atoms = list(set(formula.atoms()))
             sums = [[sum(c * forms[s][k] for s, c in a.terms) for k in range(len(moving) + 1)] for a in atoms]

@@ -31,7 +31,8 @@ def _cdcl(shape: Shape) -> Turn:
 
 
 def _halfspaces(shape: Shape) -> Turn:
-    return Turn(3 if Trait.REAL in shape.traits or (shape.levels and Trait.BUDGET not in shape.traits) else 0)
+    budget = shape.problem.variables.budget
+    return Turn(3 if Trait.REAL in shape.traits or (shape.levels and (not budget or budget.power)) else 0)
 
 
 def _enumeration(shape: Shape) -> Turn:

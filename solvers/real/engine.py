@@ -8,9 +8,11 @@ import numpy as np
 
 from bnnverify.encoders.budget import LoweredBudget
 from bnnverify.encoders.circuit import Circuit
+from bnnverify.encoders.graded import GradedBudget
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.rationals import Rationals
 from bnnverify.solvers.real.gates import Gates
+from bnnverify.solvers.real.graded import within_budget
 from bnnverify.solvers.real.leaves import Leaf, Outcome, grid_point, realize
 from bnnverify.solvers.real.refine import refine
 from bnnverify.solvers.real.search import EXHAUSTED, LEAF, Tree, advance
@@ -29,19 +31,24 @@ _TABLES_SHARE = 4.0  # Tables give up at once on most circuits, and win by far o
 
 
 def search_real(problem: Problem, limits: Limits) -> Search:
-    """Decide a problem over real variables, or over a grid that has neither rungs nor a budget."""
-    variables = problem.variables
-    if not variables.real and (variables.budget or len(variables.rung_of)):
+    """Decide a problem over real variables, or over a grid without rungs. In L2 it may give up."""
+    variables, budget = problem.variables, problem.variables.budget
+    graded = budget if isinstance(budget, GradedBudget) and budget.rates is not None else None
+    if not variables.real and ((budget and not graded) or len(variables.rung_of)):
         return Answer(ENGINE)
     system, circuit = split(problem)
     if len(system.rows.columns) + len(circuit.rows.columns) > _LONG_SETUP:
         yield _LONG_SETUP * costs.WEIGHT
-    if variables.budget:
-        search = _search_pixels(system, circuit, variables.budget, limits)
+    if budget and not graded:
+        search = _search_pixels(system, circuit, budget, limits)
         return (yield from _answer(problem, ENGINE, search, lambda values: values))
+    if graded and len(system.rows.columns) and (graded.power == 1 or system.grid):
+        system, circuit, joined = within_budget(system, circuit, graded)
+        return (yield from _answer(problem, ENGINE, _search_box(system, circuit, limits), joined))
     # A few open neurons of a convolution read few of the variables. The others stay in the middle.
     used = np.flatnonzero(np.bincount(system.rows.columns)) if len(system.rows.columns) else np.array([0])
     middle = Rationals(system.top // 2) if system.grid else Rationals(system.top, 2)
+    middle = budget.center if budget else middle
     system, complete = system.over(used, middle), partial(middle.replaced, used)
     searches = [(_answer(problem, ENGINE, _search_box(system, circuit, limits), complete), 1.0)]
     if len(used) > FEW:
