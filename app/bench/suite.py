@@ -7,13 +7,14 @@ from bnnverify.app.bench.queries import read_queries
 from bnnverify.app.bench.records import Instance, expected_verdict
 from bnnverify.app.bench.table import COMPRESSED, read_rows
 from bnnverify.formats.files import located
+from bnnverify.formats.formulas import SUFFIXES
 from bnnverify.formats.table import named_cells
 from bnnverify.model.errors import InputError
 from bnnverify.model.queries import Options
 from bnnverify.model.results import Verdict
 
 _TABLES = ("queries.csv", "instances.csv")
-_FORMULAS = tuple(suffix + packing for suffix in (".cnf", ".dimacs") for packing in COMPRESSED)
+_FORMULAS = tuple(suffix + packing for suffix in SUFFIXES for packing in COMPRESSED)
 
 
 def read_suite(path: Path, answers: Path | None = None) -> list[Instance]:
@@ -28,7 +29,9 @@ def read_suite(path: Path, answers: Path | None = None) -> list[Instance]:
         files = sorted(filter(_is_formula, path.rglob("*"))) if path.is_dir() else [path]
         instances = [Instance(_printable(file.relative_to(folder)), "sat", file, {}) for file in files]
     if not instances:
-        raise InputError(f"{path}: it has no DIMACS file (*.cnf) and no query ({' or '.join(_TABLES)})")
+        raise InputError(
+            f"{path}: it has no DIMACS file (*.cnf), no OPB file (*.opb) and no query ({' or '.join(_TABLES)})"
+        )
     _check_names(path, instances)
     if answers is None and path.is_dir() and (path / "answers.csv").is_file():
         answers = path / "answers.csv"

@@ -12,7 +12,7 @@ from bnnverify.app.cli.evidence import Evidence
 from bnnverify.app.cli.options import with_options
 from bnnverify.app.cli.progress import Display
 from bnnverify.app.cli.wording import in_full
-from bnnverify.model.cnf import Cnf
+from bnnverify.model.cnf import Cnf, PseudoBoolean
 from bnnverify.model.queries import SatQuery
 from bnnverify.model.results import Result, Verdict
 
@@ -22,7 +22,7 @@ _PER_LINE = 16
 
 @with_options(SatQuery)
 def sat(
-    file: Annotated[Path, typer.Argument(metavar="NETWORK|FORMULA.cnf", help="A network or a DIMACS formula.")],
+    file: Annotated[Path, typer.Argument(metavar="NETWORK|FORMULA.cnf", help="A network, or DIMACS or OPB.")],
     json: Json = False,
     plot: Plot = None,
     save_witness: SaveWitness = None,
@@ -39,15 +39,23 @@ def sat(
     evidence = Evidence(task, plot, save_witness)
     with Display(1) as display:
         (result,) = task.results(display.report)
-    print(result.model_dump_json() if json else _competition(result) if isinstance(subject, Cnf) else in_full(result))
+    print(
+        result.model_dump_json()
+        if json
+        else _competition(result, subject)
+        if isinstance(subject, Cnf)
+        else in_full(result)
+    )
     evidence.write(0, result)
     raise typer.Exit(_ENDINGS[result.verdict][0])
 
 
-def _competition(result: Result) -> str:
+def _competition(result: Result, formula: Cnf) -> str:
     lines = [f"c {result.engine}, {result.seconds:.3g} s", *(f"c wrote {name}" for name in result.proofs or ())]
     lines.append(f"s {_ENDINGS[result.verdict][1]}")
     if result.witness:
-        literals = [*map(str, result.witness.assignment or ()), "0"]
+        prefix = formula.prefix if isinstance(formula, PseudoBoolean) else ""
+        literals = [f"{'-' * (literal < 0)}{prefix}{abs(literal)}" for literal in result.witness.assignment or ()]
+        literals += [] if prefix else ["0"]
         lines += ["v " + " ".join(literals[at : at + _PER_LINE]) for at in range(0, len(literals), _PER_LINE)]
     return "\n".join(lines)

@@ -1,7 +1,6 @@
 """What Python callers may pass for a network or for images."""
 
 import os
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike
 from pydantic_core import to_json
 
 from bnnverify.formats.files import decompress, located, read_bytes
+from bnnverify.formats.formulas import is_formula, parse_formula
 from bnnverify.formats.images import parse_images, read_images
 from bnnverify.formats.networks import parse_network, read_network
 from bnnverify.model.cnf import Cnf
@@ -20,8 +20,6 @@ from bnnverify.model.network import Network
 
 NetworkSource = Network | str | os.PathLike[str] | bytes | dict[str, Any]
 ImageSource = ArrayLike | str | os.PathLike[str] | bytes | Images
-
-_DIMACS_HEADER = re.compile(rb"^[ \t]*p[ \t]+cnf[ \t]", re.MULTILINE | re.IGNORECASE)
 
 
 def load(source: NetworkSource) -> Network:
@@ -45,18 +43,16 @@ def save(network: Network, path: str | os.PathLike[str]) -> None:
 
 
 def load_subject(source: NetworkSource) -> Network | Cnf:
-    """As `load`, but a file may also hold a DIMACS formula."""
+    """As `load`, but a file may also hold a formula in DIMACS or OPB."""
     if not isinstance(source, str | os.PathLike | bytes):
         return load(source)
     path = None if isinstance(source, bytes) else Path(source)
     data = source if isinstance(source, bytes) else read_bytes(Path(source))
     with located(path or "network"):
         data = decompress(data)
-        if not (path and ".cnf" in path.name.lower()) and not _DIMACS_HEADER.search(data, 0, 1 << 16):
-            return parse_network(data)
-        from bnnverify.formats.dimacs import parse_dimacs
-
-        return parse_dimacs(data)
+        if is_formula(data, path.name if path else ""):
+            return parse_formula(data)
+        return parse_network(data)
 
 
 def load_images(source: ImageSource, labels: ArrayLike | None = None) -> Images:
