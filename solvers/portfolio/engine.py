@@ -23,12 +23,15 @@ class Turn(NamedTuple):
     """An engine's part in one problem. With neither `share` nor `alone` it has none.
 
     With a `share` it joins the engines that take turns, and those get `lead` nominal seconds before the next row
-    is asked. With `alone` it expects to be through in so many nominal seconds, and gets all threads until it is.
+    is asked. One that is `first` gets the first of the turns.
+
+    With `alone` it expects to be through in so many nominal seconds, and gets all threads until it is.
     """
 
     share: float = 0
     lead: float = 0
     alone: float | None = None
+    first: bool = False
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from threading import Event
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.errors import LimitError
 from bnnverify.model.results import Reason
-from bnnverify.solvers.portfolio.engine import Does, Engine
+from bnnverify.solvers.portfolio.engine import Does, Engine, Turn
 from bnnverify.solvers.portfolio.shape import Needs, Shape
 from bnnverify.solvers.portfolio.table import ENGINES
 from bnnverify.solvers.runtime.limits import Answer, Limits, first_reason
@@ -103,7 +103,7 @@ class _Portfolio:
             if not self._afford(engine, needs := engine.needs(self.shape)):
                 continue
             if turn.alone is None:
-                self._join(engine, needs, turn.share)
+                self._join(engine, needs, turn)
                 if turn.lead:
                     yield self._run(bounded(interleaved(self.turns), min(turn.lead, options.timeout / 4)))
                 continue
@@ -123,7 +123,7 @@ class _Portfolio:
             self.reasons[engine.search] = "timeout" if fits else "memory"
         return False
 
-    def _join(self, engine: Engine, needs: Needs, share: float, copy: int = 0) -> None:
+    def _join(self, engine: Engine, needs: Needs, turn: Turn, copy: int = 0) -> None:
         """Copies of an engine differ in their seed."""
         limits = replace(self.limits, threads=1, memory=int(needs.bytes + self.free / _PARTS / (1 + copy) ** 2))
         if copy:
@@ -131,7 +131,10 @@ class _Portfolio:
         elif engine.does == Does.FINDS:
             self.finders.append((engine, needs))
         search = self._search(engine, limits)
-        self.outside.append(search) if engine.outside else self.turns.append((search, share))
+        if engine.outside:
+            self.outside.append(search)
+        else:
+            self.turns.insert(0 if turn.first else len(self.turns), (search, turn.share))
 
     def _search(self, engine: Engine, limits: Limits) -> Search:
         proves = Does.PROVES in engine.does
@@ -164,7 +167,7 @@ class _Portfolio:
         for copy in range(1, threads - len(self.turns) + 1 if self.finders else 0):
             engine, needs = self.finders[copy % len(self.finders)]
             if self._afford(engine, needs):
-                self._join(engine, needs, 1, copy)
+                self._join(engine, needs, Turn(1), copy)
         outside = self.outside[: threads - 1]
         if outside:
             yield from race([bounded(lane, _NO_CHILD) for lane in self._lanes(threads)], self.limits, self.stop)

@@ -32,7 +32,8 @@ def _cdcl(shape: Shape) -> Turn:
 
 def _halfspaces(shape: Shape) -> Turn:
     budget = shape.problem.variables.budget
-    return Turn(3 if Trait.REAL in shape.traits or (shape.levels and (not budget or budget.power)) else 0)
+    linear = Trait.REAL in shape.traits or (shape.levels and (not budget or budget.power))
+    return Turn(3 if linear else 0, first=True)
 
 
 def _enumeration(shape: Shape) -> Turn:

@@ -28,7 +28,7 @@ class Decision(NamedTuple):
 
 def decide_exactly(rows: Rows, bounds: Rationals, strict: Array, guess: Rationals, limits: Limits) -> Decision:
     """Is there an x in the cube with `row·x ≥ bound` for every row, and `>` for the strict ones?"""
-    tableau = _Tableau(guess.fractions())
+    tableau = None
     taken: list[int] = []
     point = guess
     while not limits.expired():
@@ -36,6 +36,7 @@ def decide_exactly(rows: Rows, bounds: Rationals, strict: Array, guess: Rational
         violated = np.flatnonzero(np.where(strict, sums <= bounds, sums < bounds))
         if not len(violated):
             return Decision(point)
+        tableau = tableau or _Tableau(guess.fractions())
         taken.append(int(violated[0]))
         tableau.add(rows.take(violated[:1]), bounds.fraction(violated[0]), bool(strict[violated[0]]))
         if conflict := tableau.repair(limits):
