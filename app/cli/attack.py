@@ -49,7 +49,7 @@ def _command(model: type[OcclusionQuery | RobustnessQuery]) -> Command:
         if plot and isinstance(query, OcclusionQuery) and "report" not in options:
             query = _fullest(query, proof)
         loaded = load(network)
-        chosen = selected_images(loaded, images, labels, select)
+        chosen = selected_images(loaded, images, labels, select, query.names)
         task = Task(loaded, query, chosen, proof, in_bytes(memory))
         raise typer.Exit(
             _run(Evidence(task, plot, save_witness), json, chosen.labels is not None and query.label is None)

@@ -42,7 +42,7 @@ def encode(
         options["property"] = read_text(data)
     query, subject, images = QUERIES[kind].parse(options), load_subject(network), None
     if data and kind != "verify" and isinstance(subject, Network):
-        images = selected_images(subject, data, labels, select)
+        images = selected_images(subject, data, labels, select, options.get("names"))
     problem = Task(subject, query, images).problem()
     form = form or ("opb" if output.suffix.lower() == ".opb" else "dimacs")
     digits = export(circuit_of(problem), output, form, query.encoding, in_bytes(memory) or Limits.memory)

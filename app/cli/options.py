@@ -2,13 +2,15 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import wraps
+from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 import typer
 from pydantic.fields import FieldInfo
 
+from bnnverify.model.errors import InputError
 from bnnverify.model.queries import Options
 
 Command = Callable[..., None]
@@ -33,9 +35,29 @@ SPELLINGS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "color_range": ("LOW HIGH", _ranges),
     "size": ("HxW", _size),
     "position": ("ROW,COL", _parts),
+    "levels": ("NUMBER|real", lambda text: text.split(",")),
+    "names": ("A,B,...", lambda text: [name.strip() for name in text.split(",")]),
     "unit": ("U,U,...", _parts),
     "color": ("V|R,G,B", _parts),
 }
+
+
+_FEATURES = inspect.Parameter(
+    "features",
+    inspect.Parameter.KEYWORD_ONLY,
+    default=typer.Option(None, metavar="FILE", help="A CSV with a row per input: low, high, and name, levels or unit."),
+    annotation=Path | None,
+)
+
+
+def _features(path: Path, given: Container[str], fields: Container[str]) -> dict[str, Any]:
+    """The options in the file that the command takes. One file serves all commands, though not all have a unit."""
+    from bnnverify.formats.features import read_features
+
+    stated = {name: value for name, value in read_features(path).items() if name in fields}
+    if twice := [name for name in stated if name in given]:
+        raise InputError(f"{twice[0]}: given both as an option and in {path}")
+    return stated
 
 
 def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
@@ -66,10 +88,15 @@ def with_options(*models: type[Options], without: tuple[str, ...] = ()) -> Calla
         @wraps(command)
         def call(**arguments: Any) -> None:
             given = {name: value for name in fields if (value := arguments.pop(name)) not in (None, False, [])}
-            command(**arguments, **{n: SPELLINGS[n][1](v) if n in SPELLINGS else v for n, v in given.items()})
+            given = {name: SPELLINGS[name][1](value) if name in SPELLINGS else value for name, value in given.items()}
+            if path := arguments.pop("features", None):
+                given |= _features(path, given, fields)
+            command(**arguments, **given)
 
         ordered = sorted(fields, key=lambda name: _rank(models, name))
         parameters = [*own, *(_parameter(name, fields[name]) for name in ordered)]
+        if "unit" in fields or ("range" in fields and "size" not in fields):
+            parameters.insert(len(own), _FEATURES)
         call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return call

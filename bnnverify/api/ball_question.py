@@ -13,7 +13,7 @@ from bnnverify.model.images import Images
 from bnnverify.model.network import Network
 from bnnverify.model.queries import BallOptions
 from bnnverify.model.rationals import Rationals
-from bnnverify.model.scale import FLOAT32_ROUNDING
+from bnnverify.model.scale import FLOAT32_ROUNDING, spelled
 
 Q = TypeVar("Q", bound=BallOptions)
 
@@ -28,7 +28,7 @@ class BallQuestion(ImageQuestion[Q]):
             self.scale.ends("l0")
         self.unit = None if query.unit is None else _units(network, query.unit)
         self.off_grid = self.scale.step is not None and not (
-            self.images.pixels.dtype == np.uint8 and (int(self.query.levels or 0) - 1) % 255 == 0
+            self.images.pixels.dtype == np.uint8 and isinstance(levels := self.query.levels, int) and levels % 255 == 1
         )
         if self.off_grid:
             self._check_grid()
@@ -47,7 +47,10 @@ class BallQuestion(ImageQuestion[Q]):
     def _whole_steps(self, radius: Fraction) -> Fraction:
         """The radius, without the float32 rounding that it may have suffered."""
         assert self.scale.step is not None
-        steps = set(self.scale.step[self.network.grid[0, 0]].fractions())
+        firsts = self.scale.step[self.network.grid[0, 0]]
+        if (firsts.numerators[self.network.channel_of] != self.scale.step.numerators).any():
+            return radius  # Inputs with steps of their own each move by as many as fit.
+        steps = set(firsts.fractions())
         for step in steps:
             if abs(round(radius / step) * step - radius) > radius * Fraction(FLOAT32_ROUNDING):
                 below = radius // step * step
@@ -65,11 +68,12 @@ class BallQuestion(ImageQuestion[Q]):
             if wrong.any():
                 image, at = np.argwhere(wrong)[0].tolist()
                 axis = self.scale.axis(at)
-                assert axis.low is not None and axis.step is not None
+                assert axis.low is not None and axis.high is not None and axis.step is not None
                 below = axis.low + (Fraction(values[image, at]) - axis.low) // axis.step * axis.step
                 raise InputError(
                     f"{self.images.place(start + image, at)} is {values[image, at]:g}, which is not one of the "
-                    f"{self.query.levels} levels; the nearest valid values are {below} and {below + axis.step}"
+                    f"{(axis.high - axis.low) // axis.step + 1} levels; "
+                    f"the nearest valid values are {spelled(below)} and {spelled(below + axis.step)}"
                 )
 
     def points(self, which: slice) -> Rationals:

@@ -1,9 +1,11 @@
 """The defaults of options that depend on the network."""
 
+import numpy as np
+
 from bnnverify.model.errors import InputError
 from bnnverify.model.network import Network, Range
 from bnnverify.model.queries import ClassOptions
-from bnnverify.model.scale import Scale
+from bnnverify.model.scale import Counts, Scale
 
 
 def input_range(network: Network, given: Range | None, paper: Range) -> Range:
@@ -17,10 +19,30 @@ def input_range(network: Network, given: Range | None, paper: Range) -> Range:
 def scale_of(network: Network, query: ClassOptions) -> Scale:
     """The scale of a query whose range is filled in."""
     assert query.range is not None
-    return Scale.of(network, query.range, level_count(query))
+    if query.names and len(query.names) != network.inputs:
+        raise InputError(f"names: {len(query.names)} names for a network with {network.inputs} inputs")
+    if getattr(query, "size", None) or getattr(query, "largest", False):
+        _check_by_channel(network, query)
+    unit = getattr(query, "unit", None)
+    frozen = np.array(unit) == 0 if unit and len(unit) == network.inputs else None
+    return Scale.of(network, query.range, level_count(query), frozen=frozen)
 
 
-def level_count(query: ClassOptions) -> int | None:
+def _check_by_channel(network: Network, query: ClassOptions) -> None:
+    """A window takes the same colours wherever it stands."""
+    if isinstance(query.levels, tuple):
+        raise InputError("levels: a window takes one number of levels for all its inputs")
+    channels = network.grid.shape[2]
+    for name in ("range", "color_range"):
+        value = getattr(query, name, None)
+        if isinstance(value, tuple) and isinstance(value[0], tuple) and len(value) not in (1, channels):
+            raise InputError(f"{name}: {len(value)} pairs for a window with {channels} channel(s)")
+
+
+def level_count(query: ClassOptions) -> Counts:
+    if isinstance(query.levels, tuple):
+        counts = tuple(count if isinstance(count, int) else 0 for count in query.levels)
+        return counts if any(counts) else None
     return query.levels if isinstance(query.levels, int) else None
 
 

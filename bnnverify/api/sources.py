@@ -55,14 +55,14 @@ def load_subject(source: NetworkSource) -> Network | Cnf:
         return parse_network(data)
 
 
-def load_images(source: ImageSource, labels: ArrayLike | None = None) -> Images:
+def load_images(source: ImageSource, labels: ArrayLike | None = None, columns: Any = None) -> Images:
     """Images from an array, a file or folder, or a file's bytes. `labels` replace those that come with them."""
     if isinstance(source, Images):
         images = source
     elif isinstance(source, bytes):
-        images = parse_images(source)
+        images = parse_images(source, columns)
     elif isinstance(source, str | os.PathLike):
-        images = read_images(Path(source))
+        images = read_images(Path(source), None, columns)
     else:
         images = Images(_array(source, "image"), bare=True)
     if labels is None:

@@ -1,7 +1,7 @@
 """Images and data sets. The kind of a file is told by its content."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from bnnverify.formats.arrays import is_array, parse_array
-from bnnverify.formats.files import MAX_UNPACKED, ZIP, Archive, check_unpacked, decompress, located, read_bytes
+from bnnverify.formats.features import parse_samples
+from bnnverify.formats.files import MAX_UNPACKED, ZIP, Archive, as_text, check_unpacked, decompress, located, read_bytes
 from bnnverify.formats.json_values import file_from_json, looks_like_json, numbers_or_fractions, parse_json
 from bnnverify.formats.labels import as_labels, parse_labels
 from bnnverify.formats.pictures import is_picture, parse_picture
@@ -20,22 +21,29 @@ _IMAGE_KEYS = ("images", "image", "x_test", "test_images", "x", "data", "inputs"
 _LABEL_KEYS = ("labels", "label", "y_test", "test_labels", "y", "targets", "target")
 _PICTURES = {".png", ".jpg", ".jpeg", ".pgm", ".ppm"}
 _UNREAD_PICTURES = {".bmp", ".gif", ".tif", ".tiff", ".webp", ".heic", ".avif"}
+_TABLE = re.compile(rb"\xff\xfe|\xfe\xff|(?!P[1-4]\s)(?=[^\0]*\Z)[^,;\t\r\n]*[,;\t\r\n]")  # Text, with a separator.
+
+Columns = Sequence[str] | None
 
 
-def parse_images(data: bytes) -> Images:
-    """The content of an image or data-set file, compressed or not."""
+def parse_images(data: bytes, columns: Columns = None) -> Images:
+    """The content of an image or data-set file, compressed or not. Of a table, `columns` names the inputs."""
     data = decompress(data)
-    return images_from_json(parse_json(data)) if looks_like_json(data) else _parse_binary(data)
+    return images_from_json(parse_json(data), columns) if looks_like_json(data) else _parse_other(data, columns)
 
 
-def _parse_binary(data: bytes) -> Images:
+def _parse_other(data: bytes, columns: Columns) -> Images:
     if is_picture(data):
         return Images(parse_picture(data))
     if is_array(data):
         return Images(parse_array(data), bare=True)
     if data.startswith(ZIP):
         return _parse_npz(Archive(data))
-    raise InputError("this is not a PNG, JPEG, PGM, PPM, .npy, .npz, IDX or JSON file" if data else "the file is empty")
+    if _TABLE.match(data[: 1 << 12]):
+        return parse_samples(as_text(data), columns)
+    raise InputError(
+        "this is not a PNG, JPEG, PGM, PPM, .npy, .npz, IDX, JSON or CSV file" if data else "the file is empty"
+    )
 
 
 def _parse_npz(archive: Archive) -> Images:
@@ -55,10 +63,10 @@ def _parse_npz(archive: Archive) -> Images:
         return Images(pixels, as_labels(parse_array(archive.read(members[labels]))), bare=True)
 
 
-def images_from_json(value: Any) -> Images:
+def images_from_json(value: Any, columns: Columns = None) -> Images:
     """A nested array, `{"base64": …}` holding a file, or a list of single images in those forms."""
     if isinstance(value, dict):
-        return _from_base64(value)
+        return _from_base64(value, columns)
     if isinstance(value, list) and any(isinstance(item, dict) for item in value):
         return _stack((f"image {index}", _list_item(index, item)) for index, item in enumerate(value))
     if not isinstance(value, list | tuple | np.ndarray):
@@ -71,9 +79,9 @@ def _list_item(index: int, item: Any) -> Images:
         return _from_base64(item) if isinstance(item, dict) else Images(numbers_or_fractions(item))
 
 
-def _from_base64(value: dict[str, Any]) -> Images:
+def _from_base64(value: dict[str, Any], columns: Columns = None) -> Images:
     data = decompress(file_from_json(value))
-    return Images(numbers_or_fractions(parse_json(data))) if looks_like_json(data) else _parse_binary(data)
+    return Images(numbers_or_fractions(parse_json(data))) if looks_like_json(data) else _parse_other(data, columns)
 
 
 def _stack(parts: Iterable[tuple[str, Images]], limit: int = MAX_UNPACKED) -> Images:
@@ -92,10 +100,10 @@ def _stack(parts: Iterable[tuple[str, Images]], limit: int = MAX_UNPACKED) -> Im
     return Images(pixels, np.concatenate(labels) if labels else None, bare=bare)
 
 
-def read_images(path: Path | str, labels: Path | str | None = None) -> Images:
+def read_images(path: Path | str, labels: Path | str | None = None, columns: Columns = None) -> Images:
     """One image, a data set or a folder of images. A file of labels overrides the data set's own."""
     path = Path(path)
-    images = _read_folder(path) if path.is_dir() else _read_file(path)
+    images = _read_folder(path) if path.is_dir() else _read_file(path, columns)
     if labels is None:
         return images
     data = read_bytes(labels)
@@ -103,10 +111,10 @@ def read_images(path: Path | str, labels: Path | str | None = None) -> Images:
         return replace(images, labels=parse_labels(data, images.names))
 
 
-def _read_file(path: Path) -> Images:
+def _read_file(path: Path, columns: Columns = None) -> Images:
     data = read_bytes(path)
     with located(path):
-        return parse_images(data)
+        return parse_images(data, columns)
 
 
 def _natural(path: Path) -> tuple[list[Any], str]:

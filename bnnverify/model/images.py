@@ -19,7 +19,8 @@ class Images:
     """One image or a stack of them. uint8 pixels are mapped onto the range; all others are taken as they are.
 
     Only the network can tell one image from a stack, so `fitted` does that. `labels`, `names` and `indices`
-    (the places in the whole data set, after a selection) have one entry per image.
+    (the places in the whole data set, after a selection) have one entry per image, and so have the `lines` of a table,
+    whose `columns` name the inputs.
 
     Unlike a picture, a `bare` array of uint8 may also hold small numbers that are meant as they are. `extent` has
     each input's least and greatest value in the whole of it, so that a selection is judged as the whole is.
@@ -29,6 +30,8 @@ class Images:
     labels: Array | None = None
     names: list[str] | None = None
     indices: Array | None = None
+    columns: list[str] | None = None
+    lines: Array | None = None
     bare: bool = False
     extent: Array | None = None
 
@@ -40,6 +43,11 @@ class Images:
         exact = self.pixels.dtype == object and all(isinstance(value, Rational) for value in self.pixels.flat)
         if not exact and (self.pixels.dtype.kind not in "biuf" or self.pixels.dtype.itemsize > 8):
             raise InputError(f"image: pixels must be numbers, not {self.pixels.dtype}")
+        if self.columns and len(self.columns) != network.inputs:
+            raise InputError(
+                f"image: the table has {len(self.columns)} columns of inputs, {self.columns[0]!r:.40} to "
+                f'{self.columns[-1]!r:.40}, but the network takes {network.inputs}. Labels go under the heading "label"'
+            )
         attempts = (fit(stack, network) for fit in (_arrange, _recolor) for stack in (self.pixels[None], self.pixels))
         if (pixels := next((stack for stack in attempts if stack is not None), None)) is None:
             raise InputError(
@@ -54,7 +62,8 @@ class Images:
             labels = np.where(labels == 0, -1, labels.astype(np.int64))
         if self.bare and extent is None and pixels.dtype == np.uint8:
             extent = np.stack([pixels.min(axis=0), pixels.max(axis=0)]).reshape(2, -1)
-        return replace(self, pixels=pixels, labels=labels, extent=extent)
+        lines = self.lines if self.lines is not None and len(self.lines) == len(pixels) else None
+        return replace(self, pixels=pixels, labels=labels, lines=lines, extent=extent)
 
     def read_as(self, pixels: Pixels | None) -> "Images":
         """The images with the option `pixels` applied."""
@@ -77,6 +86,7 @@ class Images:
             pixels=self.pixels[which],
             labels=None if self.labels is None else self.labels[which],
             names=None if self.names is None else [self.names[index] for index in chosen],
+            lines=None if self.lines is None else self.lines[which],
             indices=chosen if self.indices is None else self.indices[which],
         )
 
@@ -123,6 +133,8 @@ class Images:
 
     def place(self, index: int, at: int) -> str:
         """Name a pixel of a fitted image, for messages."""
+        if self.lines is not None:
+            return f"line {self.lines[index]}, column {self.columns[at] if self.columns else at + 1!r:.60}"
         return f"{self.title(index)}: pixel {[int(i) for i in np.unravel_index(at, self.pixels.shape[1:])]}"
 
 

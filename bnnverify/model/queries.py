@@ -3,6 +3,7 @@
 import numbers
 import os
 import re
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from fractions import Fraction
@@ -51,7 +52,7 @@ def _listed(value: Any) -> Any:
 
 def _span(value: Any) -> Span:
     if not isinstance(value, list | tuple) or len(value) != 2:
-        raise ValueError('give [low, high], one such pair per channel, or "unbounded"')
+        raise ValueError('give [low, high], one such pair per channel or per input, or "unbounded"')
     low, high = map(exact_number, value)
     if low > high:
         raise ValueError(f"low ({low}) is above high ({high})")
@@ -63,6 +64,8 @@ def _range(value: Any) -> Range:
     if value == "unbounded":
         return "unbounded"
     if isinstance(value, list | tuple) and value and isinstance(value[0], list | tuple):
+        while all(isinstance(part, list | tuple) and part and isinstance(part[0], list | tuple) for part in value):
+            value = [pair for part in value for pair in part]  # Pairs may be laid out as the image is.
         return tuple(map(_span, value))
     return _span(value)
 
@@ -91,8 +94,17 @@ def _whole(value: Any) -> Any:
     return _listed(value)
 
 
-def _whole_or(word: str, low: int, high: int) -> Any:
-    """The annotations of an option that is a whole number or one word, with one message for both."""
+def _names(value: Any) -> tuple[str, ...]:
+    names = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(names, list | tuple) or not names or not all(isinstance(name, str) and name for name in names):
+        raise ValueError("give a list with a name for each input")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"{repeated[0]!r:.60} is the name of two inputs")
+    return tuple(names)
+
+
+def _whole_or(word: str, low: int, high: int, several: bool = False) -> Any:
+    """The annotations of an option that is a whole number or one word, or with `several` also a list of those."""
 
     def check(value: Any) -> int | str:
         if isinstance(value, str) and value == word:
@@ -101,7 +113,12 @@ def _whole_or(word: str, low: int, high: int) -> Any:
             return int(float(value))
         raise ValueError(f'give a whole number from {low} to {high}, or "{word}"')
 
-    return PlainValidator(check, json_schema_input_type=Annotated[int, Field(ge=low, le=high)] | Literal[word])
+    def check_each(value: Any) -> Any:
+        values = tuple(map(check, np.array(_listed(value), dtype=object).ravel().tolist() or [None]))
+        return values if len(values) > 1 else values[0]
+
+    one: Any = Annotated[int, Field(ge=low, le=high)] | Literal[word]
+    return PlainValidator(check_each if several else check, json_schema_input_type=one | list[one] if several else one)
 
 
 def _directory(value: Any) -> Path:
@@ -134,7 +151,9 @@ Units = Annotated[tuple[Fraction, ...], PlainValidator(_units), _TEXT, WithJsonS
 Whole = Annotated[int, BeforeValidator(_whole)]
 Side = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
 Offset = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
-Levels = Annotated[int | Literal["real"], _whole_or("real", 2, MAX_LEVELS)]
+Level = int | Literal["real"]
+Levels = Annotated[Level | tuple[Level, ...], _whole_or("real", 2, MAX_LEVELS, several=True)]
+Names = Annotated[tuple[str, ...], PlainValidator(_names, json_schema_input_type=list[str])]
 Label = Annotated[int | Literal["predicted"], _whole_or("predicted", -1, 1 << 25)]
 Directory = Annotated[Path, PlainValidator(_directory)]
 Bytes = Annotated[ByteSize, WrapValidator(_bytes)]
@@ -192,11 +211,13 @@ class ClassOptions(Options):
     """What the queries about classes share."""
 
     range: ExactRange | None = Field(
-        None, description='Low and high of every input, one such pair per channel, or "unbounded".'
+        None, description='Low and high of every input, one such pair per channel or per input, or "unbounded".'
     )
     levels: Levels | None = Field(
-        None, description='How many evenly spaced values of the range a varying input takes, or "real".'
+        None,
+        description='How many evenly spaced values of the range a varying input takes, or "real"; or one for each.',
     )
+    names: Names | None = Field(None, description="A name for each input. Default: the headings of a table of data.")
     ties: Literal["first", "violate"] = Field(
         "first", description="Whether the first of equal scores wins, or no class holds in a tie."
     )

@@ -1,19 +1,23 @@
 """The options `range` and `levels`, spread over a network's inputs."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
 
-from bnnverify.model.errors import InputError, UnsupportedError
+from bnnverify.model.errors import InputError, LimitError, UnsupportedError
 from bnnverify.model.network import Network, Range
 from bnnverify.model.nodes import Steps
 from bnnverify.model.patch import Axis
-from bnnverify.model.rationals import Array, Rationals, compact, multiply
+from bnnverify.model.rationals import Array, Rationals, ceil_div, compact, multiply, to_float
 
 FLOAT32_ROUNDING = 2.0**-22  # A few roundings, relative to the ends of the range.
+_DENOMINATOR_BITS = 1 << 13
+
+Counts = int | tuple[int, ...] | None  # How many levels all inputs have, or each, where 0 is real.
 
 
 def check_domain(network: Network, low: float | Fraction, high: float | Fraction, option: str) -> None:
@@ -24,30 +28,50 @@ def check_domain(network: Network, low: float | Fraction, high: float | Fraction
 
 @dataclass(frozen=True, eq=False)
 class Scale:
-    """The low and high end of each input, None if unbounded; and its step, None if inputs are real."""
+    """The low and high end of each input, None if unbounded; and its step, None if inputs are real.
+
+    Among inputs with steps, those that are `loose` are real, but do not move. Their steps mean nothing.
+    """
 
     low: Rationals | None
     high: Rationals | None
     step: Rationals | None
+    loose: Array | None = None
 
     @classmethod
-    def of(cls, network: Network, span: Range, levels: int | None = None, option: str = "range") -> "Scale":
-        """Spread a range over the inputs. `option` names it in messages."""
+    def of(
+        cls, network: Network, span: Range, levels: Counts = None, option: str = "range", frozen: Array | None = None
+    ) -> "Scale":
+        """Spread a range and its levels over the inputs. `option` names it in messages."""
         channels = network.grid.shape[2]
         spans: list = [(-math.inf, math.inf)] if span == "unbounded" else list(span)
         if not isinstance(spans[0], tuple):
             spans = [span]
-        if len(spans) not in (1, channels):
-            raise InputError(f"{option}: {len(spans)} pairs for an input with {channels} channel(s)")
+        if len(spans) not in (1, channels, network.inputs):
+            raise InputError(f"{option}: {len(spans)} pairs for {network.inputs} inputs in {channels} channel(s)")
+        if isinstance(levels, tuple) and len(levels) != network.inputs:
+            raise InputError(f"levels: {len(levels)} entries for a network with {network.inputs} inputs")
         check_domain(network, min(low for low, _ in spans), max(high for _, high in spans), option)
-        if levels and (span == "unbounded" or any(low == high for low, high in spans)):
+        per_input = len(spans) not in (1, channels)
+        if levels and (span == "unbounded" or (not per_input and any(low == high for low, high in spans))):
             raise InputError(f"levels: need a bounded {option} whose low is below its high")
         if span == "unbounded":
             return cls(None, None, None)
-        which = network.channel_of % len(spans)
-        low, high = (Rationals.from_fractions(ends)[which] for ends in zip(*spans, strict=True))
-        steps = [(high - low) / (levels - 1) for low, high in spans] if levels else None
-        return cls(low, high, Rationals.from_fractions(steps)[which] if steps else None)
+        which = np.arange(network.inputs) if per_input else network.channel_of % len(spans)
+        low, high = (_exact(ends, option)[which] for ends in zip(*spans, strict=True))
+        if not levels:
+            return cls(low, high, None)
+        counts, still = np.broadcast_to(levels, network.inputs), high <= low
+        moving = ~still if frozen is None else ~still & ~frozen
+        if counts.all() or counts[moving].any():
+            _check_unmixed(counts, moving)
+            distinct, which = (
+                np.unique(counts, return_inverse=True) if np.ndim(levels) else (np.array([levels]), 0 * which)
+            )
+            shares = _exact([Fraction(1, max(count - 1, 1)) for count in distinct.tolist()], "levels")[which]
+            step = ((high - low) * shares).replaced(still, Rationals(np.ones(1, dtype=np.int64)))
+            return cls(low, high, _reduced(step), None if counts.all() else counts == 0)
+        return cls(low, high, None)
 
     def ends(self, purpose: str) -> tuple[Rationals, Rationals]:
         """Low and high, for a `purpose` that cannot do without them."""
@@ -93,10 +117,45 @@ class Scale:
 
     def nearest(self, values: Array) -> Rationals:
         """The points of the grid that are nearest to [..., inputs] floats within the range."""
-        assert self.low is not None and self.step is not None
-        return self.low + self.step * Rationals(np.rint((values - self.low.floats) / self.step.floats).astype(np.int64))
+        assert self.low is not None and self.high is not None and self.step is not None
+        near = self.low + self.step * Rationals(np.rint((values - self.low.floats) / self.step.floats).astype(np.int64))
+        if self.loose is None:
+            return near
+        inside = Rationals.from_floats(values).maximum(self.low).minimum(self.high)
+        return near.replaced((..., self.loose), inside[..., self.loose])
 
     def describe(self, at: int) -> str:
         """The range of one input, for messages."""
         low, high = self.ends("this")
-        return f"[{low.fraction(at)}, {high.fraction(at)}]"
+        return f"[{spelled(low.fraction(at))}, {spelled(high.fraction(at))}]"
+
+
+def spelled(value: Fraction) -> str:
+    """A number for messages: a decimal where that is exact and shorter than the fraction."""
+    decimal = repr(to_float(value))
+    return (
+        decimal
+        if len(decimal) < len(str(value)) and "inf" not in decimal and Fraction(decimal) == value
+        else str(value)
+    )
+
+
+def _exact(values: Sequence[Fraction], option: str) -> Rationals:
+    common = 1
+    for denominator in {value.denominator for value in values}:
+        if (common := math.lcm(common, denominator)).bit_length() > _DENOMINATOR_BITS:
+            raise LimitError(f"{option}: too many different long fractions for exact arithmetic; round them")
+    return Rationals.from_fractions(values)
+
+
+def _reduced(values: Rationals) -> Rationals:
+    common = math.gcd(values.denominator, int(np.gcd.reduce(values.numerators)))
+    return Rationals(compact(ceil_div(values.numerators, common)), values.denominator // common)
+
+
+def _check_unmixed(counts: Array, moving: Array) -> None:
+    if len(real := np.flatnonzero(moving & (counts == 0))):
+        raise UnsupportedError(
+            f"levels: input {np.argmax(moving & (counts > 0))} has levels and input {real[0]} is real, but all that "
+            "move must be of one sort. Freeze one sort with a unit of 0, or give them all levels, or none"
+        )

@@ -13,8 +13,8 @@ from bnnverify.app.service.errors import Conflict, NotFound
 from bnnverify.app.service.store.database import Database
 from bnnverify.app.service.store.jobs import ACTIVE
 from bnnverify.app.service.store.tables import jobs, networks, sources
-from bnnverify.formats.dimacs import parse_dimacs
 from bnnverify.formats.files import located
+from bnnverify.formats.formulas import parse_formula
 from bnnverify.model.cnf import Cnf
 from bnnverify.model.network import Network
 
@@ -47,7 +47,7 @@ def load(source: NetworkFile) -> Network | Cnf:
     if source.origin != "dimacs":
         return load_subject(source.read())
     with located("dimacs"):
-        return parse_dimacs(source.read())
+        return parse_formula(source.read())
 
 
 def save(database: Database, source: NetworkFile, summary: str) -> None:

@@ -150,7 +150,7 @@ def _images(request: Any, network: Network) -> Images | None:
         raise InputError("image: give either image or images")
     (name,) = given
     with located(name):
-        images = images_from_json(getattr(request, name))
+        images = images_from_json(getattr(request, name), getattr(request, "names", None))
     if request.labels is not None:
         file = _file("labels", request.labels)
         with located("labels"):
