@@ -40,7 +40,9 @@ def _enumeration(shape: Shape) -> Turn:
     plan = None if shape.cube else enumeration.plan(shape.problem)
     if plan is None or plan.dials.points > _ENUMERABLE:
         return Turn(1 if plan and plan.dials.points <= _PRUNABLE else 0)
-    return Turn(alone=plan.dials.points * enumeration.point_steps(plan.layers) * STEP)
+    seconds, budget = plan.dials.points * enumeration.point_steps(plan.layers) * STEP, shape.problem.variables.budget
+    # Near the least radius in L1 or L2 the falsifier seldom finds what the walk does early, so that does not wait.
+    return Turn(6) if budget and budget.power and seconds > 1 else Turn(alone=seconds)
 
 
 def _enumeration_needs(shape: Shape) -> Needs:
