@@ -39,6 +39,13 @@ def _cells(index: int, layer: LayerSummary) -> list[str]:
     return [*sizes, layer.values, f"{layer.nonzero:,}", f"{layer.sparsity:.1%}", zero, notes]
 
 
+def _exposure(summary: Summary) -> list[str]:
+    counts = [f"{layer.exposed} in layer {at}" for at, layer in enumerate(summary.layers) if layer.exposed]
+    if summary.arithmetic == "exact" or all(layer.exposed is None for layer in summary.layers):
+        return []
+    return [f"float32 neurons that a whole sum can put within rounding of a threshold: {', '.join(counts) or 'none'}"]
+
+
 def _describe(summary: Summary) -> str:
     table = [_HEADER, *(_cells(index, layer) for index, layer in enumerate(summary.layers))]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
@@ -49,6 +56,7 @@ def _describe(summary: Summary) -> str:
             f"range   {summary.range}",
             f"output  {summary.scores} ({summary.output})",
             f"proofs  for {summary.arithmetic} arithmetic, by default",
+            *_exposure(summary),
             f"hash    {summary.digest}",
             *([] if summary.constant_class is None else [f"note    {constancy(summary.constant_class)}"]),
             "",

@@ -12,7 +12,7 @@ from bnnverify.app.cli.progress import Display
 from bnnverify.model.queries import ImageOptions
 
 
-@with_options(ImageOptions, without=tuple(ImageOptions.model_fields.keys() - {"range", "pixels"}))
+@with_options(ImageOptions, without=tuple(ImageOptions.model_fields.keys() - {"range", "pixels", "arithmetic"}))
 def predict(
     network: NetworkFile,
     images: ImageFiles,
@@ -24,16 +24,19 @@ def predict(
     """The exact class of each image."""
     parsed, loaded = ImageOptions.parse(options), load(network)
     chosen = selected_images(loaded, images, labels, select).read_as(parsed.pixels)
-    correct = 0
+    correct = borderline = 0
     with Display(len(chosen)) as display:
-        for index, prediction in enumerate(predictions(loaded, chosen, parsed.range)):
+        for index, prediction in enumerate(predictions(loaded, chosen, parsed.range, parsed.arithmetic)):
             correct += chosen.labels is not None and prediction.label == chosen.labels[index]
-            display.advance(
-                prediction.model_dump_json() if json else f"{chosen.title(index)}: class {prediction.label}"
-            )
+            borderline += bool(prediction.borderline)
+            doubt = ", which may depend on float32 rounding" if prediction.borderline else ""
+            text = f"{chosen.title(index)}: class {prediction.label}{doubt}"
+            display.advance(prediction.model_dump_json() if json else text)
     if chosen.labels is not None and len(chosen) > 1:
         strangers = sorted(set(chosen.labels.tolist()) - set(loaded.labels))
         accuracy = f"accuracy {correct / len(chosen):.2%}"
         if strangers:
             accuracy = f"no accuracy, since the label {strangers[0]} is not a class of this network"
         typer.echo(f"{len(chosen)} images, {accuracy}", err=json)
+    if borderline and len(chosen) > 1:
+        typer.echo(f"the class of {borderline} may depend on float32 rounding", err=json)

@@ -5,11 +5,12 @@ from typing import Annotated
 import typer
 
 from bnnverify.formats.onnx.operators import OPERATORS, OPSETS
+from bnnverify.formats.vnnlib.declarations import ELEMENT_TYPES
 from bnnverify.model.errors import InputError
 
 _ANSWERS = {
     "--onnx-opset-versions": [str(version) for version in OPSETS],
-    "--onnx-element-types": ["real"],
+    "--onnx-element-types": list(ELEMENT_TYPES),
     "--onnx-operators": sorted(OPERATORS),
     "--vnnlib-versions": ["1.0", "2.0"],
     "--hidden-node-theories": ["NH"],

@@ -15,6 +15,7 @@ from bnnverify.api.verify import VerifyQuestion
 from bnnverify.app.cli.arguments import Json, Memory, Proof, in_bytes
 from bnnverify.app.cli.options import with_options
 from bnnverify.app.cli.progress import Display
+from bnnverify.app.cli.wording import ROUNDING_ADVICE
 from bnnverify.formats.files import read_text
 from bnnverify.formats.vnnlib.witness import assignment_text
 from bnnverify.model.errors import InputError
@@ -22,7 +23,7 @@ from bnnverify.model.evaluate import evaluate
 from bnnverify.model.network import Network
 from bnnverify.model.queries import VerifyQuery
 from bnnverify.model.rationals import Rationals
-from bnnverify.model.results import Verdict, Witness
+from bnnverify.model.results import Witness
 
 _EXACTLY = Context(prec=1200, traps=[Inexact])  # Enough digits for any float64.
 
@@ -52,11 +53,13 @@ def verify(
         raise InputError(f"network: the property declares {stated.declarations.network!r}, not {name!r}")
     with Display(1) as display:
         (result,) = task.results(display.report)
-    timed_out = result.verdict == Verdict.UNKNOWN and result.seconds >= query.timeout
+    timed_out = result.reason == "timeout"
     assignment = ""
     if result.witness and (results or not json):
         assignment = "\n" + assignment_text(stated, *_values(task.network, result.witness))
     print(result.model_dump_json() if json else ("timed-out" if timed_out else result.verdict) + assignment)
+    if result.reason == "rounding":
+        print(f"Only a float32 run may satisfy the property. {ROUNDING_ADVICE}", file=sys.stderr)
     if results:
         results.write_text(("timeout" if timed_out else result.verdict) + assignment + "\n", encoding="utf-8")
 

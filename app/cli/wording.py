@@ -10,7 +10,12 @@ _REASONS = {
     "timeout": "the time ran out",
     "memory": "no engine that could prove it fits in the memory limit",
     "incomplete": "no witness was found, and no complete method applies",
+    "rounding": "no input fails in exact arithmetic, but one may in float32",
 }
+ROUNDING_ADVICE = (
+    "For integer hardware, give --arithmetic exact. Otherwise give the network biases that keep its sums off their "
+    "thresholds, and its scores from tying."
+)
 
 
 def number(value: Fraction | tuple[Fraction, ...]) -> str:
@@ -77,6 +82,8 @@ def in_full(result: Result) -> str:
     for violation in result.violations or ():
         runs = "; ".join(map(_interval, violation.intervals or ()))
         lines.append("  row {}, column {}".format(*violation.position) + (f": {runs}" if runs else ""))
+    if result.reason == "rounding":
+        lines.append(f"  {ROUNDING_ADVICE}")
     return "\n".join([*lines, *(f"  wrote {name}" for name in result.proofs or ())])
 
 
@@ -86,15 +93,18 @@ class Tally:
 
     verdicts: Counter[Verdict] = field(default_factory=Counter)
     correct: int = 0
+    rounding: int = 0
 
     def add(self, result: Result) -> None:
         self.verdicts[result.verdict] += 1
+        self.rounding += result.reason == "rounding"
         self.correct += result.predicted == result.label
 
     def summary(self, labelled: bool, seconds: float) -> str:
         total, robust, unknown = self.verdicts.total(), self.verdicts[Verdict.ROBUST], self.verdicts[Verdict.UNKNOWN]
         counts = f"{robust} robust, {total - robust - unknown} non_robust, {unknown} unknown"
+        counts += f" ({self.rounding} for rounding)" if self.rounding else ""
         text = f"{total} images in {seconds:.3g} s: {counts}"
         if labelled:
             text += f"\nclean accuracy {self.correct / total:.2%}, certified accuracy {robust / total:.2%}"
-        return text
+        return f"{text}\n{ROUNDING_ADVICE}" if self.rounding else text

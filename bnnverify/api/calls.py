@@ -19,10 +19,14 @@ from bnnverify.model.queries import ImageOptions, OcclusionQuery, Query, Robustn
 from bnnverify.model.results import Prediction, Result
 
 
-def predict(network: NetworkSource, images: ImageSource, range: Any = None, pixels: Any = None) -> list[Prediction]:
+def predict(
+    network: NetworkSource, images: ImageSource, range: Any = None, pixels: Any = None, arithmetic: Any = None
+) -> list[Prediction]:
     """The exact class of one image or of each in a data set. 8-bit images need `range`."""
-    options = ImageOptions.parse({"range": range, "pixels": pixels})
-    return list(predictions(load(network), load_images(images).read_as(options.pixels), options.range))
+    options = ImageOptions.parse({"range": range, "pixels": pixels, "arithmetic": arithmetic})
+    return list(
+        predictions(load(network), load_images(images).read_as(options.pixels), options.range, options.arithmetic)
+    )
 
 
 def sat(network: NetworkSource, **options: Any) -> Result:

@@ -8,19 +8,22 @@ import numpy as np
 
 from bnnverify.model.evaluate import batch_size, evaluate_batch
 from bnnverify.model.images import Images
-from bnnverify.model.network import Network, Range
+from bnnverify.model.network import Arithmetic, Network, Range
 from bnnverify.model.nodes import Steps
 from bnnverify.model.results import Prediction
+from bnnverify.model.runs import Runs
 from bnnverify.model.scale import Scale
 
 
-def predictions(network: Network, images: Images, span: Range | None) -> Iterator[Prediction]:
+def predictions(
+    network: Network, images: Images, span: Range | None, arithmetic: Arithmetic | None = None
+) -> Iterator[Prediction]:
     """Only 8-bit images need a range. Others are checked against one if there is one."""
     images = images.fitted(network)
     known = span or (None if network.range == "paper" else network.range)
     scale = Scale.of(network, known or _widest(network, images))
     images.check(scale)
-    return _run(network, images, scale)
+    return _run(network, images, scale, arithmetic or network.arithmetic)
 
 
 def _widest(network: Network, images: Images) -> Range:
@@ -32,8 +35,11 @@ def _widest(network: Network, images: Images) -> Range:
     return Fraction(front.domain[0]), Fraction(front.domain[1])
 
 
-def _run(network: Network, images: Images, scale: Scale) -> Iterator[Prediction]:
+def _run(network: Network, images: Images, scale: Scale, arithmetic: Arithmetic) -> Iterator[Prediction]:
     count = batch_size(network)
     for start in range(0, len(images), count):
-        for outcome in evaluate_batch(network, images.points(slice(start, start + count), scale)):
-            yield Prediction(label=outcome.label, scores=outcome.floats)
+        outcomes = evaluate_batch(network, images.points(slice(start, start + count), scale))
+        runs = Runs(outcomes[0].evaluation) if arithmetic == "float32" else None
+        for outcome in outcomes:
+            borderline = None if runs is None else not runs.agree(outcome.point)
+            yield Prediction(label=outcome.label, scores=outcome.floats, borderline=borderline)

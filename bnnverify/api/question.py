@@ -5,12 +5,17 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from bnnverify.api.replay import borderline, replay, require
 from bnnverify.encoders.problem import Problem
+from bnnverify.model.errors import InputError
+from bnnverify.model.goals import Goal
 from bnnverify.model.network import Network
 from bnnverify.model.queries import Options
+from bnnverify.model.region import Region
 from bnnverify.model.results import Verdict
 from bnnverify.model.scale import Scale
-from bnnverify.solvers.runtime.limits import Limits
+from bnnverify.solvers.runtime.limits import Answer, Limits
+from bnnverify.solvers.searches.rounding import posed
 
 Q = TypeVar("Q", bound=Options)
 
@@ -48,6 +53,24 @@ class Question(ABC, Generic[Q]):
     @abstractmethod
     def problem(self) -> Problem:
         """The single problem that the first result comes down to, or an `InputError` saying why there is none."""
+
+
+def one_problem(network: Network, region: Region, goal: Goal, query: Options) -> Problem:
+    """The problem whose refutation answers the query."""
+    if (problem := posed(network, region, goal, query.arithmetic)) is None:
+        raise InputError("arithmetic: float32 may overflow on these inputs; narrow the range, or choose exact")
+    return problem
+
+
+def evidence(network: Network, region: Region, goal: Goal, answer: Answer, **details: Any) -> Fields:
+    """The fields of a result that one answer gives, all but the verdict."""
+    fields: Fields = {"engine": answer.engine, "reason": answer.reason, "proofs": proof_names(answer.files)}
+    if answer.point is not None:
+        require(region.contains(answer.point), "lies outside the query's region")
+        fields["witness"] = replay(network, goal, answer.point, **details)
+    elif answer.borderline is not None:
+        fields["borderline"] = borderline(network, answer.borderline)
+    return fields
 
 
 def proof_names(files: Iterable[Path]) -> list[str] | None:

@@ -4,8 +4,8 @@ from fractions import Fraction
 
 from bnnverify.api.ball_question import BallQuestion
 from bnnverify.api.image_question import Subject
-from bnnverify.api.question import Fields, proof_names
-from bnnverify.api.replay import replay, require
+from bnnverify.api.question import Fields, evidence, one_problem
+from bnnverify.api.replay import replay
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.ball import Ball
 from bnnverify.model.errors import InputError
@@ -14,9 +14,10 @@ from bnnverify.model.network import Network
 from bnnverify.model.queries import RobustnessQuery
 from bnnverify.model.region import Region
 from bnnverify.model.results import Bracket, Verdict
-from bnnverify.solvers.portfolio.schedule import decide
 from bnnverify.solvers.runtime.limits import Answer, Limits
+from bnnverify.solvers.searches.firming import firm
 from bnnverify.solvers.searches.radius import Smallest, smallest_radius
+from bnnverify.solvers.searches.rounding import settle
 from bnnverify.solvers.searches.rounds import engines
 
 _TOLERANCE = Fraction(1, 1_000_000)  # Of the range.
@@ -35,12 +36,15 @@ class RobustnessQuestion(BallQuestion[RobustnessQuery]):
         if self.query.radius is None:
             raise InputError("minimum: one formula covers one radius, so give that")
         subject = self.subject(0)
-        return Problem(self.network, self.ball(subject.image).region(self.query.radius), subject.goal)
+        return one_problem(self.network, self.ball(subject.image).region(self.query.radius), subject.goal, self.query)
 
     def attack(self, subject: Subject, limits: Limits) -> Fields:
         ball, radius = self.ball(subject.image), self.query.radius
         if subject.broken:
             witness = replay(self.network, subject.goal, subject.image)
+            if radius and not witness.replays_in_float32 and self.query.arithmetic == "float32":
+                point = firm(self.network, region := ball.region(radius), subject.goal, subject.image, limits)
+                return self._verdict(subject, region, Answer("evaluation", point))
             bracket = Bracket(lower=Fraction(0), upper=Fraction(0)) if self.query.minimum else None
             return {"verdict": Verdict.NON_ROBUST, "engine": "evaluation", "witness": witness, "radius": bracket}
         if radius is None:
@@ -51,19 +55,15 @@ class RobustnessQuestion(BallQuestion[RobustnessQuery]):
 
             return self._smallest(subject, ball, smallest_radius(ball, subject.goal, tolerance, limits, keep))
         region = ball.region(radius)
-        found = decide(Problem(self.network, region, subject.goal), limits)
-        fields = {"engine": found.engine, "reason": found.reason, "proofs": proof_names(found.files)}
-        return fields | self._verdict(subject, region, found, found.refuted)
+        return self._verdict(subject, region, settle(self.network, region, subject.goal, limits))
 
     def _smallest(self, subject: Subject, ball: Ball, smallest: Smallest) -> Fields:
-        bracket, found, proof, robust, reason = smallest
-        engine = engines(filter(None, (found, proof)))
-        fields: Fields = {"engine": engine, "radius": bracket, "reason": reason}
-        fields |= {"proofs": proof_names(proof.files if proof else ())}
-        return fields | self._verdict(subject, ball.region(bracket.upper or Fraction(0)), found, robust)
+        bracket, found, proof, robust, reason, borderline = smallest
+        engine, files = engines(filter(None, (found, proof))), proof.files if proof else ()
+        answer = Answer(engine, found.point if found else None, robust, files, reason=reason, borderline=borderline)
+        return self._verdict(subject, ball.region(bracket.upper or Fraction(0)), answer) | {"radius": bracket}
 
-    def _verdict(self, subject: Subject, region: Region, found: Answer | None, robust: bool) -> Fields:
-        if found is None or found.point is None:
-            return {"verdict": Verdict.ROBUST if robust else Verdict.UNKNOWN}
-        require(region.contains(found.point), "lies outside the radius")
-        return {"verdict": Verdict.NON_ROBUST, "witness": replay(self.network, subject.goal, found.point)}
+    def _verdict(self, subject: Subject, region: Region, answer: Answer) -> Fields:
+        fields = evidence(self.network, region, subject.goal, answer)
+        verdict = Verdict.NON_ROBUST if "witness" in fields else Verdict.ROBUST if answer.refuted else Verdict.UNKNOWN
+        return fields | {"verdict": verdict}

@@ -3,8 +3,8 @@
 from fractions import Fraction
 
 from bnnverify.api.defaults import check_label, input_range, scale_of
-from bnnverify.api.question import Fields, Question, proof_names
-from bnnverify.api.replay import replay, require
+from bnnverify.api.question import Fields, Question, evidence, one_problem
+from bnnverify.api.replay import require
 from bnnverify.encoders.problem import Problem
 from bnnverify.encoders.reduction import network_from_cnf
 from bnnverify.model.cnf import Cnf
@@ -14,8 +14,8 @@ from bnnverify.model.network import Network
 from bnnverify.model.queries import SatQuery
 from bnnverify.model.region import Region
 from bnnverify.model.results import Verdict
-from bnnverify.solvers.portfolio.schedule import decide
 from bnnverify.solvers.runtime.limits import Limits
+from bnnverify.solvers.searches.rounding import settle
 
 _SIGNS = (Fraction(-1), Fraction(1))
 
@@ -41,18 +41,14 @@ class SatQuestion(Question[SatQuery]):
         self.goal = ClassGoal(target, True, query.ties == "violate")
 
     def problem(self) -> Problem:
-        return Problem(self.network, self.region, self.goal)
+        return one_problem(self.network, self.region, self.goal, self.query)
 
     def answer(self, index: int, limits: Limits) -> Fields:
-        answer = decide(self.problem(), limits)
-        fields = {"label": self.goal.label, "engine": answer.engine, "proofs": proof_names(answer.files)}
-        if answer.point is None:
-            return fields | {"verdict": Verdict.UNSAT if answer.refuted else Verdict.UNKNOWN, "reason": answer.reason}
-        require(self.region.contains(answer.point), "lies outside the range")
-        assignment = None
-        if self.formula is not None:
+        answer, assignment = settle(self.network, self.region, self.goal, limits), None
+        if self.formula is not None and answer.point is not None:
             values = answer.point.numerators[: self.formula.variables] > 0
             require(self.formula.satisfied_by(values), "does not satisfy the formula")
             assignment = [number if value else -number for number, value in enumerate(values.tolist(), 1)]
-        witness = replay(self.network, self.goal, answer.point, assignment=assignment)
-        return fields | {"verdict": Verdict.SAT, "witness": witness}
+        fields = evidence(self.network, self.region, self.goal, answer, assignment=assignment)
+        verdict = Verdict.SAT if "witness" in fields else Verdict.UNSAT if answer.refuted else Verdict.UNKNOWN
+        return fields | {"verdict": verdict, "label": self.goal.label}

@@ -17,7 +17,7 @@ from bnnverify.model.errors import InputError, UnsupportedError
 from bnnverify.model.images import Images
 from bnnverify.model.network import Network
 from bnnverify.model.nodes import Steps
-from bnnverify.model.queries import LocalOptions, OcclusionQuery, Query, RobustnessQuery, SatQuery
+from bnnverify.model.queries import LocalOptions, OcclusionQuery, Query, RobustnessQuery, SatQuery, VerifyQuery
 from bnnverify.model.results import Progress, Result, Verdict
 from bnnverify.solvers.runtime import clock
 from bnnverify.solvers.runtime.limits import Limits
@@ -40,7 +40,9 @@ class Task:
     ) -> None:
         local = LocalOptions.parse({"proof": proof} | ({} if memory is None else {"memory": memory}))
         proof, memory = local.proof, int(local.memory)
-        filled: dict[str, object] = {"threads": query.threads or cores(), "arithmetic": query.arithmetic or "exact"}
+        filled: dict[str, object] = {"threads": query.threads or cores()}
+        if not isinstance(query, VerifyQuery):  # A property may name its own.
+            filled["arithmetic"] = query.arithmetic or "exact"
         if proof:
             if query.engine not in ("auto", "cnf") or getattr(query, "report", None) == "intervals":
                 raise InputError("proof: only the engine cnf writes proofs, and it cannot report intervals")

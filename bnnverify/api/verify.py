@@ -4,8 +4,8 @@ import hashlib
 from functools import partial
 from typing import Any
 
-from bnnverify.api.question import Fields, Question, proof_names
-from bnnverify.api.replay import replay, require
+from bnnverify.api.question import Fields, Question, evidence, one_problem, proof_names
+from bnnverify.api.replay import borderline
 from bnnverify.encoders.problem import Problem
 from bnnverify.formats.vnnlib import cases_of, on_the_edge, read_property
 from bnnverify.model.errors import InputError
@@ -14,15 +14,17 @@ from bnnverify.model.queries import VerifyQuery
 from bnnverify.model.region import Case
 from bnnverify.model.results import Verdict
 from bnnverify.model.scale import Scale, check_domain
-from bnnverify.solvers.portfolio.schedule import decide
 from bnnverify.solvers.runtime.limits import Answer, Limits
+from bnnverify.solvers.searches.rounding import settle
 from bnnverify.solvers.searches.rounds import engines, in_rounds
 
 
 class VerifyQuestion(Question[VerifyQuery]):
     def __init__(self, network: Network, query: VerifyQuery) -> None:
-        self.network, self.query, self.scale = network, query, Scale(None, None, None)
+        self.network, self.scale = network, Scale(None, None, None)
         self.property = read_property(query.property)
+        arithmetic = query.arithmetic or self.property.declarations.arithmetic or "exact"
+        self.query = query.model_copy(update={"arithmetic": arithmetic})
         self.cases, self.closures = cases_of(self.property, network)
         for case in self.cases + self.closures:
             check_domain(network, case.region.low.floats.min(), case.region.high.floats.max(), "property")
@@ -36,10 +38,10 @@ class VerifyQuestion(Question[VerifyQuery]):
     def problem(self) -> Problem:
         if len(self.cases) != 1 or self.closures:
             raise InputError("property: one formula covers exactly one closed box of inputs")
-        return Problem(self.network, self.cases[0].region, self.cases[0].goal)
+        return one_problem(self.network, self.cases[0].region, self.cases[0].goal, self.query)
 
     def _attempt(self, cases: list[Case], index: int, limits: Limits) -> Answer:
-        return decide(Problem(self.network, cases[index].region, cases[index].goal), limits.named(f"case-{index}"))
+        return settle(self.network, cases[index].region, cases[index].goal, limits.named(f"case-{index}"))
 
     def answer(self, index: int, limits: Limits) -> Fields:
         """A box with an open side is sought just inside, and refuted on its closure."""
@@ -52,11 +54,15 @@ class VerifyQuestion(Question[VerifyQuery]):
                     if cases is self.closures:
                         raise on_the_edge()
                     region, goal = cases[number].region, cases[number].goal
-                    require(region.contains(answer.point), "lies outside the property's box")
-                    witness = replay(self.network, goal, answer.point, region.contains)
-                    return {"verdict": Verdict.SAT, "engine": answer.engine, "witness": witness}
+                    return evidence(self.network, region, goal, answer, inside=region.contains) | {
+                        "verdict": Verdict.SAT
+                    }
             answers += decided.values()
             if len(decided) < len(cases):
-                return {"verdict": Verdict.UNKNOWN, "reason": rounds.reason}
+                fields: Fields = {"verdict": Verdict.UNKNOWN, "reason": rounds.reason}
+                points = [answer.borderline for answer in rounds.undecided.values() if answer.borderline is not None]
+                if rounds.reason == "rounding":
+                    fields["borderline"] = borderline(self.network, points[0])
+                return fields
         proofs = proof_names(file for answer in answers for file in answer.files)
         return {"verdict": Verdict.UNSAT, "engine": engines(answers), "proofs": proofs}

@@ -106,6 +106,7 @@ class Prediction(_Record):
 
     label: int
     scores: list[float]
+    borderline: bool | None = _optional("In float32 arithmetic: whether the class may depend on the runtime.")
 
 
 class Progress(_Record):

@@ -18,7 +18,7 @@ from bnnverify.model.goals import Atom, ClassGoal, Formula, Goal, meets
 from bnnverify.model.linear import per_neuron
 from bnnverify.model.nodes import Extreme, Ramp, Steps, Sum
 from bnnverify.model.rationals import Array, Rationals
-from bnnverify.model.rounding import rows
+from bnnverify.model.rounding import OVERFLOW, rows
 
 _MOST_CASES, _LEAST_CASES = 256, 4
 _CASE_VALUES = 1 << 18  # In all the cases of the widest node.
@@ -58,28 +58,36 @@ class Runs:
         floats = self.evaluation.points.floats[points].astype(np.float32).astype(np.float64)
         return node.values[node.table, node.count(node.table, floats)]
 
-    def confirm(self, point: int, goal: Goal) -> bool:
-        """True only if every run on a point meets the goal."""
-        outcome = Outcome(self.evaluation, point)
-        with np.errstate(all="ignore"):
-            if not (self.bands.finite and self.bands.spreads[0].error.max() < math.inf):
-                return len(self.evaluation.points) > 1 and confirmed([self._alone(point)], [goal])[0]
-            scores, ends = outcome.floats, self.bands.ends
-            if self._doubts[point]:
-                middles, radii = self._scores(point)
-            elif isinstance(goal, ClassGoal) and ends.saturation == math.inf and _lead(scores) > self._widest:
-                return meets(goal, outcome)
-            else:
-                middles, radii = np.array([scores]), np.zeros((1, len(scores)))
-        failure = replace(goal, wanted=not goal.wanted) if isinstance(goal, ClassGoal) else goal.negated()
-        return not _may_hold(ends.possible(failure), middles, radii).any()
-
-    def _alone(self, point: int) -> Outcome:
-        return Outcome(Evaluation(self.network, self.evaluation.points[point : point + 1]), 0)
+    @cached_property
+    def _steady(self) -> list[bool]:
+        """For each point, whether it is evident that every run gives the exact class, and with no tie."""
+        scores, ends = self.evaluation.values[-1].floats, self.bands.ends
+        if not self._finite or ends.saturation < math.inf:
+            return [False] * len(scores)
+        ordered = np.sort(scores)
+        leads = ordered[:, -1] - ordered[:, -2] if self.network.scores > 1 else np.abs(ordered[:, 0])
+        clear = (leads > 2 * ends.margins.max()).tolist()
+        return [lead and not doubt for lead, doubt in zip(clear, self._doubts, strict=True)]
 
     @cached_property
-    def _widest(self) -> float:
-        return 2 * float(self.bands.margins.max())
+    def _finite(self) -> bool:
+        return self.bands.finite and self.evaluation.values[0].size < OVERFLOW
+
+    def agree(self, point: int) -> bool:
+        """True only if every run on a point gives its exact class."""
+        return self._steady[point] or self.confirm(point, ClassGoal(Outcome(self.evaluation, point).label, True))
+
+    def confirm(self, point: int, goal: Goal) -> bool:
+        """True only if every run on a point meets the goal."""
+        if isinstance(goal, ClassGoal) and self._steady[point]:
+            return meets(goal, Outcome(self.evaluation, point))
+        if not self._finite:
+            points = self.evaluation.points
+            return len(points) > 1 and Runs(Evaluation(self.network, points[point : point + 1])).confirm(0, goal)
+        scores = self.evaluation.values[-1].floats[point : point + 1]
+        middles, radii = self._scores(point) if self._doubts[point] else (scores, np.zeros_like(scores))
+        failure = replace(goal, wanted=not goal.wanted) if isinstance(goal, ClassGoal) else goal.negated()
+        return not _may_hold(self.bands.possible(failure), middles, radii).any()
 
     def _scores(self, point: int) -> Range:
         """Cases of the exact scores that cover all the levels that runs may take."""
@@ -108,9 +116,8 @@ class Runs:
             elif isinstance(node, Steps):
                 band = self._stairs[place]
                 middles, radii = given[0][0], given[0][1] + (band if band.ndim == 1 else band[point % len(band)])
-                low, high, cases = _split(
-                    *(node.count(node.table, end) for end in (middles - radii, middles + radii)), most
-                )
+                low, high = (node.count(node.table, end) for end in (middles - radii, middles + radii))
+                low, high, cases = _split(low, high, most)
                 ranges = {at: (found[0][cases], found[1][cases]) for at, found in ranges.items()}
                 ranges[place] = _between(*_value_range(node, low, high))
         return ranges[len(nodes) - 1]
@@ -123,14 +130,6 @@ class Runs:
             if radius.any():
                 radii += absolute.apply(radius)
         return middles, radii
-
-
-def _lead(scores: list[float]) -> float:
-    """How far the class is from changing."""
-    if len(scores) == 1:
-        return abs(scores[0])
-    second, first = sorted(scores)[-2:]
-    return first - second
 
 
 def _between(low: Array, high: Array) -> Range:

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from bnnverify.model.constant import constant_class
+from bnnverify.model.exposure import exposed
 from bnnverify.model.linear import Conv, Dense, Diagonal, Linear, Sparse
 from bnnverify.model.network import Arithmetic, Network, Normalizer, Output
 from bnnverify.model.nodes import Extreme, Node, Ramp, Steps, Sum
@@ -35,6 +36,9 @@ class LayerSummary(_Record):
     pool: str | None
     activation: str | None = Field(None, description="What follows the sum, such as a sign, 4 levels or a ramp.")
     sources: list[int] | None = Field(None, description="The layers that its terms read, where -1 is the input.")
+    exposed: int | None = Field(
+        None, description="Its neurons with a sum that float32 may put on either side of a threshold. Null if real."
+    )
 
 
 class Summary(_Record):
@@ -66,7 +70,17 @@ def summarize(network: Network) -> Summary:
         else:
             group_of.append(group_of[node.sources[0]])
         groups[group_of[-1]].append(node)
-    layers = [_layer(group, [group_of[source] - 1 for source in group[0].sources]) for group in groups[1:]]
+    stairs = {
+        group_of[place]: place for place, node in reversed(list(enumerate(network.nodes))) if isinstance(node, Steps)
+    }
+    layers = [
+        _layer(
+            group,
+            [group_of[source] - 1 for source in group[0].sources],
+            exposed(network, stairs[at]) if at in stairs else None,
+        )
+        for at, group in enumerate(groups[1:], 1)
+    ]
     return Summary(
         digest=network.digest,
         input_shape=list(network.input_shape),
@@ -83,7 +97,7 @@ def summarize(network: Network) -> Summary:
     )
 
 
-def _layer(group: list[Node], sources: list[int]) -> LayerSummary:
+def _layer(group: list[Node], sources: list[int], exposed: int | None) -> LayerSummary:
     head, *rest = group
     assert isinstance(head, Sum)
     linears = [term.linear for term in head.terms]
@@ -109,6 +123,7 @@ def _layer(group: list[Node], sources: list[int]) -> LayerSummary:
         pool="; ".join(_window(pool.sliding) for pool in pools) or None,
         activation=", ".join(dict.fromkeys(map(_activation, activations))) or None,
         sources=sources,
+        exposed=exposed,
     )
 
 

@@ -4,28 +4,34 @@ Proofs are easy far below that radius and witnesses far above it. So each round 
 time, and bisects up to the lowest probe that ran out of it and down to the highest. Slices grow from round to
 round. What one radius shows carries over: a proof covers all smaller radii, and a witness is first moved
 towards the image and then counts at its own distance.
+
+In float32 the search closes in on the first radius at which a run may fail. If no witness is found there or just
+beyond, it goes on upwards in exact arithmetic, which can lower the bracket's upper end but not raise its lower one.
 """
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
-from bnnverify.encoders.problem import Problem
 from bnnverify.model.ball import Ball
-from bnnverify.model.evaluate import evaluate_batch
+from bnnverify.model.evaluate import evaluate, evaluate_batch
 from bnnverify.model.goals import ClassGoal, meets
 from bnnverify.model.rationals import Rationals
+from bnnverify.model.region import Region
 from bnnverify.model.results import Bracket, Progress, Reason
-from bnnverify.solvers.portfolio.schedule import decide
+from bnnverify.model.runs import Runs, confirmed
 from bnnverify.solvers.runtime.limits import Answer, Limits
+from bnnverify.solvers.searches.firming import firm
+from bnnverify.solvers.searches.rounding import possible
 
 _FIRST_SLICE = 0.25
 _GROWTH = 3
 _MOST_SIZES = 1 << 40  # Unlike units can make a grid's distances as good as real.
+_WIDENINGS = 8  # Each puts a real ball 4 times as far beyond the first radius at which a run may fail.
 _BATCH = 32  # Pixels tried at once when a witness is shrunk.
 
 
@@ -37,6 +43,7 @@ class Smallest(NamedTuple):
     proof: Answer | None
     robust: bool
     reason: Reason | None  # Of the last radius that stayed open.
+    borderline: Rationals | None
 
 
 def smallest_radius(
@@ -48,16 +55,20 @@ def smallest_radius(
     """
     exact = bool(ball.grain and (ball.unit is None or ball.widest <= ball.grain * _MOST_SIZES))
     search = _Search(ball, goal, exact, ball.grain if exact and ball.grain else tolerance, limits, keep)
-    seconds = _FIRST_SLICE
-    while search.low < search.high and not limits.expired():
-        search.round(seconds)
-        seconds *= _GROWTH
+    if limits.options.arithmetic != "float32":
+        search.run()
+    elif confirmed([evaluate(ball.network, ball.image)], [replace(goal, wanted=True)])[0]:
+        search.run()
+        search.find_witness()
+    else:
+        search.low, search.high, search.nearest = 0, 0, Answer("evaluation", ball.image)
+        search.find_witness()
     return search.smallest()
 
 
 @dataclass
 class _Search:
-    """Balls are numbered. All below `low` are robust, and `high` has a witness unless it is past `last`.
+    """Balls are numbered. All below `low` are robust, `high` is not, and `upper` has a witness, unless past `last`.
 
     If `exact`, their sizes are the multiples of `unit`, and no point lies between two. Otherwise their radii are.
     """
@@ -72,11 +83,15 @@ class _Search:
     witness: Answer | None = None
     proof: Answer | None = None
     reason: Reason | None = None
+    nearest: Answer | None = None  # What showed that `high` is not robust.
+    sure: bool = False  # Whether every float32 run confirms the witness.
+    proven: int | None = None  # Where `low` stood when the search turned from float32 to exact arithmetic.
     hard: list[int] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.last = self._number(self.ball.widest)
-        self.high = self.last + 1
+        self.high = self.upper = self.last + 1
+        self.float32 = self.limits.options.arithmetic == "float32"
 
     def _size(self, number: int) -> Fraction:
         return number * self.unit if self.exact else self.ball.size(number * self.unit)
@@ -89,13 +104,45 @@ class _Search:
 
     def bracket(self) -> Bracket:
         """Between two multiples of a real unit nothing is known, so the lower end is the last robust one."""
-        lower = self._size(min(self.low if self.exact else self.low - 1, self.last))
-        upper = self._size(self.high) if self.witness else None
+        low = self.low if self.proven is None else self.proven
+        lower = self._size(min(low if self.exact else max(low - 1, 0), self.last))
+        upper = self._size(self.upper) if self.witness else None
         squares = {"lower_squared": lower, "upper_squared": upper} if self.ball.norm == "l2" else {}
         return Bracket(lower=self.ball.radius(lower, False), upper=upper and self.ball.radius(upper, True), **squares)
 
     def smallest(self) -> Smallest:
-        return Smallest(self.bracket(), self.witness, self.proof, self.low > self.last, self.reason)
+        refuted = self.low > self.last
+        if refuted and self.proven is not None and self.nearest:
+            return Smallest(self.bracket(), None, self.proof, False, "rounding", self.nearest.point)
+        return Smallest(self.bracket(), self.witness, self.proof, refuted, self.reason, None)
+
+    def run(self) -> None:
+        seconds = _FIRST_SLICE
+        while self.low < self.high and not self.limits.expired():
+            self.round(seconds)
+            seconds *= _GROWTH
+
+    def find_witness(self) -> None:
+        """After the search with bands: a witness as near as may be, and one that every run confirms if real."""
+        if self.nearest is None or (self.sure and self.upper <= self.high):
+            return
+        if not self._widen(self.nearest, self.high) and self.upper > self.high:
+            options = self.limits.options.model_copy(update={"arithmetic": "exact"})
+            self.limits = replace(self.limits, options=options).named("exact")
+            self.proven, self.low, self.high = self.low, max(self.low, 1), self.upper
+            self.run()
+            if self.witness and not self.sure:
+                self._widen(self.witness, self.upper)
+
+    def _widen(self, answer: Answer, start: int) -> bool:
+        """Look near a point for a witness that every run confirms, in ever larger balls."""
+        for turn in range(0 if self.exact else _WIDENINGS):
+            number = min(start + 4 ** (turn + 1), self.last)
+            if self.sure and self.upper <= number:
+                return turn <= _WIDENINGS // 2
+            if self._offer(self.ball.of_size(self._size(number)), answer):
+                return True
+        return False
 
     def round(self, seconds: float) -> None:
         self.hard = []
@@ -116,14 +163,15 @@ class _Search:
         return [math.isqrt(start * end) for start, end in gaps if end - start >= margin]
 
     def _try(self, probe: int, seconds: float) -> None:
-        problem = Problem(self.ball.network, self.ball.of_size(self._size(probe)), self.goal)
-        radius = self.ball.radius(self._size(probe), True)
-        answer = decide(problem, self.limits.within(seconds).named(f"radius-{float(radius):.9g}"))
+        region, radius = self.ball.of_size(self._size(probe)), self.ball.radius(self._size(probe), True)
+        limits = self.limits.within(seconds).named(f"radius-{float(radius):.9g}")
+        answer = possible(self.ball.network, region, self.goal, limits)
         if answer.point is not None:
-            point = _shrink(self.ball, self.goal, answer.point, self.limits)
-            self.high, self.witness = self._number(self.ball.size_at(point)), answer._replace(point=point)
+            self.high, self.nearest = probe, answer
+            self._offer(region, answer)
         elif answer.refuted:
-            self.low, self.proof = probe + 1, answer
+            self.low = probe + 1
+            self.proof = answer if self.proven is None else self.proof
         else:
             self.hard.append(probe)
             self.reason = answer.reason
@@ -132,9 +180,27 @@ class _Search:
         done = self.last - (self.high - self.low)
         self.limits.report(Progress(done=done, total=self.last, radius=self.bracket()))
 
+    def _offer(self, region: Region, answer: Answer) -> bool:
+        """Take an answer's point, or in float32 one near it, as the witness. True if every run confirms that."""
+        network, point, sure = self.ball.network, answer.point, False
+        assert point is not None
+        if self.float32:
+            if (point := firm(network, region, self.goal, point, self.limits)) is None:
+                return False
+            (sure,) = confirmed([evaluate(network, point)], [self.goal])
+        point = _shrink(self.ball, self.goal, point, sure, self.limits)
+        number = self._number(self.ball.size_at(point))
+        self.high = min(self.high, number)
+        if number < self.upper or (sure and not self.sure):
+            self.upper, self.witness, self.sure = number, answer._replace(point=point), sure
+        return sure
 
-def _shrink(ball: Ball, goal: ClassGoal, point: Rationals, limits: Limits) -> Rationals:
-    """A witness with as many of its pixels put back as it can spare, one at a time, where that brings it nearer."""
+
+def _shrink(ball: Ball, goal: ClassGoal, point: Rationals, sure: bool, limits: Limits) -> Rationals:
+    """A witness with as many of its pixels put back as it can spare, one at a time, where that brings it nearer.
+
+    One that is `sure` stays outside the bands.
+    """
     if ball.norm == "linf":
         return point
     pixel_of = ball.network.pixel_of
@@ -143,7 +209,9 @@ def _shrink(ball: Ball, goal: ClassGoal, point: Rationals, limits: Limits) -> Ra
     while len(untried) and not limits.expired():
         trials = np.where(pixel_of == untried[:_BATCH, None], image, values)
         outcomes = evaluate_batch(ball.network, Rationals(trials, denominator))
-        spare = next((index for index, outcome in enumerate(outcomes) if meets(goal, outcome)), None)
+        runs = Runs(outcomes[0].evaluation) if sure else None
+        meeting = (outcome.point for outcome in outcomes if meets(goal, outcome))
+        spare = next((at for at in meeting if not runs or runs.confirm(at, goal)), None)
         if spare is not None:
             values = trials[spare]
         untried = untried[_BATCH if spare is None else spare + 1 :]

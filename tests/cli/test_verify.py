@@ -56,6 +56,6 @@ def test_the_competition_s_scripts_write_its_results_file(tmp_path, monkeypatch,
 
 def test_the_standard_s_questions(command):
     assert command("--name")[1] == "bnnverify\n"
-    assert command("supports --onnx-element-types")[1] == "real\n"
+    assert command("supports --onnx-element-types")[1] == "real\nfloat32\n"
     assert "MatMul" in command("supports --onnx-operators")[1].split()
     assert command("supports --telepathy")[0] == 2

@@ -10,14 +10,13 @@ ORDERS = ["given", "random", "rising", "falling", "large first", "pairs"]
 
 
 def add_up(terms, order, rng):
-    """Each order but the last is one chain of additions."""
+    """Sums along the last axis. Each order but the last is one chain of additions."""
     terms = np.array(terms, dtype=F)
-    if order == "pairs":
-        while len(terms) > 1:
-            terms = np.append(terms[: len(terms) // 2 * 2].reshape(-1, 2).sum(axis=1), terms[len(terms) // 2 * 2 :])
-    keys = {"random": rng.random(len(terms)), "rising": terms, "falling": -terms, "large first": -np.abs(terms)}
-    terms = terms[np.argsort(keys[order], kind="stable")] if order in keys else terms
-    return np.cumsum(terms, dtype=F)[-1] if len(terms) else F(0)
+    while order == "pairs" and (even := terms.shape[-1] // 2 * 2):
+        terms = np.concatenate([terms[..., :even:2] + terms[..., 1:even:2], terms[..., even:]], axis=-1)
+    keys = {"random": rng.random(terms.shape), "rising": terms, "falling": -terms, "large first": -np.abs(terms)}
+    terms = np.take_along_axis(terms, np.argsort(keys[order]), axis=-1) if order in keys else terms
+    return np.cumsum(terms, axis=-1, dtype=F)[..., -1] if terms.size else F(0)
 
 
 def _sum(node, given, order, folded, rng):

@@ -138,7 +138,7 @@ MANY_BOXES = "".join(f"(assert (or (<= X_0 {k}) (<= X_1 {k})))" for k in range(2
         (DECLARED + "(assert (or (= X_0 0) (>= Y_0 0)))(assert (= X_1 0))", UnsupportedError, "X_0 has no lower"),
         (BOUNDED + "(declare-const N_1_0 Real)", UnsupportedError, "line 8: N_1_0 .*hidden node"),
         (BOUNDED + "(declare-const X_2 Int)", UnsupportedError, "X_2 is Int"),
-        (version_2(IN.replace("real", "float32"), OUT), UnsupportedError, "proof for float32 arithmetic"),
+        (version_2(IN.replace("real", "float16"), OUT), UnsupportedError, "proof for float16 arithmetic"),
         (version_2(IN, IN.replace("X", "Z"), OUT), UnsupportedError, "several inputs"),
         (version_2(IN, '(declare-hidden H real [1] "a;b")', OUT), UnsupportedError, "hidden node"),
         (version_2(IN, OUT) * 2, UnsupportedError, "several networks"),

@@ -9,7 +9,10 @@ import numpy as np
 
 from bnnverify.formats.vnnlib.syntax import Form, Script, spelled
 from bnnverify.model.errors import InputError, LimitError, UnsupportedError
-from bnnverify.model.network import MAX_WIDTH
+from bnnverify.model.network import MAX_WIDTH, Arithmetic
+
+ELEMENT_TYPES = ("real", "float32")
+CLASS_TYPES = ("int32", "int64")  # For an output that is a class number.
 
 _INDEXED = re.compile(r"(\w+)\s*(?:\[\s*((?:[0-9]{1,9}\s*,\s*)*[0-9]{1,9})?\s*\])?", re.ASCII)
 _NUMBERED = re.compile(r"([XY])_(0|[1-9][0-9]{0,8})")
@@ -36,6 +39,13 @@ class Declarations:
     network: str | None
     input: Tensor
     output: Tensor
+
+    @property
+    def arithmetic(self) -> Arithmetic | None:
+        """What the types ask for. 1.0 has no type but Real, so it says nothing."""
+        if self.version == 1:
+            return None
+        return "float32" if "float32" in (self.input.type.lower(), self.output.type.lower()) else "exact"
 
     def variable(self, word: str) -> int:
         """The number of the variable that a word names."""
@@ -93,10 +103,11 @@ def read_declarations(script: Script) -> Declarations:
         return _network(networks[0])
 
 
-def _check_type(name: str, element: str) -> None:
-    if element.lower() != "real":
+def _check_type(name: str, element: str, types: tuple[str, ...] = ("real",)) -> None:
+    if element.lower() not in types:
         raise UnsupportedError(
-            f"{name:.60} is {element:.20}, but a proof for {element:.20} arithmetic is not supported; declare it real"
+            f"{name:.60} is {element:.20}, but a proof for {element:.20} arithmetic is not supported; "
+            f"declare it {' or '.join(types[:2])}"
         )
 
 
@@ -146,7 +157,7 @@ def _tensor(form: Form) -> Tensor:
     name, (element, shape) = form[1], _indexed(form[2])
     if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z]\w*", name)) or 0 in shape:
         raise InputError(f"{spelled(form)} needs a name, and a shape of positive sizes")
-    _check_type(name, element)
+    _check_type(name, element, ELEMENT_TYPES + (CLASS_TYPES if form.head == "declare-output" else ()))
     if len(shape) > 32 or math.prod(shape) > MAX_WIDTH:
         raise LimitError(f"{name:.60} has more values than the limit of {MAX_WIDTH}")
     return Tensor(name, element, tuple(shape), tuple(map(spelled, form[3:])))

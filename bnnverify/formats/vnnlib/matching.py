@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnverify.formats.vnnlib.assertions import junction
-from bnnverify.formats.vnnlib.declarations import Declarations
+from bnnverify.formats.vnnlib.declarations import CLASS_TYPES, Declarations
 from bnnverify.formats.vnnlib.properties import Box, Property
 from bnnverify.model.errors import InputError, LimitError, UnsupportedError
 from bnnverify.model.goals import ClassGoal, Formula
@@ -60,6 +60,8 @@ def _check_shapes(declared: Declarations, network: Network) -> None:
             f"but the network's {list(network.input_shape)}"
         )
     outputs, what = (1, ", the class") if network.output == "argmax" else (network.scores, "")
+    if declared.output.type.lower() in CLASS_TYPES and network.output != "argmax":
+        raise InputError(f"the property's output is {declared.output.type}, but the network's is no class number")
     if declared.output.size != outputs:
         raise InputError(f"the property declares {declared.output.size} output(s), but the network has {outputs}{what}")
 

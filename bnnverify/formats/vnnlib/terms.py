@@ -1,5 +1,6 @@
 """Arithmetic expressions as exact linear forms."""
 
+import math
 from fractions import Fraction
 from functools import cache
 
@@ -22,11 +23,20 @@ def _number(word: str) -> Fraction:
         raise InputError(str(error)) from None
 
 
+def _float32(word: str) -> Fraction:
+    """The nearest float32, and of two the even one. Going through float64 would round twice."""
+    number = _number(word)
+    unit = Fraction(2) ** max(math.frexp(number)[1] - 24, -149)
+    if abs(rounded := round(number / unit) * unit) >= 1 << 128:
+        raise InputError(f"{word:.40} is too large for float32")
+    return rounded
+
+
 class Terms:
-    """Reads the expressions of one file, and each distinct word only once."""
+    """Reads the expressions of one file, and each distinct word only once. In a float32 file each number is one."""
 
     def __init__(self, declarations: Declarations) -> None:
-        self.number = cache(_number)
+        self.number = cache(_float32 if declarations.arithmetic == "float32" else _number)
         self.variable = cache(declarations.variable)
 
     def linear(self, expression: Form | str) -> Linear:

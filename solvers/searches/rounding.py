@@ -1,0 +1,52 @@
+"""From what may happen in some float32 run to a verdict. Every engine is run through here.
+
+The search with bands comes first, as its refutation covers exact arithmetic too. A point that it finds counts only if
+it, or one nearby, meets the goal exactly. Failing that the exact search decides between a witness and `rounding`.
+"""
+
+from collections.abc import Callable
+
+from bnnverify.encoders.problem import Problem
+from bnnverify.model.bands import Bands, Sizes
+from bnnverify.model.goals import Goal
+from bnnverify.model.network import Arithmetic, Network
+from bnnverify.model.nodes import Steps
+from bnnverify.model.region import Region
+from bnnverify.solvers.portfolio.schedule import decide
+from bnnverify.solvers.runtime.limits import Answer, Limits
+from bnnverify.solvers.searches.firming import firm
+
+Solve = Callable[[Problem, Limits], Answer]
+
+
+def posed(network: Network, region: Region, goal: Goal, arithmetic: Arithmetic | None) -> Problem | None:
+    """The problem whose refutation is a proof in this arithmetic. There is none where a run may overflow."""
+    if arithmetic != "float32":
+        return Problem(network, region, goal)
+    bands = Bands(network, Sizes.of_region(region))
+    if not bands.finite:
+        return None
+    stairs = {place: bands.band(place) for place, node in enumerate(network.nodes) if isinstance(node, Steps)}
+    return Problem(network, region, goal, stairs, bands.possible(goal))
+
+
+def possible(network: Network, region: Region, goal: Goal, limits: Limits, solve: Solve = decide) -> Answer:
+    """A proof in the options' arithmetic, or a point at which a run may meet the goal."""
+    if problem := posed(network, region, goal, limits.options.arithmetic):
+        return solve(problem, limits)
+    return Answer("bounds", Problem(network, region, goal).any_point())
+
+
+def settle(network: Network, region: Region, goal: Goal, limits: Limits, solve: Solve = decide) -> Answer:
+    """A proof in the options' arithmetic, or a point that meets the goal exactly, and if it can be in every run."""
+    answer = possible(network, region, goal, limits, solve)
+    if answer.point is None or limits.options.arithmetic != "float32":
+        return answer
+    if (point := firm(network, region, goal, answer.point, limits)) is not None:
+        return answer._replace(point=point)
+    exact = solve(Problem(network, region, goal), limits.named("exact"))
+    if exact.refuted:
+        return Answer(exact.engine, reason="rounding", borderline=answer.point)
+    if exact.point is not None and (point := firm(network, region, goal, exact.point, limits)) is not None:
+        return exact._replace(point=point)
+    return exact
