@@ -17,6 +17,7 @@ from bnnverify.model.rationals import INT64_ROOM, Rationals, ceil_div, multiply
 from bnnverify.model.rows import Rows, offsets
 
 _SHORT = 1 << 8  # Factors below this are left alone.
+_KEPT = 256
 _MAX_TABLE = 1 << 16  # The widest sum for which shorter factors are sought.
 
 
@@ -29,9 +30,20 @@ class _Literal(NamedTuple):
 
 def graph_of(network: Network, *goals: Goal) -> Graph:
     """The lowered graph of a network, with an output neuron for each goal."""
-    return (
-        _for_classes(network, *goals) if all(isinstance(goal, ClassGoal) for goal in goals) else _graph(network, *goals)
-    )
+    kept = _kept(network)
+    # A formula is slow to hash, and one that is loosened for float32 is the same object each time.
+    key = tuple(goal if isinstance(goal, ClassGoal) else id(goal) for goal in goals)
+    if (found := kept.get(key)) is None:
+        if len(kept) >= _KEPT:
+            kept.clear()
+        found = kept[key] = goals, _graph(network, *goals)
+    return found[1]
+
+
+@per_network
+def _kept(network: Network) -> dict[tuple, tuple[tuple[Goal, ...], Graph]]:
+    """The graphs of recent goals. Holding the goals keeps their ids from being used again."""
+    return {}
 
 
 def _graph(network: Network, *goals: Goal) -> Graph:
@@ -40,9 +52,6 @@ def _graph(network: Network, *goals: Goal) -> Graph:
     top = codings[head.source].top if head.reads == "levels" else 0
     steps = goal_steps(head, formulas, top, len(network.nodes))
     return Graph(features, nodes | dict(enumerate(steps, len(network.nodes))), codings)
-
-
-_for_classes = per_network(_graph)
 
 
 def goal_steps(head: Affine, formulas: Sequence[Formula], top: int, place: int = 0) -> list[Step]:

@@ -108,6 +108,17 @@ def _fixed(network: Network) -> _Fixed:
     return _Fixed(varies, spreads, bands, None if varies[-1] else Ends.of(network, spreads[-1]), finite)
 
 
+def _rounded_up(value: float) -> float:
+    """To three bits, so that similar inputs share their `Ends` and all that is derived from those."""
+    mantissa, exponent = math.frexp(value)
+    return math.ldexp(math.ceil(8 * mantissa), exponent - 3) if value < rounding.OVERFLOW else math.inf
+
+
+@per_network
+def _shared_ends(network: Network, size: float, error: float, grain: float) -> Ends:
+    return Ends.of(network, Spread(np.full(1, size), np.full(1, error), grain))
+
+
 class Bands:
     """The bands of a network on inputs of given sizes. Without sizes, those that would need them are infinite."""
 
@@ -139,6 +150,11 @@ class Bands:
         return _band(self.network, place, self.spreads) if fixed is None else fixed
 
     @cached_property
+    def stairs(self) -> dict[int, Array]:
+        """The band of each staircase, by its place."""
+        return {place: self.band(place) for place, node in enumerate(self.network.nodes) if isinstance(node, Steps)}
+
+    @cached_property
     def finite(self) -> bool:
         """Whether no run overflows. An input that only staircases read may."""
         nodes, fixed = self.network.nodes, self._fixed
@@ -148,7 +164,11 @@ class Bands:
     @cached_property
     def ends(self) -> Ends:
         """The bands of the scores. For a batch, these are the widest of any of its points."""
-        return self._fixed.ends or Ends.of(self.network, self.spreads[-1])
+        if self._fixed.ends:
+            return self._fixed.ends
+        scores = self.spreads[-1]
+        size, error = (_rounded_up(float(part.max())) for part in (scores.most, scores.error))
+        return _shared_ends(self.network, size, error, float(np.min(scores.grain)))
 
     @property
     def margins(self) -> Array:

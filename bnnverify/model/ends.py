@@ -7,6 +7,7 @@ sigmoid to within 2⁻²¹. Runtimes approximate both, so neither is taken to be
 import math
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 
@@ -53,9 +54,14 @@ class Ends:
             saturation = _SIGMOID_SATURATION - worst if size >= _SIGMOID_SATURATION else math.inf
         return cls(errors + (0.0 if np.min(scores.grain) > gap else gap / 2), underflow, saturation)
 
+    @cached_property
+    def gap(self) -> float:
+        """A difference of two scores that is past any two margins."""
+        return 2 * float(self.margins.max())
+
     def possible(self, goal: Goal) -> Formula:
         """A formula that the exact scores meet wherever a run's outputs may meet the goal."""
-        if not (self.margins.max() < math.inf):
+        if not self.gap < math.inf:
             return _ALWAYS
         if not isinstance(goal, ClassGoal):
             return self._loosened(goal, False)

@@ -72,6 +72,7 @@ class _Sign(NamedTuple):
     below: Array
     above: Array
     size: float
+    moved: bool  # Whether some threshold is not 0.
     odd: bool  # Whether the two are -a and a.
 
 
@@ -120,7 +121,7 @@ def _prepare(network: Network) -> list[_Sum | _Sign | None]:
                 tables = node.table if len(node.values) > 1 else 0
                 below, above = node.values[tables, 0], node.values[tables, -1]
                 odd = bool(((below == -above) & (above > 0)).all())
-                ready = _Sign(node.thresholds[tables, 0], below, above, size, odd)
+                ready = _Sign(node.thresholds[tables, 0], below, above, size, bool(node.thresholds.any()), odd)
         prepared.append(ready)
         whole.append(bound)
     return prepared
@@ -196,7 +197,7 @@ class Evaluation:
             return Values(node.values[node.table, node.levels(node.table, self.points)])
         floats, errors, known = given.floats, given.errors, sign and sign.size
         if sign:
-            beyond = floats - sign.threshold if sign.threshold.any() else floats
+            beyond = floats - sign.threshold if sign.moved else floats
             clearance = np.abs(beyond)
             result = np.copysign(sign.above, beyond) if sign.odd else np.where(beyond > 0, sign.above, sign.below)
             settled = (clearance > (0 if errors is None else errors)) & (clearance < math.inf)

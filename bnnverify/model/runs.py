@@ -16,6 +16,7 @@ from bnnverify.model.bands import Bands, Sizes
 from bnnverify.model.evaluate import Evaluation, Outcome, ramp_floats
 from bnnverify.model.goals import Atom, ClassGoal, Formula, Goal, meets
 from bnnverify.model.linear import per_neuron
+from bnnverify.model.network import Network, per_network
 from bnnverify.model.nodes import Extreme, Ramp, Steps, Sum
 from bnnverify.model.rationals import Array, Rationals
 from bnnverify.model.rounding import OVERFLOW, rows
@@ -26,30 +27,36 @@ _CASE_VALUES = 1 << 18  # In all the cases of the widest node.
 Range = tuple[Array, Array]  # The middles and the radii of intervals, with a row for each case.
 
 
+@per_network
+def _widest(network: Network, exponent: int) -> Bands:
+    """Bands for all inputs up to a power of two. Most points clear these, and then need none of their own."""
+    return Bands(network, Sizes(np.full(1, 2.0**exponent)))
+
+
 class Runs:
     """The runs on each point of a batch."""
 
     def __init__(self, evaluation: Evaluation) -> None:
         self.evaluation, self.network = evaluation, evaluation.network
-        self.bands = Bands(self.network, Sizes.of_points(evaluation.points))
 
     @cached_property
-    def _stairs(self) -> dict[int, Array]:
-        """The band of each staircase."""
-        nodes = enumerate(self.network.nodes)
-        return {place: self.bands.band(place) for place, node in nodes if isinstance(node, Steps)}
+    def bands(self) -> Bands:
+        return Bands(self.network, Sizes.of_points(self.evaluation.points))
 
-    @cached_property
-    def _doubts(self) -> list[int]:
+    def _first_doubts(self, bands: Bands) -> list[int]:
         """For each point, the first staircase on which runs may differ, or 0."""
         first = np.zeros(len(self.evaluation.points), dtype=np.int64)
-        for place, band in reversed(self._stairs.items()):
+        for place, band in reversed(bands.stairs.items()):
             values = self.evaluation.values[place]
             if values.clearance is None:
                 first[(self._of_rounded(place, slice(None)) != values.floats).any(axis=1)] = place
             elif np.count_nonzero(clear := values.clearance > band) < clear.size:
                 first[~(clear | (band == 0)).all(axis=1)] = place
         return first.tolist()
+
+    @cached_property
+    def _doubts(self) -> list[int]:
+        return self._first_doubts(self.bands)
 
     def _of_rounded(self, place: int, points: slice) -> Array:
         """A staircase on the input as float32, which may lie across a threshold from the exact one."""
@@ -61,13 +68,23 @@ class Runs:
     @cached_property
     def _steady(self) -> list[bool]:
         """For each point, whether it is evident that every run gives the exact class, and with no tie."""
-        scores, ends = self.evaluation.values[-1].floats, self.bands.ends
-        if not self._finite or ends.saturation < math.inf:
-            return [False] * len(scores)
-        ordered = np.sort(scores)
-        leads = ordered[:, -1] - ordered[:, -2] if self.network.scores > 1 else np.abs(ordered[:, 0])
-        clear = (leads > 2 * ends.margins.max()).tolist()
-        return [lead and not doubt for lead, doubt in zip(clear, self._doubts, strict=True)]
+        size = self.evaluation.values[0].size
+        if len(self.evaluation.points) == 1 and size < OVERFLOW:
+            widest = _widest(self.network, math.ceil(math.log2(max(size, 1.0))))
+            if self._leading(widest)[0] and not self._first_doubts(widest)[0]:
+                return [True]
+        if not self._finite:
+            return [False] * len(self.evaluation.points)
+        return [lead and not doubt for lead, doubt in zip(self._leading(self.bands), self._doubts, strict=True)]
+
+    def _leading(self, bands: Bands) -> list[bool]:
+        """For each point, whether its class is clear of the scores' bands."""
+        if not bands.finite or bands.saturation < math.inf:
+            return [False] * len(self.evaluation.points)
+        gap = bands.ends.gap
+        if self.network.scores == 1:
+            return [abs(score) > gap for (score,) in self.evaluation.scores]
+        return [scores[-1] - scores[-2] > gap for scores in map(sorted, self.evaluation.scores)]
 
     @cached_property
     def _finite(self) -> bool:
@@ -114,7 +131,7 @@ class Runs:
                 floats = np.repeat(rounded, len(given[0][0]), axis=0)
                 ranges[place] = floats, np.zeros_like(floats)
             elif isinstance(node, Steps):
-                band = self._stairs[place]
+                band = self.bands.stairs[place]
                 middles, radii = given[0][0], given[0][1] + (band if band.ndim == 1 else band[point % len(band)])
                 low, high = (node.count(node.table, end) for end in (middles - radii, middles + radii))
                 low, high, cases = _split(low, high, most)

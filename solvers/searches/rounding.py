@@ -10,7 +10,6 @@ from bnnverify.encoders.problem import Problem
 from bnnverify.model.bands import Bands, Sizes
 from bnnverify.model.goals import Goal
 from bnnverify.model.network import Arithmetic, Network
-from bnnverify.model.nodes import Steps
 from bnnverify.model.region import Region
 from bnnverify.solvers.portfolio.schedule import decide
 from bnnverify.solvers.runtime.limits import Answer, Limits
@@ -24,10 +23,7 @@ def posed(network: Network, region: Region, goal: Goal, arithmetic: Arithmetic |
     if arithmetic != "float32":
         return Problem(network, region, goal)
     bands = Bands(network, Sizes.of_region(region))
-    if not bands.finite:
-        return None
-    stairs = {place: bands.band(place) for place, node in enumerate(network.nodes) if isinstance(node, Steps)}
-    return Problem(network, region, goal, stairs, bands.possible(goal))
+    return Problem(network, region, goal, bands.stairs, bands.possible(goal)) if bands.finite else None
 
 
 def possible(network: Network, region: Region, goal: Goal, limits: Limits, solve: Solve = decide) -> Answer:
