@@ -12,7 +12,9 @@ from bnnverify.app.cli.progress import Display
 from bnnverify.model.queries import ImageOptions
 
 
-@with_options(ImageOptions, without=tuple(ImageOptions.model_fields.keys() - {"range", "pixels", "arithmetic"}))
+@with_options(
+    ImageOptions, without=tuple(ImageOptions.model_fields.keys() - {"range", "pixels", "names", "arithmetic"})
+)
 def predict(
     network: NetworkFile,
     images: ImageFiles,
@@ -23,7 +25,7 @@ def predict(
 ) -> None:
     """The exact class of each image."""
     parsed, loaded = ImageOptions.parse(options), load(network)
-    chosen = selected_images(loaded, images, labels, select).read_as(parsed.pixels)
+    chosen = selected_images(loaded, images, labels, select, parsed.names).read_as(parsed.pixels)
     correct = borderline = 0
     with Display(len(chosen)) as display:
         for index, prediction in enumerate(predictions(loaded, chosen, parsed.range, parsed.arithmetic)):

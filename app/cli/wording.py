@@ -17,6 +17,8 @@ ROUNDING_ADVICE = (
     "thresholds, and its scores from tying."
 )
 
+_NAMED = 3  # Moved inputs that one line names.
+
 
 def number(value: Fraction | tuple[Fraction, ...]) -> str:
     """A short fraction as it is, and a long one as a decimal that is marked as rounded."""
@@ -30,6 +32,10 @@ def number(value: Fraction | tuple[Fraction, ...]) -> str:
 
 def constancy(label: int) -> str:
     return f"the network gives class {label} to every input"
+
+
+def _printable(name: str) -> str:
+    return name if name.isprintable() else repr(name)
 
 
 def _interval(run: Interval) -> str:
@@ -49,6 +55,9 @@ def _evidence(result: Result) -> list[str]:
         parts.append(f"{window}{color} gives class {witness.label}")
     elif witness:
         parts.append(f"the witness gets class {witness.label}")
+    if witness and witness.changes:
+        more = f" and {len(witness.changes) - _NAMED} more" if len(witness.changes) > _NAMED else ""
+        parts.append(f"it moves {', '.join(map(_printable, list(witness.changes)[:_NAMED]))}{more}")
     if result.violations:
         parts.append(f"failing positions: {len(result.violations)}")
     if result.undecided:
@@ -79,6 +88,10 @@ def line(result: Result) -> str:
 def in_full(result: Result) -> str:
     """The line, then each failing position and proof file."""
     lines = [line(result)]
+    if (witness := result.witness) and witness.features:
+        for name in witness.features if witness.changes is None else witness.changes:
+            change = "" if witness.changes is None else f" ({witness.changes[name]:+.6g})"
+            lines.append(f"  {_printable(name)} = {witness.features[name]:.9g}{change}")
     for violation in result.violations or ():
         runs = "; ".join(map(_interval, violation.intervals or ()))
         lines.append("  row {}, column {}".format(*violation.position) + (f": {runs}" if runs else ""))

@@ -36,26 +36,26 @@ def sat(network: NetworkSource, **options: Any) -> Result:
 
 def occlusion(network: NetworkSource, image: ImageSource, **options: Any) -> Result:
     """Does the image's class hold when a window of `size` is covered?"""
-    return _one(_task(OcclusionQuery, load(network), load_images(image), options))
+    return _one(_task(OcclusionQuery, load(network), load_images(image, None, options.get("names")), options))
 
 
 def occlusion_each(
     network: NetworkSource, images: ImageSource, labels: ArrayLike | None = None, **options: Any
 ) -> Iterator[Result]:
     """`occlusion` for each image of a data set, in order, with images on parallel threads."""
-    return _task(OcclusionQuery, load(network), load_images(images, labels), options).results()
+    return _task(OcclusionQuery, load(network), load_images(images, labels, options.get("names")), options).results()
 
 
 def robustness(network: NetworkSource, image: ImageSource, **options: Any) -> Result:
     """Does the image's class hold within `radius`? With `minimum`, where does it stop holding?"""
-    return _one(_task(RobustnessQuery, load(network), load_images(image), options))
+    return _one(_task(RobustnessQuery, load(network), load_images(image, None, options.get("names")), options))
 
 
 def robustness_each(
     network: NetworkSource, images: ImageSource, labels: ArrayLike | None = None, **options: Any
 ) -> Iterator[Result]:
     """`robustness` for each image of a data set, in order, with images on parallel threads."""
-    return _task(RobustnessQuery, load(network), load_images(images, labels), options).results()
+    return _task(RobustnessQuery, load(network), load_images(images, labels, options.get("names")), options).results()
 
 
 def verify(network: NetworkSource, property: str | os.PathLike[str], **options: Any) -> Result:

@@ -17,6 +17,7 @@ from bnnverify.model.cnf import Cnf
 from bnnverify.model.errors import InputError
 from bnnverify.model.images import Images
 from bnnverify.model.network import Network
+from bnnverify.model.queries import ClassOptions
 
 NetworkSource = Network | str | os.PathLike[str] | bytes | dict[str, Any]
 ImageSource = ArrayLike | str | os.PathLike[str] | bytes | Images
@@ -56,7 +57,11 @@ def load_subject(source: NetworkSource) -> Network | Cnf:
 
 
 def load_images(source: ImageSource, labels: ArrayLike | None = None, columns: Any = None) -> Images:
-    """Images from an array, a file or folder, or a file's bytes. `labels` replace those that come with them."""
+    """Images from an array, a file or folder, or a file's bytes. `labels` replace those that come with them.
+
+    Of a table, `columns` names the inputs.
+    """
+    columns = None if columns is None else ClassOptions.parse({"names": columns}).names
     if isinstance(source, Images):
         images = source
     elif isinstance(source, bytes):

@@ -53,6 +53,7 @@ class Task:
                 filled |= {name: -1 for name in ("label", "target") if getattr(query, name, None) == 0}
         if images is not None:
             images = images.read_as(getattr(query, "pixels", None))
+        self._named = bool(getattr(query, "names", None) or (images is not None and images.columns))
         self._formula = not isinstance(subject, Network)
         self.question = _question(subject, query.model_copy(update=filled), images)
         self.network = self.question.network
@@ -131,6 +132,10 @@ class Task:
             fields = fields | {"engine": self.question.query.engine, "reason": fields.get("reason") or "timeout"}
         elif "reason" in fields:
             fields = fields | {"reason": None}
+        if self._named:
+            from bnnverify.api.naming import with_names
+
+            fields = with_names(self.question, fields)
         return Result(**fields, **self._about, seconds=seconds)
 
     @cached_property

@@ -33,6 +33,12 @@ def parse_samples(text: str, names: Sequence[str] | None = None) -> Images:
     titles = header.cells[:width] if header else [str(number + 1) for number in range(width)]
     with located(f"line {(header or first[0]).line}"):
         inputs, label = _columns(titles, names) if header else (list(range(width)), None)
+    words = [at for at in inputs if not any(_NUMERIC.fullmatch("".join(row.cells[at : at + 1])) for row in first)]
+    if words and header and not names and len(first) > 1:
+        raise InputError(
+            f"line {first[0].line}, column {titles[words[0]]!r:.60}: it holds no numbers. If it is no input, remove "
+            "it, or give the names of those that are"
+        )
     used = inputs if label is None else [*inputs, label]
     places = [f"column {titles[at]!r:.60}" if header else f"column {at + 1}" for at in used]
     numerals, lines, values = Numerals(), [], []
@@ -126,10 +132,11 @@ def parse_features(text: str) -> dict[str, Any]:
     for line, cells in named:
         for key, values in columns.items():
             values.append(_feature_cell(key, cells.get(key, ""), numerals, f"line {line}, column {key}"))
-        if columns["low"][-1] > columns["high"][-1]:
-            raise InputError(f"line {line}: low is above high")
     numerals.check()
     columns["range"] = list(zip(columns.pop("low"), columns.pop("high"), strict=True))
+    for (line, _), (low, high) in zip(named, columns["range"], strict=True):
+        if low > high:
+            raise InputError(f"line {line}: low is above high")
     return {"names" if key == "name" else key: values for key, values in columns.items()}
 
 

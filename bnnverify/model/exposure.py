@@ -16,6 +16,7 @@ def _under_pools(network: Network, place: int) -> tuple[Node, list[Extreme]]:
     return node, pools[::-1]
 
 
+@np.errstate(all="ignore")
 def exposed(network: Network, place: int) -> int | None:
     """How many values of a staircase may depend on rounding. None unless it reads sums on an even grid."""
     steps = network.nodes[place]

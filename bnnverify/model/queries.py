@@ -139,6 +139,7 @@ def _array(items: dict[str, Any], **limits: int) -> dict[str, Any]:
 
 
 _TEXT = PlainSerializer(_as_text, when_used="json")
+_PLAIN = PlainSerializer(lambda value: value)
 _NUMBER_SCHEMA: dict[str, Any] = {"anyOf": [{"type": "number"}, {"type": "string"}]}
 _SPAN_SCHEMA = _array(_NUMBER_SCHEMA, minItems=2, maxItems=2)
 _RANGE_SCHEMA = {"anyOf": [_SPAN_SCHEMA, _array(_SPAN_SCHEMA), {"const": "unbounded", "type": "string"}]}
@@ -152,7 +153,7 @@ Whole = Annotated[int, BeforeValidator(_whole)]
 Side = Annotated[int, Field(ge=1), BeforeValidator(_whole)]
 Offset = Annotated[int, Field(ge=0), BeforeValidator(_whole)]
 Level = int | Literal["real"]
-Levels = Annotated[Level | tuple[Level, ...], _whole_or("real", 2, MAX_LEVELS, several=True)]
+Levels = Annotated[Level | tuple[Level, ...], _whole_or("real", 2, MAX_LEVELS, several=True), _PLAIN]
 Names = Annotated[tuple[str, ...], PlainValidator(_names, json_schema_input_type=list[str])]
 Label = Annotated[int | Literal["predicted"], _whole_or("predicted", -1, 1 << 25)]
 Directory = Annotated[Path, PlainValidator(_directory)]

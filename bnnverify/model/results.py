@@ -40,6 +40,8 @@ class Witness(_Record):
     position: tuple[int, int] | None = _optional("The window's row and column.")
     size: tuple[int, int] | None = _optional("The window's height and width.")
     color: Color | None = _optional("The window's colour: one value, or one per channel.")
+    features: dict[str, float] | None = _optional("Where the inputs have names: the value of each.")
+    changes: dict[str, float] | None = _optional("Where the inputs have names: how far each has moved, if it has.")
     assignment: list[int] | None = _optional("For a DIMACS formula: the true literals.")
 
 
