@@ -18,6 +18,8 @@ __all__ = [  # noqa: F405
     "Verdict",
     "Witness",
     "__version__",
+    "count",
+    "count_each",
     "load",
     "occlusion",
     "occlusion_each",

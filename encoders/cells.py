@@ -51,6 +51,10 @@ class Cells:
             reached[ties] = Rationals.from_floats(self.edges[ties]) <= base[owners[ties]]
         return np.bincount(owners[reached], minlength=len(self.top))
 
+    def first_steps(self) -> Array:
+        """On a grid: how many steps up from its variable's low end each cell but the first begins."""
+        return _steps_to(self.region, np.repeat(np.arange(len(self.top)), self.top), self.edges)
+
     def nearest(self, variables: Array, chosen: Array) -> tuple[Rationals, Array]:
         """The value of each of these cells that is nearest to the base, and whether the cell stops just short of it."""
         region, own = self.region, self.base_cells()[variables]

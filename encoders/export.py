@@ -21,17 +21,23 @@ Format = Literal["dimacs", "opb", "minisatcs"]
 _MINISATCS_LITERALS = (1 << 14) - 11  # The longest inequality that its solver accepts.
 
 
-def export(circuit: Circuit, path: Path, form: Format, encoding: str = "auto", memory: int = 4 << 30) -> Rows:
+def export(
+    circuit: Circuit, path: Path, form: Format, encoding: str = "auto", memory: int = 4 << 30, projected: bool = False
+) -> Rows:
     """Write a formula that is satisfiable just when the circuit is. Only DIMACS needs an `encoding`.
 
     Returns the digits: input i of the circuit is row i's weighted sum of the variables, counted from 0.
+    If `projected`, comments tell a model counter to count by those variables alone.
     """
+    if projected and form != "dimacs":
+        raise UnsupportedError("format: model counters read dimacs")
     binary, digits = boolean(circuit)
     system = constraints(binary)
     if form == "dimacs":
         planned = plan(system, encoding, memory)
         planned.size.check(memory)
-        write_lines(path, dimacs_lines(planned.build()))
+        lines, shown = dimacs_lines(planned.build()), _clause(list(range(1, binary.inputs + 1)))
+        write_lines(path, itertools.chain([next(lines)], [f"c p show {shown}", f"c ind {shown}"] * projected, lines))
     elif form == "opb":
         write_lines(path, opb_lines(system))
     else:

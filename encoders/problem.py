@@ -31,7 +31,9 @@ class Problem:
 
     @cached_property
     def graph(self) -> Graph:
-        graph = graph_of(self.network, self.loosened or self.goal)
+        return self.banded(graph_of(self.network, self.loosened or self.goal))
+
+    def banded(self, graph: Graph) -> Graph:
         if self.bands is None:
             return graph
         steps = ((place, node) for place, node in graph.nodes.items() if isinstance(node, Step) and node.steps)

@@ -16,6 +16,9 @@ from bnnverify.model.rationals import Array
 
 NetworkFile = Annotated[Path, typer.Argument(metavar="NETWORK", help="ONNX, Keras or JSON; may be gzipped.")]
 ImageFiles = Annotated[Path, typer.Argument(metavar="IMAGES", help="One image, a folder, or .npy, .npz, IDX or CSV.")]
+OptionalImages = Annotated[
+    Path | None, typer.Argument(metavar="[IMAGES]", help="One image or a data set. Default: all of the range.")
+]
 Labels = Annotated[Path | None, typer.Option(help="A file with the class of each image.")]
 Select = Annotated[str | None, typer.Option(metavar="N|START:END,...", help="Some images: 7, 0:100 or 0,5,9.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one result a line, and nothing else.")]

@@ -12,18 +12,32 @@ from bnnverify.app.cli.arguments import Labels, Memory, Select, in_bytes, select
 from bnnverify.app.cli.options import with_options
 from bnnverify.encoders.decoding import input_map
 from bnnverify.encoders.export import Format, circuit_of, export
+from bnnverify.encoders.grid import bare, counted_circuit
+from bnnverify.encoders.problem import Problem
 from bnnverify.formats.files import read_text
 from bnnverify.model.errors import InputError
 from bnnverify.model.network import Network
-from bnnverify.model.queries import QUERIES, OcclusionQuery, RobustnessQuery, SatQuery
+from bnnverify.model.queries import QUERIES, CountQuery, OcclusionQuery, RobustnessQuery, SatQuery
 from bnnverify.solvers.runtime.limits import Limits
 
-_OF_SEARCHES = ("engine", "timeout", "threads", "seed", "backend", "report", "largest", "minimum", "tolerance")
+_OF_SEARCHES = (
+    "engine",
+    "timeout",
+    "threads",
+    "seed",
+    "backend",
+    "report",
+    "largest",
+    "minimum",
+    "tolerance",
+    "confidence",
+    "samples",
+)
 
 
-@with_options(SatQuery, OcclusionQuery, RobustnessQuery, without=_OF_SEARCHES)
+@with_options(SatQuery, OcclusionQuery, RobustnessQuery, CountQuery, without=_OF_SEARCHES)
 def encode(
-    kind: Annotated[Literal["sat", "occlusion", "robustness", "verify"], typer.Argument(help="The query.")],
+    kind: Annotated[Literal["sat", "occlusion", "robustness", "count", "verify"], typer.Argument(help="The query.")],
     network: Annotated[Path, typer.Argument(metavar="NETWORK", help="A network, or for sat a DIMACS formula.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The map goes to FILE.map.json.")],
     data: Annotated[Path | None, typer.Argument(metavar="[IMAGE|PROPERTY]", help="For all queries but sat.")] = None,
@@ -33,8 +47,11 @@ def encode(
     memory: Memory = None,
     **options: Any,
 ) -> None:
-    """Write a formula that is satisfiable just when the query has a witness, and the map back to inputs."""
-    if (data is None) != (kind == "sat"):
+    """Write a formula that is satisfiable just when the query has a witness, and the map back to inputs.
+
+    That of count has one projected model for each point that violates.
+    """
+    if kind != "count" and (data is None) != (kind == "sat"):
         raise InputError(f"{kind} takes a network and {'nothing else' if data else 'an image or a property'}")
     if output.resolve() in [path.resolve() for path in (network, data) if path]:
         raise InputError(f"output: {output} is also an input")
@@ -45,9 +62,12 @@ def encode(
         images = selected_images(subject, data, labels, select, options.get("names"))
     problem = Task(subject, query, images).problem()
     form = form or ("opb" if output.suffix.lower() == ".opb" else "dimacs")
-    digits = export(circuit_of(problem), output, form, query.encoding, in_bytes(memory) or Limits.memory)
+    circuit = counted_circuit(problem) if kind == "count" else circuit_of(problem)
+    digits = export(circuit, output, form, query.encoding, in_bytes(memory) or Limits.memory, kind == "count")
+    if kind == "count":
+        problem = Problem(bare(problem.network), problem.region, problem.goal)
     legend = Path(f"{output}.map.json")
     legend.write_bytes(to_json(input_map(problem, digits)))
     print(f"wrote {output} and {legend}")
-    if problem.settled:
+    if kind != "count" and problem.settled:
         print(f"The bounds settle the query, so the formula is trivially {'un' * (problem.settled < 0)}satisfiable.")

@@ -20,6 +20,7 @@ COMMANDS = {
     "sat": "sat",
     "occlusion": "attack",
     "robustness": "attack",
+    "count": "count",
     "verify": "verify",
     "supports": "supports",
     "reduce": "reduce",

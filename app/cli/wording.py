@@ -1,10 +1,12 @@
 """Results in words."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from fractions import Fraction
 
-from bnnverify.model.results import Interval, Result, Verdict
+from bnnverify.model.results import Interval, Result, Share, Verdict
 
 _REASONS = {
     "timeout": "the time ran out",
@@ -78,15 +80,38 @@ def _evidence(result: Result) -> list[str]:
     return parts
 
 
+def _digits(text: str) -> str:
+    return f"{int(text):,}" if len(text) <= 24 else f"≈{Decimal(text):.5e}"
+
+
+def _share(result: Result, share: Share) -> str:
+    """The ends of an interval are rounded outwards."""
+    target = result.query.get("target")
+    violate = f"lose class {result.label}" if target is None else f"get class {target}"
+    if result.sampled:
+        low, high = (
+            Context(4, way).create_decimal(end) for way, end in ((ROUND_FLOOR, share.low), (ROUND_CEILING, share.high))
+        )
+        basis = f"confidence {result.confidence:g}, from {sum(result.sampled):,} samples"
+        return f"estimated: a share of {low:g} to {high:g} of the points {violate}, with {basis}"
+    if result.total is None or result.violating is None:
+        return f"counted: a share of {number(result.share_exact or Fraction(0))} of the points {violate}"
+    doubt = f"; at most {_digits(result.rounding)} depend on rounding" if result.rounding not in (None, "0") else ""
+    points = f"{_digits(result.violating)} of {_digits(result.total)} points"
+    return f"counted: {points} {violate}, a share of {share.high:.4g}{doubt}"
+
+
 def line(result: Result) -> str:
     """The verdict first, then its evidence."""
     image = f"{result.name}: " if result.name else "" if result.index is None else f"image {result.index}: "
+    if result.share:
+        return f"{image}{_share(result, result.share)} ({result.engine}, {result.seconds:.3g} s)"
     evidence = "".join(f"; {part}" for part in _evidence(result))
     return f"{image}{result.verdict} for class {result.label}{evidence} ({result.engine}, {result.seconds:.3g} s)"
 
 
-def in_full(result: Result) -> str:
-    """The line, then each failing position and proof file."""
+def in_full(result: Result, labels: Sequence[int] = ()) -> str:
+    """The line, then each failing position, the count of each of `labels`, and each proof file."""
     lines = [line(result)]
     if (witness := result.witness) and witness.features:
         for name in witness.features if witness.changes is None else witness.changes:
@@ -95,6 +120,8 @@ def in_full(result: Result) -> str:
     for violation in result.violations or ():
         runs = "; ".join(map(_interval, violation.intervals or ()))
         lines.append("  row {}, column {}".format(*violation.position) + (f": {runs}" if runs else ""))
+    for label, count in zip(labels, result.counts or map(str, result.sampled or ()), strict=False):
+        lines += [f"  class {label}: {_digits(count)}"] * (count != "0")
     if result.reason == "rounding":
         lines.append(f"  {ROUNDING_ADVICE}")
     return "\n".join([*lines, *(f"  wrote {name}" for name in result.proofs or ())])

@@ -15,7 +15,15 @@ from bnnverify.model.cnf import Cnf
 from bnnverify.model.errors import InputError
 from bnnverify.model.images import Images
 from bnnverify.model.network import Network
-from bnnverify.model.queries import ImageOptions, OcclusionQuery, Query, RobustnessQuery, SatQuery, VerifyQuery
+from bnnverify.model.queries import (
+    CountQuery,
+    ImageOptions,
+    OcclusionQuery,
+    Query,
+    RobustnessQuery,
+    SatQuery,
+    VerifyQuery,
+)
 from bnnverify.model.results import Prediction, Result
 
 
@@ -56,6 +64,18 @@ def robustness_each(
 ) -> Iterator[Result]:
     """`robustness` for each image of a data set, in order, with images on parallel threads."""
     return _task(RobustnessQuery, load(network), load_images(images, labels, options.get("names")), options).results()
+
+
+def count(network: NetworkSource, image: ImageSource | None = None, **options: Any) -> Result:
+    """How do the points near an image, or without one all points, divide among the classes?"""
+    return _one(_task(CountQuery, load(network), None if image is None else load_images(image), options))
+
+
+def count_each(
+    network: NetworkSource, images: ImageSource, labels: ArrayLike | None = None, **options: Any
+) -> Iterator[Result]:
+    """`count` for each image of a data set, in order, with images on parallel threads."""
+    return _task(CountQuery, load(network), load_images(images, labels), options).results()
 
 
 def verify(network: NetworkSource, property: str | os.PathLike[str], **options: Any) -> Result:

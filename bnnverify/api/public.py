@@ -1,7 +1,17 @@
 """Where each name that `bnnverify` exports comes from."""
 
 # ruff: noqa: F401
-from bnnverify.api.calls import occlusion, occlusion_each, predict, robustness, robustness_each, sat, verify
+from bnnverify.api.calls import (
+    count,
+    count_each,
+    occlusion,
+    occlusion_each,
+    predict,
+    robustness,
+    robustness_each,
+    sat,
+    verify,
+)
 from bnnverify.api.sources import load, save
 from bnnverify.model.errors import BnnVerifyError, EngineError, InputError, LimitError, UnsupportedError
 from bnnverify.model.network import Network

@@ -17,7 +17,15 @@ from bnnverify.model.errors import InputError, UnsupportedError
 from bnnverify.model.images import Images
 from bnnverify.model.network import Network
 from bnnverify.model.nodes import Steps
-from bnnverify.model.queries import LocalOptions, OcclusionQuery, Query, RobustnessQuery, SatQuery, VerifyQuery
+from bnnverify.model.queries import (
+    CountQuery,
+    LocalOptions,
+    OcclusionQuery,
+    Query,
+    RobustnessQuery,
+    SatQuery,
+    VerifyQuery,
+)
 from bnnverify.model.results import Progress, Result, Verdict
 from bnnverify.solvers.runtime import clock
 from bnnverify.solvers.runtime.limits import Limits
@@ -168,6 +176,10 @@ def _question(subject: Network | Cnf, query: Query, images: Images | None) -> Qu
         from bnnverify.api.robustness import RobustnessQuestion
 
         return RobustnessQuestion(subject, query, images)
+    if isinstance(query, CountQuery):
+        from bnnverify.api.count import CountQuestion
+
+        return CountQuestion(subject, query, images)
     from bnnverify.api.verify import VerifyQuestion
 
     return VerifyQuestion(subject, query)

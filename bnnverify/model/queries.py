@@ -322,6 +322,35 @@ class RobustnessQuery(BallOptions):
         return self
 
 
+class CountQuery(BallOptions):
+    """How do the points of a region divide among the classes? Without an image, the region is all of the range."""
+
+    kind = "count"
+    takes_images = "optional"
+    size: Annotated[tuple[Side, Side], BeforeValidator(_listed)] | None = Field(
+        None, description="Count over one window of this height and width, in place of a ball."
+    )
+    position: Annotated[tuple[Offset, Offset], BeforeValidator(_listed)] | None = Field(
+        None, description="Row and column of that window's corner, from 0."
+    )
+    mode: Literal["uniform", "free"] = OcclusionQuery.model_fields["mode"]  # type: ignore[assignment]
+    channels: Literal["grey", "independent"] | None = OcclusionQuery.model_fields["channels"]  # type: ignore[assignment]
+    color_range: ExactRange | None = OcclusionQuery.model_fields["color_range"]  # type: ignore[assignment]
+    target: Whole | None = Field(None, description=_TARGET)
+    confidence: float = Field(0.999, gt=0, lt=1, description="The chance that an interval from samples holds.")
+    samples: Whole | None = Field(None, ge=1, description="Stop sampling after so many. Default: at the time-out.")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.size is None) != (self.position is None):
+            raise ValueError("position: a window needs both a size and a position")
+        if self.size is None and (self.mode == "free" or self.channels or self.color_range):
+            raise ValueError("size: mode, channels and color_range describe a window, so give its size and position")
+        if self.size and (self.norm != "linf" or self.unit):
+            raise ValueError("size: a window goes with neither a norm nor a unit")
+        return self
+
+
 class VerifyQuery(Options):
     """Does some input satisfy a VNN-LIB property?"""
 
@@ -329,7 +358,7 @@ class VerifyQuery(Options):
     property: str = Field(description="The property, as VNN-LIB text.")
 
 
-Query = SatQuery | OcclusionQuery | RobustnessQuery | VerifyQuery
+Query = SatQuery | OcclusionQuery | RobustnessQuery | CountQuery | VerifyQuery
 QUERIES: dict[str, type[Query]] = {
-    query.kind: query for query in (SatQuery, OcclusionQuery, RobustnessQuery, VerifyQuery)
+    query.kind: query for query in (SatQuery, OcclusionQuery, RobustnessQuery, CountQuery, VerifyQuery)
 }

@@ -27,6 +27,8 @@ class Verdict(StrEnum):
     UNSAT = "unsat"
     ROBUST = "robust"
     NON_ROBUST = "non_robust"
+    COUNTED = "counted"
+    ESTIMATED = "estimated"
     UNKNOWN = "unknown"
 
 
@@ -78,6 +80,13 @@ class Sides(_Record):
     upper: int
 
 
+class Share(_Record):
+    """Bounds on the part of a region that violates. An exact share is rounded to the nearest float."""
+
+    low: float
+    high: float
+
+
 class Result(_Record):
     """A verdict, its evidence, and exactly what was asked."""
 
@@ -93,6 +102,14 @@ class Result(_Record):
     undecided: list[tuple[int, int]] | None = _optional("The positions that a time-out left open.")
     radius: Bracket | None = _optional("With minimum: the smallest radius with a violation.")
     largest: Sides | None = _optional("With largest: the largest robust side.")
+    total: str | None = _optional("With an exact count: the region's points, as decimal text.")
+    counts: list[str] | None = _optional("With an exact count: the points of each class, in exact arithmetic.")
+    violating: str | None = _optional("With an exact count: the points that violate.")
+    rounding: str | None = _optional("With an exact count in float32: at most so many points depend on rounding.")
+    share: Share | None = _optional("With count: the part of the region that violates.")
+    share_exact: Exact | None = _optional("With count over the reals: that part as a fraction, where it is known.")
+    confidence: float | None = _optional("With count: the chance that `share` holds, which is 1 unless sampled.")
+    sampled: list[int] | None = _optional("With an estimate: how many samples got each class.")
     constant_class: int | None = _optional("The class that the network gives to every input, if that is evident.")
     proofs: list[str] | None = _optional("The formula and proof files that were written.")
     index: int | None = _optional("The image's place in its data set.")

@@ -23,6 +23,8 @@ _GRADES = 64  # The tables tell at most so many amounts of budget apart.
 class Dials:
     """Dial d acts like variable `leaders[d]`. Move j takes dial `dial_of[j]` by `offset[j]` from its center.
 
+    A dial that no gate reads has the leader one past the variables and the rungs.
+
     Moves are in the order of their dials, and the dials of a pixel are adjacent. The first move in each pixel pays
     its `cost`, up to `limit` in all. Several dials share a pixel only where all costs are 1, and a box is one pixel.
     """

@@ -49,7 +49,7 @@ def moves_of(first: Layer, dials: Dials, variables: Variables) -> Moves:
     table, count = _table(dials), len(dials.leaders)
     rows, rungs = first.rows, len(variables.rung_of)
     read = np.concatenate([dials.leaders, len(variables.top) + np.arange(rungs)])
-    number = np.full(len(variables.top) + rungs, len(read))
+    number = np.full(len(variables.top) + rungs + 1, len(read))
     number[read] = np.arange(len(read))
     narrow = magnitude(rows.weights) * len(dials.offset) < 1 << 29
     weights = np.zeros((len(read) + 1, max(rows.height, 1)), dtype=np.int32 if narrow else np.int64)

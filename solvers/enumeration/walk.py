@@ -43,13 +43,13 @@ class Path(NamedTuple):
 class Tally(NamedTuple):
     """Weighted counts of points, by each of the `moduli`. A point weighs its parent's weight times its move's ratio.
 
-    A point is counted under each output that may be 1, and under output 64 if several may. A search has no moduli.
+    A point is counted under each output that may be 1. A search has no moduli.
     """
 
     moduli: Array
     ratios: Array  # [moves, moduli], or no rows if all are 1.
     weights: Array  # [depth, moduli]
-    counts: Array  # [65, budget left, moduli]
+    counts: Array  # [64, budget left, moduli]
 
 
 NO_TALLY = Tally(*(np.zeros((0,) * axes, dtype=np.uint64) for axes in (1, 2, 2, 3)))
@@ -128,8 +128,6 @@ def _count(tally: Tally, word: np.uint64, depth: int, move: int, left: int) -> N
         if len(tally.ratios) and depth:
             weight = tally.weights[depth - 1, lane] * tally.ratios[move, lane] % tally.moduli[lane]
             tally.weights[depth, lane] = weight
-        if word & (word - ONE):
-            tally.counts[WORD, left, lane] += weight
         while rest:
             tally.counts[lowest_bit(rest), left, lane] += weight
             rest &= rest - ONE
