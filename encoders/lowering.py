@@ -41,7 +41,10 @@ class Body(NamedTuple):
         node = network.nodes[place]
         if isinstance(node, Sum) and len(node.terms) == 1 and place != self.features:
             return self.term(node.terms[0], node.shift)
-        return self.term(Term(place, identity(node.size), np.ones(1)), np.zeros(1))
+        return self.itself(place, node.size)
+
+    def itself(self, place: int, size: int) -> Affine:
+        return self.term(Term(place, identity(size), np.ones(1)), np.zeros(1))
 
     def term(self, term: Term, shift: Array) -> Affine:
         coding = self.codings.get(term.source)

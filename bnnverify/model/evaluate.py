@@ -158,7 +158,7 @@ def _ramp(node: Ramp, given: Values) -> Values:
     return Values(ramp_floats(node, given.floats), error)
 
 
-def _exact_ramp(node: Ramp, neurons: Array, given: Rationals) -> Rationals:
+def exact_ramp(node: Ramp, neurons: Array, given: Rationals) -> Rationals:
     tables = node.table[neurons]
     kinks, slopes = Rationals.from_floats(node.kinks[tables].T), Rationals.from_floats(node.slopes[tables].T)
     total = Rationals.from_floats(node.start[tables]) + slopes[0] * (given.minimum(kinks[0]) - kinks[0])
@@ -243,7 +243,7 @@ class Evaluation:
                         exact = _dot(term.linear, row, inside, read(term.source, row.columns[inside]))
                     known[at] += exact * Rationals.from_floats(term.scale[some])
             elif isinstance(node, Ramp):
-                known[at] = _exact_ramp(node, some, read(node.source, some))
+                known[at] = exact_ramp(node, some, read(node.source, some))
             elif isinstance(node, Extreme) and (row := rows[at][0]) is not None:
                 under = read(node.source, row.columns)
                 least, most = (row.fold(pick, under.numerators) for pick in (np.minimum, np.maximum))

@@ -144,18 +144,29 @@ def minimum(_: Any, left: Any, right: Any) -> Any:
     return left(left, left), lambda _, builder, __, both: builder.select(builder.fcmp_ordered("<", *both), *both)
 
 
-@intrinsic
-def total(_: Any, vector: Any) -> Any:
-    """The sum of the floats, added by halves. Their number is a power of two."""
+def _by_halves(vector: Any, combine: Callable[..., Any]) -> Any:
+    """Reduce a vector whose number of lanes is a power of two."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        sums = arguments[0]
-        while half := sums.type.count // 2:
+        left = arguments[0]
+        while half := left.type.count // 2:
             lanes = (ir.VectorType(_LANE, half)(list(range(start, start + half))) for start in (0, half))
-            sums = builder.fadd(*(builder.shuffle_vector(sums, sums, part) for part in lanes))
-        return builder.extract_element(sums, _LANE(0))
+            left = combine(builder, *(builder.shuffle_vector(left, left, part) for part in lanes))
+        return builder.extract_element(left, _LANE(0))
 
     return vector.dtype(vector), build
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the floats, added by halves."""
+    return _by_halves(vector, lambda builder, *both: builder.fadd(*both))
+
+
+@intrinsic
+def least(_: Any, vector: Any) -> Any:
+    """The smallest of the floats, none of which is NaN."""
+    return _by_halves(vector, lambda builder, *both: builder.select(builder.fcmp_ordered("<", *both), *both))
 
 
 @intrinsic

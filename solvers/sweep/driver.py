@@ -4,6 +4,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
 from threading import Event
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,22 +21,34 @@ from bnnverify.solvers.sweep.compiled import Compiled
 from bnnverify.solvers.sweep.failing import FailingCells
 from bnnverify.solvers.sweep.pending import FAILS, SAFE, UNSURE
 from bnnverify.solvers.sweep.plain import Expired, plain_failure
-from bnnverify.solvers.sweep.problem import SweepProblem
+from bnnverify.solvers.sweep.problem import Failure, SweepProblem
+
+if TYPE_CHECKING:
+    from bnnverify.solvers.events.engine import Events
 
 ENGINE = "sweep"
+
+_EVENTS_SLICE = 16  # Positions.
 
 
 def sweep(network: Network, image: Rationals, patch: Patch, goal: ClassGoal, report: str, limits: Limits) -> Findings:
     """The positions at which some colour breaks the goal's label. The patch is grey, or has one fixed colour."""
     problem, total = SweepProblem(network, image, patch, goal), len(patch.positions)
     compiled = Compiled.of(problem)
-    run = _Sweep(problem, compiled, report, limits, np.full(total, UNSURE, dtype=np.int8))
-    length = compiled.slice_length() if compiled else 1
+    events = None if compiled else _events(problem)
+    run = _Sweep(problem, compiled, events, report, limits, np.full(total, UNSURE, dtype=np.int8))
+    length = compiled.slice_length() if compiled else _EVENTS_SLICE if events else 1
     if total <= length:
         run.decide(slice(0, total))
     else:
         run.share([slice(start, min(start + length, total)) for start in range(0, total, length)])
     return run.findings()
+
+
+def _events(problem: SweepProblem) -> "Events | None":
+    from bnnverify.solvers.events.engine import Events
+
+    return Events.of(problem)
 
 
 @dataclass
@@ -44,6 +57,7 @@ class _Sweep:
 
     problem: SweepProblem
     compiled: Compiled | None
+    events: "Events | None"  # For a network that is no binary chain.
     report: str
     limits: Limits
     verdicts: Array
@@ -70,6 +84,9 @@ class _Sweep:
             verdicts[:] = np.minimum(quick, UNSURE) if self.report == "intervals" else quick
             if color is not None:
                 self.colors[patch.corners[part.start + quick.argmax()]] = color
+        elif self.events:
+            quick = self.events.verdicts(patch.positions[part], self.limits)
+            verdicts[:] = np.minimum(quick, UNSURE) if self.report == "intervals" else quick
         with suppress(Expired):
             for index in (verdicts == UNSURE).nonzero()[0].tolist():
                 if first_only and FAILS in verdicts[:index]:
@@ -84,10 +101,13 @@ class _Sweep:
         if fails and self.compiled and (traced := FailingCells.of(self.compiled, position, labelled=True)):
             self.intervals[position] = traced.intervals()
             return FAILS
-        failure = plain_failure(self.problem, position, self.report == "intervals", self.limits)
+        failure = self._failure(position, self.limits)
         if failure:
             self.colors[position], self.intervals[position] = failure
         return FAILS if failure else SAFE
+
+    def _failure(self, position: Position, limits: Limits | None) -> Failure | None:
+        return self.events.failure(position, limits) if self.events else plain_failure(self.problem, position, limits)
 
     def findings(self) -> Findings:
         failing, undecided = (
@@ -103,6 +123,6 @@ class _Sweep:
             return self.colors[position]
         if self.compiled and (traced := FailingCells.of(self.compiled, position)):
             return traced.color()
-        if failure := plain_failure(self.problem, position, False, None):
+        if failure := self._failure(position, None):
             return failure.color
         raise EngineError(f"the two sweeps disagree at position {list(position)}")

@@ -74,7 +74,7 @@ class FailingCells(NamedTuple):
             return [Cut(scaling.origin + int(key) * problem.axis.step) for key in events["key"].tolist()]
         place, channel = np.divmod(events["neuron"], self.compiled.layout.first.small.shape[1])
         neurons = channel * Shape.of(first_step(problem.network)).places + place
-        return Lines(problem.network, problem.image, problem.patch, self.position).breakpoints(neurons)
+        return Lines(problem, self.position).breakpoints(neurons)
 
 
 def _rivals(compiled: Compiled, bits: Array, places: Array) -> Iterator[int]:

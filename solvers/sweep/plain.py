@@ -1,82 +1,65 @@
-"""The plain sweep of one position: every cut as a fraction, and the exact evaluator on a colour of every cell.
+"""The plain sweep, in rationals, on any graph: pick a colour, find its cell, and go on with what lies to either side.
 
-It takes whatever the compiled sweep cannot hold or could not settle.
+It takes whatever the compiled sweeps cannot hold or could not settle.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
-from itertools import pairwise
+from typing import NamedTuple
 
-import numpy as np
-
-from bnnverify.encoders.binary_chain import binary_chain
-from bnnverify.model.evaluate import evaluate_batch
-from bnnverify.model.nodes import Steps
 from bnnverify.model.patch import Position
-from bnnverify.model.rationals import Rationals
 from bnnverify.solvers.runtime.limits import Limits
-from bnnverify.solvers.sweep.cells import Cell, Cut, interval, runs
+from bnnverify.solvers.sweep.cells import Cell, Cut, interval
 from bnnverify.solvers.sweep.lines import Lines
 from bnnverify.solvers.sweep.problem import Failure, SweepProblem
-
-_BATCH_VALUES = 1 << 18  # Neurons of one layer, over all points that are evaluated at once.
 
 
 class Expired(Exception):
     """The time ran out before the position was decided."""
 
 
-def plain_failure(problem: SweepProblem, position: Position, intervals: bool, limits: Limits | None) -> Failure | None:
-    """How the position fails, or None if it is robust. Wide cells come first, as they make the best witnesses."""
-    cuts = [None, *_cuts(problem, position), None]
-    cells = [Cell.between(problem.axis, *pair) for pair in pairwise(cuts)]
-    order = sorted(range(len(cells)), key=lambda index: cells[index].width, reverse=True)
-    colors = [cells[index].inside(problem.axis.step) for index in order]
-    labels: dict[int, int] = {}
-    witness = None
-    for index, color, rival in zip(order, colors, _rivals(problem, position, colors, limits), strict=True):
-        if rival is not None:
-            labels[index], witness = rival, color if witness is None else witness
-            if not intervals:
-                return Failure(color, [])
-    if witness is None:
-        return None
-    spans = runs(sorted(labels.items()))
-    return Failure(
-        witness, [interval(Cell.between(problem.axis, cuts[a], cuts[b + 1]), label) for a, b, label in spans]
-    )
+class Stretch(NamedTuple):
+    """The colours between two cuts, of which None is the axis's end, and the class that takes the label's place."""
+
+    opening: Cut | None
+    closing: Cut | None
+    rival: int | None = None
 
 
-def _cuts(problem: SweepProblem, position: Position) -> list[Cut]:
-    network, axis = problem.network, problem.axis
-    if axis.low is not None and axis.low == axis.high:
-        return []
-    if isinstance(front := network.front, Steps):
-        edges = np.unique(front.thresholds[np.unique(front.table[problem.patch.inputs(network, position)])])
-        cuts = [Cut(Fraction(edge)) for edge in edges[np.isfinite(edges)].tolist()]
-    else:
-        lines = Lines(network, problem.image, problem.patch, position)
-        cuts = lines.breakpoints() if binary_chain(network) else lines.crossings()
-    return sorted(cut for cut in {cut.snapped(axis) for cut in cuts} if cut.divides(axis))
+def plain_failure(problem: SweepProblem, position: Position, limits: Limits | None) -> Failure | None:
+    """How the position fails, or None if it is robust."""
+    return failure_of(problem, exact_cells(problem, position, [Stretch(None, None)], limits))
 
 
-def _rivals(
-    problem: SweepProblem, position: Position, colors: list[Fraction], limits: Limits | None
-) -> Iterator[int | None]:
-    """A batch shares its denominator, so colours that would make that grow go one by one."""
-    most = _BATCH_VALUES // max(node.size for node in problem.network.nodes)
-    start = 0
-    while start < len(colors):
+def exact_cells(
+    problem: SweepProblem, position: Position, stretches: list[Stretch], limits: Limits | None
+) -> Iterator[Stretch]:
+    """These stretches cut into cells, in no order."""
+    lines, axis, left = Lines(problem, position), problem.axis, list(stretches)
+    while left:
         if limits and limits.expired():
             raise Expired
-        end = start + 1
-        while end < min(start + most, len(colors)) and (problem.axis.step or colors[end].denominator.bit_count() == 1):
-            end += 1
-        points = [
-            problem.patch.painted(problem.network, problem.image, position, problem.color(color))
-            for color in colors[start:end]
-        ]
-        denominator = np.lcm.reduce(np.array([point.denominator for point in points], dtype=object))
-        batch = Rationals(np.stack([point.over(denominator) for point in points]), denominator)
-        yield from (problem.goal.rival(outcome.leaders()) for outcome in evaluate_batch(problem.network, batch))
-        start = end
+        start, end, _ = left.pop()
+        opening, closing, leaders = lines.cell_at(Cell.between(axis, start, end).inside(axis.step))
+        if opening and (opening := opening.snapped(axis)).divides(axis) and (start is None or start < opening):
+            left.append(Stretch(start, opening))
+            start = opening
+        if closing and (closing := closing.snapped(axis)).divides(axis) and (end is None or closing < end):
+            left.append(Stretch(closing, end))
+            end = closing
+        yield Stretch(start, end, problem.goal.rival(leaders))
+
+
+def failure_of(problem: SweepProblem, stretches: Iterable[Stretch]) -> Failure | None:
+    """From stretches that do not overlap. The colour lies in the widest that fails, as that makes the best witness."""
+    failing = sorted((part for part in stretches if part.rival is not None), key=lambda part: part.opening or ())
+    if not failing:
+        return None
+    joined: list[Stretch] = []
+    for part in failing:
+        joins = joined and (joined[-1].closing, joined[-1].rival) == (part.opening, part.rival)
+        joined.append(part._replace(opening=joined.pop().opening) if joins else part)
+    axis = problem.axis
+    widest = max((Cell.between(axis, *part[:2]) for part in failing), key=lambda cell: cell.width)
+    color: Fraction = widest.inside(axis.step)
+    return Failure(color, [interval(Cell.between(axis, *part[:2]), part.rival or 0) for part in joined])

@@ -1,5 +1,6 @@
 """Random small networks of every kind against brute force."""
 
+from dataclasses import replace
 from fractions import Fraction
 from unittest import mock
 
@@ -8,8 +9,11 @@ import numpy as np
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.patch import Axis
 from bnnverify.model.rationals import Rationals
+from bnnverify.solvers.events.engine import Events
+from bnnverify.solvers.runtime.limits import Limits
+from bnnverify.solvers.sweep import sweep
 from bnnverify.solvers.sweep.compiled import Compiled
-from tests import generate
+from tests import generate, reference
 from tests.sweep import oracle
 
 ONE = Fraction(1)
@@ -27,9 +31,9 @@ AXES = [
 ]
 
 
-def check_random(seed, **options):
+def random_case(seed, make, **options):
     rng = np.random.default_rng(seed)
-    network = generate.network(rng, **options)
+    network = make(rng, **options)
     image = generate.image(rng, network)
     if rng.random() < 0.2:
         image = Rationals.from_floats(image.floats.astype(generate.pick(rng, [np.float32, np.float64])))
@@ -40,7 +44,13 @@ def check_random(seed, **options):
     patch = oracle.patch_of(network, (int(rng.integers(1, height + 1)), int(rng.integers(1, width + 1))), *axes)
     alone = bool(rng.random() < 0.3)
     goal = oracle.own_goal(network, image, alone)
-    oracle.check(network, image, patch, goal if rng.random() < 0.8 else ClassGoal(network.labels[0], False, alone))
+    if rng.random() < 0.2:
+        goal = ClassGoal(network.labels[0], False, alone)
+    return network, image, patch, goal
+
+
+def check_random(seed, **options):
+    oracle.check(*random_case(seed, generate.network, **options))
 
 
 @generate.seeds(1000)
@@ -58,7 +68,35 @@ def test_convolutions_whose_sums_outgrow_the_residues(seed):
     check_random(seed, shape=(1 + seed % 2, 3, 4), conv=True, kind="huge")
 
 
-@generate.seeds(200)
+@generate.seeds(150)
 def test_the_plain_sweep_alone(seed):
+    with mock.patch.object(Compiled, "of", return_value=None), mock.patch.object(Events, "of", return_value=None):
+        check_random(seed)
+
+
+@generate.seeds(150)
+def test_the_events_on_chains(seed):
     with mock.patch.object(Compiled, "of", return_value=None):
         check_random(seed)
+
+
+@generate.seeds(60)
+def test_any_graph(seed):
+    """The two sweeps find the same intervals, and brute force agrees at their ends, beside those and on a grid."""
+    network, image, patch, goal = random_case(seed, generate.graph)
+    patch = replace(patch, positions=patch.positions[seed % len(patch.positions) :][:3])
+    axis = patch.axes[0]
+    found = sweep(network, image, patch, goal, "intervals", Limits.start())
+    assert sweep(network, image, patch, goal, "positions", Limits.start()).failing == found.failing
+    with mock.patch.object(Events, "of", return_value=None):
+        assert sweep(network, image, patch, goal, "intervals", Limits.start()).intervals == found.intervals
+    for position in map(tuple, patch.positions.tolist()):
+        runs = found.intervals.get(position, [])
+        ends = {end for run in runs for end in (run.low, run.high) if end is not None}
+        near = {end + side * (axis.step or Fraction(1, 10**30)) for end in ends for side in (-1, 0, 1)}
+        for color in near | {ONE * k / 6 for k in range(-6, 7)} | {axis.low or ONE}:
+            if color in axis:
+                label = oracle.rival(network, goal, oracle.painted(network, image, patch, position, color))
+                assert [run.label for run in runs if oracle.contains(run, color)] == ([] if label is None else [label])
+    if found.failing:
+        assert reference.meets(network, goal, oracle.painted(network, image, patch, found.failing[0], found.color[0]))

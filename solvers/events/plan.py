@@ -1,0 +1,168 @@
+"""The lowered graph as the walk's nodes, each with its terms and its extent."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bnnverify.encoders.graph import Affine, Reader, RealSum, Step
+from bnnverify.encoders.integer_map import IntegerMap
+from bnnverify.encoders.lowering import Body, lower
+from bnnverify.model.linear import Conv, Diagonal, fold_filters, per_neuron
+from bnnverify.model.network import Network
+from bnnverify.model.nodes import Extreme, Ramp
+from bnnverify.model.rationals import Array
+from bnnverify.solvers.events.links import Extent, Links, links
+from bnnverify.solvers.events.tables import FEATURES, LEVELS, POOL, RAMP, STAIRCASE, SUM, VALUES
+from bnnverify.solvers.sweep.shapes import covered
+
+_UNDERFLOW = 2.0**-1000  # A factor below this has an absolute error, not a relative one.
+
+
+class Summand(NamedTuple):
+    """Per neuron, its factor, and its `gain`: how far it moves when each value of the source moves by 1."""
+
+    kind: int
+    source: int
+    links: Links
+    weights: IntegerMap | None
+    factors: Array
+    gains: Array
+
+
+@dataclass(eq=False)
+class Stage:
+    """One node of the walk. `influence` is as the table of nodes has it."""
+
+    kind: int
+    node: Step | Ramp | Extreme | None
+    extent: Extent
+    terms: list[Summand]
+    shifts: Array
+    influence: float = 0.0
+
+
+class Plan(NamedTuple):
+    """Stages by place. The last one gives the scores."""
+
+    body: Body
+    inputs: Extent
+    stages: dict[int, Stage]
+
+
+def plan_of(network: Network) -> Plan | None:
+    """None for what is rare, such as a pool over the features, and for weights that are too many to write out."""
+    body = lower(network)
+    nodes = body.nodes | {len(network.nodes): RealSum((body.head,))}
+    uses = Counter(source for node in nodes.values() for source in node.sources)
+    sums = {place: node for place, node in nodes.items() if isinstance(node, RealSum)}
+    fused = {
+        node.source
+        for node in nodes.values()
+        if isinstance(node, Ramp) and node.source in sums and uses[node.source] == 1
+    }
+    wanted = _wanted_extents(nodes)
+    extents = {body.features: wanted.get(body.features, Extent(network.inputs, 1))}
+    stages: dict[int, Stage] = {}
+    for place, node in nodes.items():
+        if place in fused:
+            continue
+        if isinstance(node, Extreme):
+            stage = _pool(body, node, extents)
+        else:
+            readers = (
+                sums[node.source].terms if isinstance(node, Ramp) and node.source in fused else _readers(body, node)
+            )
+            extent = (
+                Extent(node.size, 1) if place == len(network.nodes) else _extent(readers, wanted.get(place), extents)
+            )
+            stage = _summing(body, node, readers, extent, extents)
+        if stage is None:
+            return None
+        stages[place], extents[place] = stage, stage.extent
+    _find_influences(body, stages)
+    return Plan(body, extents[body.features], stages)
+
+
+def _readers(body: Body, node: Step | RealSum | Ramp) -> tuple[Reader, ...]:
+    if isinstance(node, Ramp):
+        return (body.itself(node.source, node.size),)
+    return node.terms if isinstance(node, RealSum) else (node,)
+
+
+def _wanted_extents(nodes: dict) -> dict[int, Extent]:
+    """The extents in which convolutions and pools read their sources, handed back through elementwise nodes."""
+    wanted: dict[int, Extent] = {}
+    for place, node in reversed(nodes.items()):
+        for reader in node.terms if isinstance(node, RealSum) else [node]:
+            form = reader.weights.linear if isinstance(reader, Reader) else getattr(reader, "pool", None)
+            if sliding := getattr(form, "sliding", None):
+                channels, height, width = sliding.shape
+                wanted[reader.source] = Extent(channels, height * width, getattr(form, "channels_last", False))
+            elif (form is None or isinstance(form, Diagonal)) and place in wanted:
+                wanted.setdefault(reader.source, wanted[place])
+    return wanted
+
+
+def _extent(readers: tuple[Reader, ...], wanted: Extent | None, extents: dict[int, Extent]) -> Extent:
+    for reader in readers:
+        if isinstance(linear := reader.weights.linear, Conv):
+            return Extent(len(linear.weights), linear.sliding.places)
+    kept = (extents[reader.source] for reader in readers if isinstance(reader.weights.linear, Diagonal))
+    return next((one for one in (*kept, wanted) if one and not one.channels_last), Extent(readers[0].size, 1))
+
+
+def _summing(
+    body: Body, node: Step | RealSum | Ramp, readers: tuple[Reader, ...], extent: Extent, extents: dict[int, Extent]
+) -> Stage | None:
+    terms, shifts = [], np.zeros(node.size)
+    for reader in readers:
+        weights, factors = reader.weights, np.ones(node.size)
+        if (found := links(weights.float64, extents[reader.source], extent)) is None:
+            return None
+        if isinstance(reader, Affine):
+            factors, shifts = reader.factor.floats[reader.which], shifts + reader.shift.floats[reader.which]
+        kind = FEATURES if reader.reads == "features" else VALUES
+        if (
+            reader.reads == "levels"
+            and weights.largest < 1 << 15
+            and weights.size * body.codings[reader.source].top < 1 << 31
+        ):
+            kind = LEVELS
+        sizes = weights.absolute.float64
+        gains = (np.abs(factors) + _UNDERFLOW) * per_neuron(sizes, fold_filters(sizes, np.add, sizes.weights))
+        terms.append(Summand(kind, reader.source, found, weights, factors, gains))
+    if isinstance(node, RealSum):
+        return Stage(SUM, None, extent, terms, shifts)
+    return Stage(STAIRCASE if isinstance(node, Step) else RAMP, node, extent, terms, shifts)
+
+
+def _pool(body: Body, node: Extreme, extents: dict[int, Extent]) -> Stage | None:
+    sliding, ones = node.pool.sliding, np.ones(node.size)
+    channels, height, width = sliding.shape
+    if node.source == body.features or extents[node.source] != Extent(channels, height * width):
+        return None
+    targets, taps, sources = covered(sliding)
+    found = Links(sources, targets, 0 * taps, np.ones((1, channels)))
+    term = Summand(LEVELS if node.source in body.codings else VALUES, node.source, found, None, ones, ones)
+    directions = np.repeat(np.where(node.pool.minimum, -1.0, 1.0), sliding.places)
+    return Stage(POOL, node, Extent(channels, sliding.places), [term], directions)
+
+
+def _find_influences(body: Body, stages: dict[int, Stage]) -> None:
+    """From the scores back: the largest total of the sizes of the weights that leave one neuron, times what follows."""
+    last = stages[next(reversed(stages))]
+    last.influence = 2.0
+    for place, stage in reversed(stages.items()):
+        slope = np.abs(stage.node.slopes).max() if isinstance(stage.node, Ramp) else 1.0
+        for term in stage.terms:
+            if source := stages.get(term.source):
+                sources, _, which, blocks = term.links
+                sizes = np.abs(blocks) * np.abs(term.factors).reshape(stage.extent.channels, -1).max(axis=1)
+                if sizes.ndim == 3:
+                    sizes = sizes.max(axis=2) if stage is last else sizes.sum(axis=2)
+                total = np.bincount(sources, sizes.max(axis=1)[which], 1).max() * (1 + 2.0**-20)
+                source.influence += np.inf if stage.kind == STAIRCASE else stage.influence * slope * total
+        if isinstance(stage.node, Step) and stage.node.steps and place not in body.codings:
+            stage.influence *= np.ptp(stage.node.steps.values, axis=1).max()

@@ -1,0 +1,130 @@
+"""What the walk reads and writes.
+
+Values lie as [place][channel], with the channels padded to whole vectors. A *slot* is one place of one node, and is
+the unit that is brought up to date. Slots are numbered in the order of the nodes, the features' first.
+
+Between two events a real value is the line `value + slope × colour`. Each node adds up its terms, and then applies
+its staircase or its ramp. Its *piece* is the level, or the part of the ramp, that a neuron is on.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bnnverify.model.rationals import Array
+
+LANES = 16
+
+SUM, STAIRCASE, RAMP, POOL = range(4)  # Kinds of node.
+# Kinds of term. Sums of levels are kept up to date in integers, and those of the features from the image's own.
+# Sums of real values are made anew each time, so that no error builds up.
+LEVELS, FEATURES, VALUES = range(3)
+
+
+def _record(integers: str, floats: str = "") -> np.dtype:
+    return np.dtype(
+        [*((name, np.int64) for name in integers.split()), *((name, np.float64) for name in floats.split())]
+    )
+
+
+# `slot`, `value` and `term` are its first, and `top` is its number of thresholds or kinks, both of which are *edges*.
+# `influence` bounds how far one level of one neuron moves a difference of scores, and is infinite if steps follow.
+NODE = _record("kind slot places value width term terms top", "influence")
+# `sums` and `factors` are offsets, and `reads` is where its places begin in `read_starts`.
+TERM = _record("kind sums factors reads channels")
+# One place reads another through a block of weights: [source channel][channel], or if diagonal, [channel].
+# `other` is the slot at the far end. `offset` is of the reader's sums, or -1, or for a read of the source's values.
+LINK = np.dtype([(name, np.int32) for name in ("other", "offset", "weights", "width")])
+# A neuron that float32 or the error bound leaves between the levels `low..high`, on the colours `start..end`.
+# `left` of those are still to be tried, and `lead` is the least that the cases so far have shown.
+CHOICE = _record("slot lane neuron node low high left", "start end lead")
+# A walk's place. `window` is the position that the features show, and `since` the colour at which a choice began.
+CURSOR = _record("position window depth cases fails doubtful recorded walking", "now since")
+# Runs may give `outcome` somewhere on the colours from `start` to before `end`.
+CASE = _record("outcome", "start end")
+UNKNOWN = -1  # As an outcome.
+
+
+class Wiring(NamedTuple):
+    """Per network. A `fan` goes from a source's slot to a reader's, and a `read` the other way. Width 0 is diagonal.
+
+    `results` has pairs: for each piece a staircase's value twice, or a ramp's slope and intercept.
+    """
+
+    nodes: Array
+    terms: Array
+    fan_starts: Array
+    fans: Array
+    read_starts: Array
+    reads: Array
+    whole_weights: Array
+    real_weights: Array
+    factors: Array
+    shifts: Array  # For a pool, 1 or -1 for its direction.
+    rows: Array  # Per neuron: where its row of `results` begins.
+    results: Array
+    input_slot: Array
+    input_lane: Array
+    input_width: int
+
+
+class Edges(NamedTuple):
+    """Per image and arithmetic. A neuron may pass an edge from `tolerance` below it, and surely has that far above."""
+
+    values: Array
+    rows: Array  # Per neuron: where its edges begin.
+    tolerances: Array
+    margins: Array
+    saturation: float
+    classes: int  # At least two: a lone score is compared with 0.
+    label: int
+    target: int
+
+
+class Window(NamedTuple):
+    """Per image. In the window, input i changes by `levels[cell, kind[i]] - image[i] + slopes[i] × colour`.
+
+    With `stops`, only those colours are walked. Behind a quantiser they are the numbers of its cells.
+    """
+
+    grid: Array
+    height: int
+    width: int
+    image: Array
+    kind: Array
+    levels: Array
+    slopes: Array
+    image_sums: Array
+    start: float
+    end: float
+    stops: Array
+
+
+class WalkState(NamedTuple):
+    """One thread's state. A neuron keeps its piece while its sum is between its `floor` and its `ceiling`.
+
+    A slot with slopes stays as it is from `since` until `until`. Each node lists such slots in `timed`, from its own
+    first slot on, `counts` has their number, and `spans` the colours between which none of them changes.
+    """
+
+    cursor: Array
+    choices: Array
+    values: Array
+    slopes: Array
+    pieces: Array
+    floors: Array
+    ceilings: Array
+    gains: Array  # A ramp's, on its piece.
+    intercepts: Array
+    whole_sums: Array
+    feature_sums: Array
+    feature_slopes: Array
+    dirty: Array
+    sloped: Array
+    since: Array
+    until: Array
+    listed: Array
+    timed: Array
+    counts: Array
+    spans: Array
+    scratch: Array
