@@ -36,7 +36,7 @@ def network_from_json(value: Any) -> Network:
     if first.size > MAX_WIDTH:
         raise LimitError(f"input_shape: more inputs than the limit of {MAX_WIDTH}")
     span: Any = None if spec.range == "required" else spec.range or "paper"
-    about = spec.channels_last, span, spec.output, spec.arithmetic, spec.argmax_of
+    about = spec.channels_last, span, spec.output, spec.arithmetic, spec.argmax_of, spec.integers
     if spec.layers:
         layers = _layers(spec.layers, first)
         first = first if shape else Incoming((layers[0].linear.inputs,))

@@ -56,6 +56,7 @@ def _whole(value: Any) -> Any:
 Size = Annotated[StrictInt, Field(ge=1, le=MAX_WIDTH), BeforeValidator(_whole)]
 Pad = Annotated[StrictInt, Field(ge=0, le=MAX_WIDTH), BeforeValidator(_whole)]
 Sign = Annotated[StrictInt, Field(ge=-1, le=1), BeforeValidator(_whole)]
+Whole = Annotated[StrictInt, Field(ge=-(1 << 24), le=1 << 24), BeforeValidator(_whole)]
 End = Annotated[float, Field(strict=True, allow_inf_nan=False)] | None
 Amount = Annotated[float, Field(strict=True, allow_inf_nan=False, ge=0)]
 Spread: Any = _nest(0, 1)
@@ -222,6 +223,7 @@ class NetworkJson(_Part):
     )
     output: Output = Field("scores", description="What the original file does with the scores at its end.")
     argmax_of: Output = Field("scores", description="With the output argmax: which outputs the file compares.")
+    integers: tuple[Whole, Whole] | None = Field(None, description="The inputs are whole numbers within these limits.")
     arithmetic: Arithmetic = Field("exact", description="The arithmetic of a query that gives none.")
 
     @model_validator(mode="after")

@@ -5,6 +5,7 @@ from pathlib import Path
 from bnnverify.formats.files import ZIP, decompress, located, read_bytes
 from bnnverify.formats.foreign import refuse_start
 from bnnverify.formats.json_values import looks_like_json, parse_json
+from bnnverify.formats.onnx.external import Beside, files_beside
 from bnnverify.model.errors import InputError
 from bnnverify.model.network import Network
 
@@ -12,8 +13,11 @@ _HDF5 = b"\x89HDF"
 _ONNX = b"\x08"  # Protocol buffers are written in field order, and the first field is ir_version.
 
 
-def parse_network(data: bytes) -> Network:
-    """The network in a JSON, ONNX or Keras file, compressed or not."""
+def parse_network(data: bytes, beside: Beside | None = None, unquantized: bool = False) -> Network:
+    """The network in a JSON, ONNX or Keras file, compressed or not.
+
+    `beside` gives the files with its external data. With `unquantized`, it may have several sums and no staircase.
+    """
     data = decompress(data)
     refuse_start(data)
     if looks_like_json(data):
@@ -23,16 +27,16 @@ def parse_network(data: bytes) -> Network:
     if data.startswith(_ONNX):
         from bnnverify.formats.onnx.graph import parse_onnx
 
-        return parse_onnx(data)
+        return parse_onnx(data, beside, unquantized)
     if data.startswith((_HDF5, ZIP)):
         from bnnverify.formats.keras.model import parse_keras
 
-        return parse_keras(data)
+        return parse_keras(data, unquantized)
     raise InputError("this is not a network in JSON, ONNX or Keras format" if data else "the file is empty")
 
 
-def read_network(path: Path | str) -> Network:
+def read_network(path: Path | str, unquantized: bool = False) -> Network:
     """The network in a file. Messages start with the path."""
     data = read_bytes(path)
     with located(path):
-        return parse_network(data)
+        return parse_network(data, files_beside(Path(path)), unquantized)

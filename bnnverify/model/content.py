@@ -40,6 +40,8 @@ def header(network: "Network") -> Content:
         value["arithmetic"] = network.arithmetic
     if network.argmax_of != "scores":
         value["argmax_of"] = network.argmax_of
+    if network.integers:
+        value["integers"] = np.array(network.integers)
     return value
 
 

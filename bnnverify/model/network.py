@@ -53,7 +53,8 @@ class Network:
     axis first or, with `channels_last`, last. `range` and `arithmetic` are what a query without its own assumes. A
     range of `None` obliges the query to give one, and "paper" stands for [-1, 1] in `sat` and unbounded elsewhere.
     `output` is what the file does with the scores at its end, which keeps their order. "argmax" gives class numbers,
-    which the file finds by comparing the outputs that `argmax_of` names.
+    which the file finds by comparing the outputs that `argmax_of` names. A file whose input is of an integer type has
+    `integers`, that type's limits, and no other inputs than the whole numbers between them.
     """
 
     input_shape: tuple[int, ...]
@@ -63,6 +64,7 @@ class Network:
     output: Output = "scores"
     arithmetic: Arithmetic = "exact"
     argmax_of: Output = "scores"
+    integers: tuple[int, int] | None = None
     _derived: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -109,12 +111,6 @@ class Network:
             parts = (per_neuron(linear, part) for part in (node.terms[0].scale, node.shift))
             return Normalizer(*parts) if (linear.weights == 1).all() else None
         return node if isinstance(node, Steps) and node.strict is None else None
-
-    @cached_property
-    def layers(self) -> Any:
-        from bnnverify.model.chain import layers_of
-
-        return layers_of(self)
 
     @property
     def labels(self) -> list[int]:

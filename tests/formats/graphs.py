@@ -74,10 +74,10 @@ def scores(network, inputs):
     return np.array([outcome.scores() for outcome in outcomes(network, inputs)], dtype=float)
 
 
-def assert_agrees(graph, output, inputs):
+def assert_agrees(graph, output, inputs, unquantized=False):
     """Every score matches onnxruntime's, far more closely than one flipped sign would allow."""
     inputs = np.asarray(inputs, dtype=np.float32).reshape(-1, *graph.shape)
-    network = graph.network(output)
+    network = parse_network(graph.data(output), unquantized=unquantized)
     expected = run(graph.data(output), inputs).reshape(len(inputs), -1)
     np.testing.assert_allclose(scores(network, inputs), expected, rtol=1e-5, atol=1e-4)
     return network
@@ -247,3 +247,133 @@ class RandomGraph:
             lambda: g.Add(x, g.Sub(g.bipolar(x), x)),
         ]
         self.x, self.whole = pick(self.rng, idioms)(), True
+
+
+class RandomBranches:
+    """A random graph with shortcuts, ramps, pools and staircases of many levels.
+
+    Its numbers are short binary fractions, so float32 is exact on it and every tie must come out as in the file.
+    """
+
+    def __init__(self, rng):
+        self.rng, self.graph = rng, Graph([pick(rng, [2, 4]), 4, 4], opset=22)
+        self.images = {"x": self.graph.shape}
+        x = self._conv(self._staircase("x") if rng.random() < 0.4 else "x")
+        for _ in range(rng.integers(1, 4)):
+            for stage in rng.choice([self._scaling, self._ramp, self._ramp, self._pool, self._move], rng.integers(3)):
+                x = stage(x)
+            before, x = x, self._staircase(x)
+            x = pick(rng, [self._pool, self._move, self._scaling, lambda x: x])(x)
+            x = self._conv(x) if rng.random() < 0.8 else x
+            x = self._join(x, before) if rng.random() < 0.7 else x
+        self.x = self._head(x)
+        self.inputs = rng.integers(-4, 5, (30, *self.graph.shape)) / 2
+
+    def _like(self, x, name):
+        self.images[name] = self.images[x]
+        return name
+
+    def _sized(self, name, *shape):
+        self.images[name] = shape
+        return name
+
+    def _each(self, x, options):
+        """One number for all, per channel or, rarely, per value."""
+        shape = pick(self.rng, [(), *[(self.images[x][0], 1, 1)] * 4, self.images[x]])
+        return self.rng.choice(options, shape) * 1.0
+
+    def _conv(self, x):
+        (channels, *sides), rng = self.images[x], self.rng
+        groups, size = pick(rng, [1, 1, channels]), pick(rng, [1, 3])
+        filters = channels if groups > 1 else pick(rng, [2, 4])
+        weights = rng.choice(
+            pick(rng, [[-1, 1], [-1, 0, 1], [-1.5, 0.5, 1]]), (filters, channels // groups, size, size)
+        )
+        bias = [rng.integers(-2, 3, filters) / 2] * rng.integers(2)
+        return self._sized(
+            self.graph.Conv(x, weights * 1.0, *bias, group=groups, pads=[size // 2] * 4), filters, *sides
+        )
+
+    def _scaling(self, x):
+        return self._like(
+            x, self.graph.Add(self.graph.Mul(x, self._each(x, [1, -1, 0.5, 2, 0])), self._each(x, [0, 1, -0.5]))
+        )
+
+    def _ramp(self, x):
+        g = self.graph
+        idioms = [
+            lambda: g.Relu(x),
+            lambda: g.PRelu(x, self._each(x, [0.5, 0, -0.5, 1, 2])),
+            lambda: g.LeakyRelu(x, alpha=0.5),
+            lambda: g.Clip(x, -1.0, 2.0),
+            lambda: g.Min(x, self._each(x, [0, 1, 2])),
+            lambda: g.Abs(x),
+            lambda: g.Max(x, g.Mul(x, 0.5)),
+            lambda: g.HardSigmoid(x, alpha=0.5),
+        ]
+        return self._like(x, pick(self.rng, idioms)())
+
+    def _staircase(self, x):
+        g, rng = self.graph, self.rng
+        rounding, zero = pick(rng, [g.Round, g.Floor, g.Ceil]), np.int8(pick(rng, [-128, 0, 126]))
+        idioms = [
+            lambda: g.bipolar(x),
+            lambda: g.Sign(x),
+            lambda: g.Abs(g.Sign(x)),
+            lambda: g.Add(g.Sign(g.Sub(x, 1.0)), g.Sign(g.Add(g.Mul(x, 2.0), self._each(x, [0, 1, 2])))),
+            lambda: rounding(g.Clip(x, -2.0, 3.0)),
+            lambda: g.Clip(g.Mul(rounding(x), self._each(x, [0.5, -1])), -1.0, 1.5),
+            lambda: g.Clip(g.Add(x, g.Sub(rounding(x), x)), 0.0, 3.0),
+            lambda: g.Clip(g.DequantizeLinear(g.QuantizeLinear(x, 0.5, zero), 0.5, zero), -4.0, 4.0),
+            lambda: g.Add(
+                g.Sub(g.bipolar(x), g.Mul(g.Sign(x), g.Clip(x, -1.0, 1.0))), g.Mul(g.Sign(x), g.Clip(x, -1.0, 1.0))
+            ),
+            lambda: g.Sign(g.Tanh(x)),
+            lambda: g.Cast(g.Greater(g.Sigmoid(x), 0.7), to=TensorProto.FLOAT),
+        ]
+        return self._like(x, pick(rng, idioms)())
+
+    def _pool(self, x):
+        g, (channels, height, width) = self.graph, self.images[x]
+        if min(height, width) < 2:
+            return x
+        pool = pick(self.rng, [g.MaxPool, g.MaxPool, g.AveragePool])
+        if self.rng.random() < 0.5:
+            return self._sized(pool(x, kernel_shape=[2, 2], strides=[2, 2]), channels, height // 2, width // 2)
+        counted = {"count_include_pad": int(self.rng.integers(2))} if self.rng.random() < 0.5 else None
+        pool = g.AveragePool if counted else g.MaxPool
+        return self._like(x, pool(x, kernel_shape=[2, 2], pads=[0, 1, 1, 0], **counted or {}))
+
+    def _move(self, x):
+        g, (channels, height, width) = self.graph, self.images[x]
+        match self.rng.integers(4):
+            case 0 if channels > 1:
+                second = g.Split(x, [1, channels - 1], axis=1, outputs=2)
+                return self._sized(second, channels - 1, height, width)
+            case 1:
+                return self._like(x, g.Gather(x, self.rng.integers(channels, size=channels), axis=1))
+            case 2:
+                return self._sized(g.Pad(x, [0, 1, 0, 0, 0, 0, 0, 0], 1.0), channels + 1, height, width)
+        return self._sized(g.Transpose(x, perm=[0, 1, 3, 2]), channels, width, height)
+
+    def _join(self, x, other):
+        g, (channels, *sides), (more, *others) = self.graph, self.images[x], self.images[other]
+        if sides != others:
+            return self._like(x, g.Sub(x, g.ReduceMax(other, [1, 2, 3])))
+        if channels == more and self.rng.random() < 0.8:
+            return self._like(x, pick(self.rng, [g.Add, g.Add, g.Sub, g.Sum, g.Max, g.Min])(x, other))
+        if self.rng.random() < 0.5:
+            return self._sized(g.Concat(other, x, axis=1), channels + more, *sides)
+        last = g.Concat(*(g.Transpose(part, perm=[0, 2, 3, 1]) for part in (x, other)), axis=-1)
+        return self._sized(g.Transpose(last, perm=[0, 3, 1, 2]), channels + more, *sides)
+
+    def _head(self, x):
+        g, (channels, height, width) = self.graph, self.images[x]
+        match self.rng.integers(5):
+            case 0:
+                return g.Flatten(pick(self.rng, [g.GlobalAveragePool, g.GlobalMaxPool])(x))
+            case 1:
+                return pick(self.rng, [g.ReduceSum, g.ReduceMean, g.ReduceMin])(
+                    x, [pick(self.rng, [1, -1])], keepdims=0
+                )
+        return g.MatMul(g.Flatten(x), self.rng.integers(-2, 3, (channels * height * width, 3)) / 2)

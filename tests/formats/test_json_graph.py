@@ -72,7 +72,7 @@ def test_any_graph_comes_back_whole(seed):
 def test_the_format_knows_every_field_of_the_model():
     """A field that is added to the model must be saved and hashed too."""
     known = {
-        Network: "input_shape nodes channels_last range output arithmetic argmax_of",
+        Network: "input_shape nodes channels_last range output arithmetic argmax_of integers",
         nodes.Sum: "terms shift rounding",
         nodes.Term: "source linear scale",
         nodes.Steps: "source table thresholds values domain strict rounding",

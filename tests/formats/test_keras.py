@@ -127,9 +127,6 @@ def test_a_functional_model_must_be_a_chain():
     [
         (("Lambda", {"function": "code"}, []), r"layer 'l2' \(Lambda\): this kind of layer"),
         (("Activation", {"activation": "tanh"}, []), "'l2'.*'tanh' is not supported"),
-        (("Activation", {"activation": "relu"}, []), r"'l2' \(Activation\) without a sign"),
-        (("Dense", {"use_bias": False}, [np.eye(2)]), "'l2'.*no sign lies between layer 'l1'"),
-        (("QuantDense", BINARY | {"input_quantizer": "dorefa_quantizer"}, [np.eye(2)]), "more than two levels"),
         (("QuantDense", BINARY | {"input_quantizer": "magnitude_aware_sign"}, [np.eye(2)]), "whole tensor"),
         (("QuantDense", BINARY | {"dtype": "mixed_float16"}, [np.eye(2)]), "mixed_float16"),
         (("QuantDense", BINARY, []), "0 arrays of weights"),

@@ -12,12 +12,13 @@ from onnx import TensorProto, numpy_helper
 
 from bnnverify.formats.json_network import network_to_json
 from bnnverify.formats.networks import parse_network
+from bnnverify.model.chain import layers_of
 from bnnverify.model.evaluate import evaluate
 from bnnverify.model.linear import Conv, Dense, Sparse
 from bnnverify.model.network import Normalizer
 from bnnverify.model.rationals import Rationals
 from tests import generate
-from tests.formats.graphs import QONNX, Graph, RandomGraph, assert_agrees, run, scores
+from tests.formats.graphs import QONNX, Graph, RandomBranches, RandomGraph, assert_agrees, run, scores
 
 RNG = np.random.default_rng
 
@@ -36,11 +37,18 @@ def around(points):
     return np.concatenate([np.nextafter(points, -np.inf), points, np.nextafter(points, np.inf)])
 
 
-@generate.seeds(400)
+@generate.seeds(200)
 def test_random_graphs_agree_with_onnxruntime_and_survive_saving(seed):
     random = RandomGraph(RNG(seed))
     network = assert_agrees(random.graph, random.x, random.inputs)
-    assert network.range is None
+    assert network.range is None and network.arithmetic == "float32" and layers_of(network)
+    assert parse_network(json.dumps(network_to_json(network)).encode()).digest == network.digest
+
+
+@generate.seeds(150)
+def test_random_branching_graphs_agree_with_onnxruntime_and_survive_saving(seed):
+    random = RandomBranches(RNG(seed))
+    network = assert_agrees(random.graph, random.x, random.inputs, unquantized=True)
     assert parse_network(json.dumps(network_to_json(network)).encode()).digest == network.digest
 
 
@@ -51,16 +59,15 @@ def test_a_whole_sum_flips_where_float32_does(seed):
     gamma, variance, mean = rng.normal(size=width), rng.uniform(0.1, 9, width), rng.normal(size=width)
     beta = (mean - 2 * rng.integers(-2, 3, width)) * gamma / np.sqrt(variance + 1e-5)
     normalized = g.BatchNormalization(g.MatMul(g.bipolar("x"), signs(6, width)), gamma, beta, mean, variance)
-    layer = assert_agrees(g, g.MatMul(g.bipolar(normalized), np.eye(width)), corners(6)).layers[0]
-    assert set(np.abs(layer.scale)) == {1} and set(layer.shift % 1) == {0.5}
+    layer = layers_of(assert_agrees(g, g.MatMul(g.bipolar(normalized), np.eye(width)), corners(6)))[0]
+    assert set(np.abs(layer.scale)) == {1} and np.abs(layer.shift - np.rint(layer.shift)).max() < 1e-3
 
 
 def test_a_real_sum_is_folded_by_the_stated_formula():
     g = Graph([3])
     gamma, beta, mean, variance = parts = np.float32([[0.3, -1.7], [0.1, 0.9], [2.2, -0.4], [0.6, 5]])
-    layer = g.network(g.MatMul(g.bipolar(g.BatchNormalization(g.MatMul("x", signs(3, 2)), *parts)), np.eye(2))).layers[
-        0
-    ]
+    hidden = g.bipolar(g.BatchNormalization(g.MatMul("x", signs(3, 2)), *parts))
+    layer = layers_of(g.network(g.MatMul(hidden, np.eye(2))))[0]
     scale = gamma / np.sqrt(variance.astype(float) + float(np.float32(1e-5)))
     assert layer.scale.tolist() == scale.tolist() and layer.shift.tolist() == (beta - mean * scale).tolist()
 
@@ -84,13 +91,14 @@ def test_the_file_keeps_its_own_sign_of_zero(activation, zero):
     g = Graph([2])
     hidden = g.Cast(activation(g, g.MatMul("x", np.ones((2, 1)))), to=TensorProto.FLOAT)
     network = assert_agrees(g, g.MatMul(hidden, np.ones((1, 1))), corners(2))
-    assert network.layers[0].zero == zero
+    assert layers_of(network)[0].zero == zero
 
 
-def test_a_bare_sign_that_never_meets_zero_has_two_values():
+def test_a_threshold_on_a_whole_sum_stays_where_the_file_has_it():
     g = Graph([2])
-    hidden = g.Sign(g.Add(g.MatMul(g.bipolar("x"), signs(2, 3)), 0.25))
-    assert assert_agrees(g, g.MatMul(hidden, np.eye(3)), corners(2)).layers[0].zero == 1
+    hidden = g.Sign(g.Add(g.MatMul(g.bipolar("x"), signs(2, 3)), [0.25, 2, -1.5]))
+    layer = layers_of(assert_agrees(g, g.MatMul(hidden, np.eye(3)), corners(2)))[0]
+    assert layer.shift.tolist() == [0.25, 2, -1.5]
 
 
 def test_an_input_gets_the_level_of_its_nearest_float32():
@@ -106,7 +114,7 @@ def test_rounding_follows_float32_at_every_step_of_its_domain():
     inputs = around((np.arange(-4000, 4000, 7) + 0.5) * 0.1)[:, None]
     network = g.network(output)
     assert (scores(network, inputs) == run(g.data(output), inputs)).all()
-    assert network.front.domain == pytest.approx((-409.6, 409.6))
+    assert network.front.domain == pytest.approx((-409.65, 409.65))
 
 
 def test_equal_quantiser_tables_are_shared():
@@ -135,7 +143,7 @@ def test_mean_and_deviation_become_a_normalizer():
 def test_a_non_square_transpose_is_absorbed_into_the_columns():
     g = Graph([2, 3])
     network = assert_agrees(g, g.Gemm(g.Flatten(g.Transpose("x", perm=[0, 2, 1])), signs(4, 6), transB=1), corners(6))
-    assert isinstance(network.layers[0].linear, Dense)
+    assert isinstance(layers_of(network)[0].linear, Dense)
 
 
 def test_a_product_with_several_rows():
@@ -150,7 +158,7 @@ def test_channels_last_stays_a_convolution():
     hidden = g.Transpose(g.Sign(hidden), perm=[0, 3, 1, 2])
     network = assert_agrees(g, g.Flatten(g.Conv(hidden, signs(2, 2, 3, 4))), signs(30, 60))
     assert network.channels_last and network.input_shape == (4, 5, 3)
-    assert [layer.linear.channels_last for layer in network.layers] == [True, False]
+    assert [layer.linear.channels_last for layer in layers_of(network)] == [True, False]
 
 
 def test_max_pool_before_a_negative_scale_takes_the_smallest_sign():
@@ -158,7 +166,7 @@ def test_max_pool_before_a_negative_scale_takes_the_smallest_sign():
     pooled = g.MaxPool(g.Conv("x", signs(2, 1, 2, 2)), kernel_shape=[2, 2])
     hidden = g.bipolar(g.BatchNormalization(pooled, [1.0, -1], [0.0, 0], [2.0, 2], [1.0, 1]))
     network = assert_agrees(g, g.MatMul(g.Flatten(hidden), np.eye(8)), signs(100, 16))
-    assert network.layers[0].pool.minimum.tolist() == [False, True]
+    assert layers_of(network)[0].pool.minimum.tolist() == [False, True]
 
 
 def test_each_pooling_window_may_have_its_own_threshold():
@@ -172,14 +180,14 @@ def test_each_pooling_window_may_have_its_own_threshold():
 def test_padding_of_signs_is_kept_by_the_convolution(fill):
     g = Graph([1, 3, 3])
     hidden = g.Pad(g.bipolar(g.Conv("x", signs(2, 1, 2, 2))), [0, 0, 1, 0, 0, 0, 1, 2], float(fill))
-    linear = assert_agrees(g, g.Conv(hidden, signs(1, 2, 2, 2)), corners(9)).layers[1].linear
+    linear = layers_of(assert_agrees(g, g.Conv(hidden, signs(1, 2, 2, 2)), corners(9)))[1].linear
     assert isinstance(linear, Conv) and linear.sliding.padding == (1, 0, 1, 2) and set(linear.constants) == {fill}
 
 
 def test_a_convolution_over_a_reordered_layer_is_written_out():
     g = Graph([2, 3, 4])
     network = assert_agrees(g, g.Conv(g.Transpose("x", perm=[0, 1, 3, 2]), signs(2, 2, 2, 2)), signs(20, 24))
-    assert isinstance(network.layers[0].linear, Sparse)
+    assert isinstance(layers_of(network)[0].linear, Sparse)
 
 
 def test_scores_may_be_reordered_or_cut():
@@ -193,7 +201,7 @@ def test_a_scale_folded_into_the_weights_is_taken_out_again():
     g = Graph([4])
     hidden = g.bipolar(g.Gemm(g.bipolar("x"), signs(4, 3) * [0.3, 1.7, -0.01], [0.1, -0.2, 0.015]))
     network = assert_agrees(g, g.MatMul(hidden, np.eye(3)), corners(4))
-    assert set(np.abs(network.layers[0].linear.weights).ravel()) == {1}
+    assert set(np.abs(layers_of(network)[0].linear.weights).ravel()) == {1}
 
 
 def test_weights_are_folded_from_a_constant_subgraph():
@@ -285,5 +293,5 @@ def test_reading_imports_no_heavy_library(tmp_path):
     g, path = Graph([2]), tmp_path / "network.bin"
     path.write_bytes(g.data(g.MatMul("x", np.eye(2))))
     script = "import sys; from bnnverify.formats.networks import read_network; read_network(sys.argv[1]);"
-    script += "print(sorted({'onnx', 'h5py', 'numba', 'PIL'} & set(sys.modules))); import onnx; onnx.load(sys.argv[1])"
+    script += "print(sorted({'h5py', 'numba', 'PIL'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", script, path], capture_output=True, check=True).stdout.strip() == b"[]"

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
-from bnnverify.formats.networks import parse_network, read_network
+from bnnverify.formats.networks import parse_network
 from bnnverify.model.errors import InputError, LimitError, UnsupportedError
 from tests import generate
 from tests.formats.graphs import QONNX, Graph, RandomGraph
@@ -23,36 +23,34 @@ def image(g, x):
 @pytest.mark.parametrize(
     ("middle", "message"),
     [
-        (lambda g, x: x, r"'matmul1' \(MatMul\): no sign lies between node 'matmul0'.*lose its Sign"),
-        (lambda g, x: g.Relu(x), r"node 'relu1' \(Relu\) without a sign"),
-        (lambda g, x: g.Clip(x, -1.0, 1.0), r"node 'clip1' \(Clip\) without a sign"),
+        (lambda g, x: x, r"no sign lies between node 'matmul0'.* and node 'matmul1'.*lose its Sign"),
+        (lambda g, x: g.Relu(x), r"no sign lies between node 'matmul0'.* and node 'matmul2'"),
+        (lambda g, x: g.Clip(x, -1.0, 1.0), "not binarized"),
         (lambda g, x: g.Elu(x), r"'elu1' \(Elu\): this operator is not supported"),
-        (lambda g, x: g.Tanh(x), r"'tanh1' \(Tanh\) without a sign"),
-        (lambda g, x: g.Greater(g.Tanh(x), 0.5), r"'tanh1' \(Tanh\) without a sign"),
-        (lambda g, x: g.Where(g.Less(x, 0.0), -1.0, g.Where(g.Greater(x, 0.0), 1.0, x)), "'where4'.* without a sign"),
-        (lambda g, x: g.Sigmoid(x), "follows a sigmoid"),
-        (lambda g, x: g.Round(x), "'round1'.*more than two levels"),
-        (lambda g, x: g.Quant(g.Relu(x), 1.0, 0.0, 2.0, signed=0, domain=QONNX), "'quant2'.*'relu1'.*two levels"),
+        (lambda g, x: g.Tanh(x), r"'tanh1' \(Tanh\), which is not piecewise linear"),
+        (lambda g, x: g.Sign(g.Tanh(g.Tanh(x))), r"'tanh1' \(Tanh\), which is not piecewise linear"),
+        (lambda g, x: g.Floor(g.Tanh(x)), "'tanh1'.*only rounding decides"),
+        (lambda g, x: g.Sigmoid(x), r"'sigmoid1' \(Sigmoid\), which is not piecewise linear"),
+        (lambda g, x: g.Where(g.Less(x, 0.0), -1.0, g.Where(g.Greater(x, 0.0), 1.0, x)), "'where4'.* in part"),
+        (lambda g, x: g.Round(x), "nothing clips it"),
+        (lambda g, x: g.Relu(g.Round(x)), "nothing clips it"),
+        (lambda g, x: g.Clip(g.Round(x), -1.0, 5000.0), "more than 8 bits"),
+        (lambda g, x: g.Clip(g.Abs(g.Sub(g.Round(x), 5000.0)), 0.0, 1.0), "nothing clips it"),
+        (lambda g, x: g.Quant(x, 1.0, 0.0, 16.0, domain=QONNX), "more than 8 bits"),
         (lambda g, x: g.Sign(x, domain="custom"), "domain 'custom'"),
-        (lambda g, x: g.Add(g.Sign(x), "x"), "'add2'.*joins two branches"),
-        (lambda g, x: g.Concat(x, x, axis=1), "'concat1'.*joins branches"),
-        (lambda g, x: g.Mul(x, x), "'mul1'.*neither affine"),
-        (lambda g, x: g.Div(1.0, x), "'div1'.*neither affine"),
+        (lambda g, x: g.Mul(x, x), "'mul1'.*two values.*neither piecewise linear"),
+        (lambda g, x: g.Mul(g.Sign(x), g.Sign("x")), "'mul3'.*two values"),
+        (lambda g, x: g.MatMul(g.Transpose(x), x), "'matmul2'.*two values"),
+        (lambda g, x: g.ReduceProd(x, axes=[1]), "'reduceprod1'.*not piecewise linear"),
+        (lambda g, x: g.Div(1.0, x), "'div1'.*neither piecewise linear"),
         (lambda g, x: g.Div(x, 0.0), "divides by zero"),
-        (lambda g, x: g.Abs(g.Sign(x)), "both rises and falls"),
-        (lambda g, x: g.Add(g.Sign(x), g.Sign(g.Add(x, 1.0))), "two thresholds"),
-        (lambda g, x: g.Max(g.Sign(x), -0.5), r"values \[-0.5, 0.0, 1.0\], is not a sign"),
-        (lambda g, x: g.Sub(g.Sign(x), x), "difference of a sign"),
-        (lambda g, x: g.Gather(g.Sign(x), [0, 0, 1, 2], axis=1), "more than once"),
+        (lambda g, x: g.Add(g.Sub(g.Sign(x), g.Erf(x)), g.Elu(x)), "'erf2'.*not supported"),
         (lambda g, x: g.Cast(g.Sign(x), to=TensorProto.FLOAT16), "float16"),
         (lambda g, x: g.BatchNormalization(x, *np.ones((4, 4)), training_mode=1), "training mode"),
-        (lambda g, x: g.MaxPool(image(g, "x"), kernel_shape=[1, 1]), "pools the input"),
-        (lambda g, x: g.MaxPool(g.Transpose(image(g, x), perm=[0, 1, 3, 2]), kernel_shape=[1, 1]), "reordered"),
-        (lambda g, x: g.MaxPool(image(g, g.Add(x, W[0])), kernel_shape=[1, 1]), "shifted differently"),
         (lambda g, x: g.Pad(g.Sign(x), [0, 1, 0, 0], mode="reflect"), "only padding with a constant"),
     ],
 )
-def test_what_is_not_a_sign_is_refused_by_name(middle, message):
+def test_what_cannot_be_followed_is_refused_by_name(middle, message):
     g = Graph([4])
     with pytest.raises(UnsupportedError, match=message):
         g.network(g.MatMul(middle(g, g.MatMul("x", W)), W))
@@ -61,13 +59,11 @@ def test_what_is_not_a_sign_is_refused_by_name(middle, message):
 @pytest.mark.parametrize(
     ("ending", "message"),
     [
-        (lambda g, x: g.Relu(x), "'relu1'"),
         (lambda g, x: g.Softmax(x, axis=0), "over all the scores"),
         (lambda g, x: g.Neg(g.Softmax(x)), "must end the network"),
         (lambda g, x: g.ArgMax(x, axis=1, select_last_index=1), "first must win"),
         (lambda g, x: g.TopK(x, [1], largest=0, outputs=2), "largest must win"),
         (lambda g, x: g.TopK(x, [1], outputs=2).rstrip("'"), "not its classes"),
-        (lambda g, x: g.MaxPool(image(g, x), kernel_shape=[2, 1]), "scores are pooled"),
         (lambda g, x: g.Greater(g.Gather(x, [0], axis=1), 0.0), "never changes"),
         (lambda g, x: g.Sign("x"), "no layer of weights"),
     ],
@@ -78,11 +74,15 @@ def test_an_ending_that_changes_the_class_is_refused(ending, message):
         g.network(ending(g, g.MatMul("x", W)))
 
 
-def test_a_wide_plateau_of_zeros_is_refused():
+def test_only_verify_may_ask_for_a_network_without_a_staircase():
     g = Graph([4])
-    sums = g.MatMul(g.bipolar("x"), W)
-    with pytest.raises(UnsupportedError, match="is not a sign"):
-        g.network(g.MatMul(g.Round(g.Clip(g.Div(sums, 4.0), -1.0, 1.0)), W))
+    data = g.data(g.MatMul(g.Relu(g.MatMul("x", W)), W))
+    assert [type(node).__name__ for node in parse_network(data, unquantized=True).nodes] == [
+        "Input",
+        "Sum",
+        "Ramp",
+        "Sum",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_a_malformed_node_is_named(build, message):
 @pytest.mark.parametrize(
     ("graph", "message"),
     [
-        (Graph([4], element=TensorProto.DOUBLE), "float64; export the network in float32"),
+        (Graph([4], element=TensorProto.DOUBLE), "float64.*; export the network in float32"),
         (Graph(["width"]), "input 'x'.*fixed"),
         (Graph([4], opset=6), "operator set is 6"),
     ],
@@ -123,19 +123,6 @@ def test_only_one_set_of_scores_is_accepted():
         g.network(first, g.Neg(first))
 
 
-@pytest.mark.parametrize("in_attribute", [False, True])
-def test_external_data_is_never_read(tmp_path, monkeypatch, in_attribute):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "weights.bin").write_bytes(np.float32(W).tobytes())
-    g = Graph([4])
-    weights = TensorProto(name="w", dims=[4, 4], data_type=TensorProto.FLOAT, data_location=TensorProto.EXTERNAL)
-    weights.external_data.add(key="location", value="weights.bin")
-    g.constants += [] if in_attribute else [weights]
-    (tmp_path / "model.onnx").write_bytes(g.data(g.MatMul("x", g.Constant(value=weights) if in_attribute else "w")))
-    with pytest.raises(UnsupportedError, match="external data"):
-        read_network(tmp_path / "model.onnx")
-
-
 @pytest.mark.parametrize(
     "build",
     [
@@ -149,7 +136,7 @@ def test_external_data_is_never_read(tmp_path, monkeypatch, in_attribute):
         lambda g: g.Gather(g.Expand(1.0, [1, 100_000]), g.Expand(0, [100_000])),
         lambda g: g.Concat(*[g.Expand(1.0, [10**7])] * 100, axis=0),
         lambda g: g.Conv(image(g, "x"), np.ones((1, 1, 1, 1)), pads=HUGE + HUGE),
-        lambda g: g.Sum(*(g.Expand(1.0, [60_000_000]) for _ in range(5))),
+        lambda g: g.Sum(*(g.Expand(1.0 * i, [60_000_000]) for i in range(5))),
     ],
 )
 def test_a_small_file_cannot_ask_for_a_huge_tensor(build):

@@ -53,11 +53,6 @@ def test_qonnx_and_larq_networks_have_their_accuracy(path, prepare, accuracy):
     assert round(found, 1) == accuracy
 
 
-def test_a_two_bit_network_is_refused_at_its_relu():
-    with pytest.raises(UnsupportedError, match=r"pretrained\.3/act_quant/activation_impl/Relu"):
-        read_network(PUBLIC / "not-binary/unsw_nb15-mlp-w2a2.onnx")
-
-
 def test_mnist_as_idx_is_the_same_as_npz():
     idx = read_images(PUBLIC / "mnist/t10k-images-idx3-ubyte.gz", PUBLIC / "mnist/t10k-labels-idx1-ubyte.gz")
     npz = read_images(PUBLIC / "mnist/test.npz")

@@ -12,7 +12,7 @@ from bnnverify.model.errors import UnsupportedError
 from bnnverify.model.network import Network
 
 
-def parse_keras(data: bytes) -> Network:
+def parse_keras(data: bytes, unquantized: bool = False) -> Network:
     """The network in a .h5 or a .keras file. No code in it is run."""
     with closing(Store(data)) as store:
         with tracing("the model"):
@@ -28,7 +28,7 @@ def parse_keras(data: bytes) -> Network:
                 budget.charge(value, [given])
     with tracing("the output"):
         head = value if isinstance(value, Head) else Head(value)
-        return finish(head, shape, False if channels_first else None)
+        return finish(head, shape, False if channels_first else None, unquantized)
 
 
 def _chain(model: Config) -> list[Config]:

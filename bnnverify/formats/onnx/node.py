@@ -1,54 +1,45 @@
 """One node of a graph, with the values of its inputs."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bnnverify.formats.tracing import elementwise as ops
 from bnnverify.formats.tracing.outputs import Head
 from bnnverify.formats.tracing.signal import Signal, Value
+from bnnverify.formats.tracing.windows import Window
 from bnnverify.model.errors import InputError, UnsupportedError
 from bnnverify.model.rationals import Array
 
 
-class Uncast(NamedTuple):
-    """An input that is not float32 yet."""
-
-    signal: Signal
-    dtype: np.dtype
-
-
-class Surplus(NamedTuple):
-    """`step - ramp`, which a straight-through estimator adds to the ramp again."""
-
-    step: Signal
-    ramp: Signal
-
-
-class Squashed(NamedTuple):
-    """The tanh of a signal. It has the signal's sign, and nothing else about it is known exactly."""
-
-    signal: Signal
-    place: str
-
-
 class Holed(NamedTuple):
-    """A ramp that is being overwritten with constants, as by `y[x >= 0] = 1`. The steps are NaN where it is left."""
+    """A curve that is being overwritten with constants, as by `y[x >= 0] = 1`. The steps are NaN where it is left."""
 
     steps: Signal
-    place: str
 
 
-Result = Value | Head | Uncast | Surplus | Squashed | Holed
+class Patches(NamedTuple):
+    """The windows over an image with its channels first, as FINN lays them out for a product of matrices."""
+
+    image: Signal
+    window: Window
+    fill: float
+
+
+Result = Value | Head | Holed | Patches
+Operator = Callable[["Node"], Result | list[Result | None]]
 
 
 @dataclass(frozen=True)
 class Node:
-    """`place` names the node in messages. An omitted optional input is None."""
+    """`place` names the node in messages, and `origins` those that made its inputs. An omitted input is None."""
 
     place: str
     opset: int
     inputs: list[Result | None]
+    origins: Sequence[str]
     attributes: dict[str, Any]
     outputs: int = 1
 
@@ -60,19 +51,17 @@ class Node:
         value = self.inputs[position] if position < len(self.inputs) else None
         if value is None:
             raise InputError(f"its input {position} is missing")
+        if isinstance(value, Head) and value.output == "sigmoid":
+            return ops.sigmoid(value.scores, self.origins[position])
         if isinstance(value, Head):
             raise UnsupportedError(f"it follows a {value.output}, which must end the network")
-        if isinstance(value, Uncast):
-            raise UnsupportedError(f"it takes the input as {value.dtype}; export the network in float32")
-        if isinstance(value, Surplus):
-            raise UnsupportedError("it takes the difference of a sign and a real value, which is not binarized")
-        if isinstance(value, Squashed | Holed):
-            raise UnsupportedError(f"it takes the result of {value.place} without a sign, so it is not binarized")
+        if isinstance(value, Holed):
+            raise UnsupportedError(
+                f"it takes the result of {self.origins[position]}, which is only in part a staircase"
+            )
+        if isinstance(value, Patches):
+            raise UnsupportedError(f"it takes the result of {self.origins[position]}, which only weights may take")
         return value
-
-    def signed(self) -> Value:
-        """The first input, where only its sign matters."""
-        return self.inputs[0].signal if isinstance(self.inputs[0], Squashed) else self.value()
 
     def values(self) -> list[Value]:
         return [self.value(position) for position in range(len(self.inputs))]

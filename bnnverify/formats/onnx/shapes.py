@@ -1,10 +1,12 @@
 """Operators that move elements or make constants."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from bnnverify.formats.onnx.node import Node, Result, Uncast
+from bnnverify.formats.onnx.node import Node, Result
+from bnnverify.formats.tracing.joining import concatenate
 from bnnverify.formats.tracing.outputs import Head
 from bnnverify.formats.tracing.signal import Signal, check_size, rearrange
 from bnnverify.model.errors import InputError, UnsupportedError
@@ -13,12 +15,10 @@ from bnnverify.model.rationals import Array
 
 def _moved(node: Node, move: Callable[[Array], Array]) -> Result:
     match first := node.inputs[0]:
-        case Uncast():
-            return first._replace(signal=first.signal.rearranged(move))
         case Head(output="argmax"):
             return first
-        case Head():
-            return first._replace(scores=first.scores.rearranged(move)) if _keeps_order(first, move) else node.value()
+        case Head() if _keeps_order(first, move):
+            return first._replace(scores=first.scores.rearranged(move))
     return rearrange(node.value(), move)
 
 
@@ -47,12 +47,14 @@ def constant_of_shape(node: Node) -> Result:
 
 
 def shape(node: Node) -> Result:
-    value = node.inputs[0].signal if isinstance(node.inputs[0], Uncast) else node.value()
+    value = head.scores if isinstance(head := node.inputs[0], Head) and head.output != "argmax" else node.value()
     return np.array(value.shape[node.get("start") : node.get("end")], dtype=np.int64)
 
 
 def reshape(node: Node) -> Result:
     sizes = node.constant(1).tolist()
+    if min(sizes, default=0) < -1:
+        raise InputError(f"it asks for the shape {sizes!s:.100}")
     keep = not node.get("allowzero")
     return _moved(
         node, lambda x: x.reshape([x.shape[i] if keep and not size else size for i, size in enumerate(sizes)])
@@ -100,19 +102,23 @@ def expand(node: Node) -> Result:
 
 
 def tile(node: Node) -> Result:
-    values, repeats = node.constant(0), node.constant(1).tolist()
-    check_size([size * count for size, count in zip(values.shape, repeats, strict=True)])
-    return np.tile(values, repeats)
+    value, repeats = node.value(), node.constant(1).tolist()
+    check_size([size * count for size, count in zip(value.shape, repeats, strict=True)])
+    return rearrange(value, lambda x: np.tile(x, repeats))
 
 
 def concat(node: Node) -> Result:
-    if len(node.inputs) == 1:
-        return identity(node)
-    if any(isinstance(value, Signal) for value in node.values()):
-        raise UnsupportedError("it joins branches, but only a chain of layers is supported")
-    parts = [node.constant(position) for position in range(len(node.inputs))]
-    check_size([sum(part.size for part in parts)])
-    return np.concatenate(parts, node.get("axis"))
+    return identity(node) if len(node.inputs) == 1 else concatenate(node.values(), node.get("axis"))
+
+
+def split(node: Node) -> list[Result | None]:
+    value, axis, count = node.value(), node.get("axis", 0), node.outputs
+    total, even = value.shape[axis], -(-value.shape[axis] // count)
+    sizes = node.integers("split", 1) or [*[even] * (count - 1), total - even * (count - 1)]
+    if len(sizes) != count or node.get("num_outputs", count) != count or sum(sizes) != total or min(sizes) < 0:
+        raise InputError(f"it cannot split {total} values into these {count} parts")
+    parts = np.split(np.arange(total), np.cumsum(sizes)[:-1])
+    return [rearrange(value, partial(np.take, indices=part, axis=axis)) for part in parts]
 
 
 def pad(node: Node) -> Result:
@@ -125,7 +131,7 @@ def pad(node: Node) -> Result:
     widths = [(0, 0)] * value.ndim
     for position, axis in enumerate(axes):
         widths[axis] = (pads[position], pads[position + len(axes)])
-    fill = node.constant(2).reshape(()) if node.given(2) else np.array(node.get("value", 0), np.float32)
+    fill = node.constant(2).reshape(()) if node.given(2) else np.array(node.get("value", 0), value.dtype)
     if isinstance(value, Signal):
         return value.padded(widths, fill)
     check_size([size + sum(pair) for size, pair in zip(value.shape, widths, strict=True)])

@@ -8,6 +8,7 @@ import numpy as np
 from bnnverify.formats.files import located
 from bnnverify.formats.tracing.signal import Signal
 from bnnverify.model.errors import InputError, LimitError
+from bnnverify.model.nodes import Sum
 
 MAX_TRACED = 1 << 28  # Values in all the tensors of one trace.
 
@@ -21,7 +22,7 @@ def tracing(place: str) -> Iterator[None]:
         except InputError:
             raise
         except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
-            raise InputError(f"its inputs or settings are malformed ({error!s:.200})") from error
+            raise InputError("its inputs or settings are malformed, or do not fit each other") from error
 
 
 class Budget:
@@ -37,7 +38,8 @@ class Budget:
         elif isinstance(result, Signal):
             # Following an element takes several arrays and sorts, so it counts for more than a constant.
             self._spent += 8 * (result.index.size + result.curves.size)
-            if result.source.sums and all(getattr(given, "source", None) is not result.source for given in inputs):
-                self._spent += result.source.sums.linear.weights.size
+            node = result.source.node
+            if isinstance(node, Sum) and all(getattr(given, "source", None) != result.source for given in inputs):
+                self._spent += sum(term.linear.weights.size for term in node.terms)
         if self._spent > MAX_TRACED:
             raise LimitError(f"the tensors up to here hold more values than the limit of {MAX_TRACED}")

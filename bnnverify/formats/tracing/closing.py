@@ -1,191 +1,163 @@
-"""Turn what a signal has been through since its source into a layer of signs, or into the input stage."""
+"""Turn what a signal has been through since its source into nodes."""
 
+import math
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from bnnverify.formats.tracing.curves import Ramp, Steps
-from bnnverify.formats.tracing.signal import PADDING, Signal, Source, Sums
-from bnnverify.model.chain import Layer
+from bnnverify.formats.tracing.curves import Curve
+from bnnverify.formats.tracing.ladder import Ladder, ladder
+from bnnverify.formats.tracing.signal import PADDING, Signal, numbered
+from bnnverify.formats.tracing.staircase import Staircase
+from bnnverify.formats.tracing.tables import Drift, Line, runs
+from bnnverify.formats.tracing.trace import Source
 from bnnverify.model.errors import UnsupportedError
-from bnnverify.model.linear import filter_count
-from bnnverify.model.network import Normalizer
-from bnnverify.model.nodes import Steps as Quantizer
+from bnnverify.model.linear import Diagonal, Sparse, identity
+from bnnverify.model.nodes import Extreme, Ramp, Steps, Sum, Term
 from bnnverify.model.pool import Pool
 from bnnverify.model.rationals import Array
+from bnnverify.model.rows import Rows
 
 
 class Features(NamedTuple):
-    """Element e of a signal is `gain[e] × x[columns[e]] + offset[e]`, where x is what the next layer sees.
+    """Element e of a signal is `gain[e] × x[columns[e]] + offset[e]`, where x is the source. No x is used twice.
 
-    `before` holds the finished part of the network. Padding has no gain. If all elements are whole numbers,
-    `largest` bounds their size.
+    Padding has no gain. If all elements are whole numbers, `largest` bounds their size. In a float32 run an element
+    has been through `operations` roundings more than its x, and met constants of the size `slack` on the way.
     """
 
-    before: Source
+    source: Source
     columns: Array
     gain: Array
     offset: Array
     largest: float | None
+    operations: int = 0
+    slack: float = 0.0
 
 
 def close(signal: Signal) -> Features:
-    """Finish the layer or the input stage that a signal has been building."""
-    source, curves, rows = signal.source, signal.curves, signal.by_source()
-    gain, offset = np.ones(source.size), np.zeros(source.size)
-    if isinstance(curves, Ramp):
-        before = Source(source.size, _normalizer(source, curves, rows))
-    elif source.sums is None:
-        before = Source(source.size, _quantizer(curves, rows))
-    else:
-        layer, gain, offset = _sign_layer(source.sums, source.pool, _neurons(curves).take(rows))
-        before = Source(source.size, source.front, (*source.layers, layer))
+    """Add the nodes that compute a signal, up to a gain and an offset that the reader folds in."""
     present = signal.index != PADDING
-    fill = np.zeros(1) if signal.fill is None else np.where(present, 0.0, signal.fill)
-    largest = None
-    if isinstance(curves, Steps) and is_whole(curves.values) and is_whole(fill):
-        largest = max(float(np.abs(curves.values.astype(np.float64)).max()), float(np.abs(fill).max()))
-    offset = np.where(present, offset[signal.index], fill)
-    return Features(before, signal.index, gain[signal.index] * present, offset, largest)
+    if not present.any():
+        raise UnsupportedError("it takes nothing from the input")
+    source, columns = signal.source, signal.index
+    if np.bincount(columns[present]).max() > 1:
+        picks = Rows.from_table(columns[present][:, None], np.ones((np.count_nonzero(present), 1)))
+        source = source.trace.add(Sum((Term(source.place, Sparse(picks, source.size), np.ones(1)),), np.zeros(1)))
+        columns = np.where(present, np.cumsum(present).reshape(present.shape) - 1, PADDING)
+    # A value that the signal has dropped gets some other value's function.
+    kinds = np.full(source.size, signal.kinds[present][0])
+    kinds[columns[present]] = signal.kinds[present]
+    rows, members = numbered(kinds)
+    curves = signal.curves.take(kinds[members])
+    if isinstance(curves, Curve):
+        bound = curves.keys.last if curves.keys.kind == "whole" and not curves.chain else None
+        found = Features(_curve(source, curves, rows), rows, np.ones(len(curves)), np.zeros(len(curves)), bound)
+    else:
+        found = _staircase(source, curves, rows)
+    fill = np.zeros(1) if signal.fill is None else np.where(present, 0.0, signal.fill.astype(np.float64))
+    largest = max(found.largest, np.abs(fill).max()) if found.largest is not None and is_whole(fill) else None
+    gain, offset = found.gain[rows[columns]] * present, np.where(present, found.offset[rows[columns]], fill)
+    return found._replace(columns=columns, gain=gain, offset=offset, largest=largest)
 
 
 def is_whole(values: Array) -> bool:
     """Whether all values are whole numbers."""
-    return values.dtype.kind != "f" or bool((values == np.rint(values)).all())
+    return bool((values == np.rint(values)).all())
 
 
-def shortened(values: Array, channels: int) -> Array:
-    """One value per channel, if the neurons of each agree."""
-    table = values.reshape(channels, -1)
-    return table[:, 0].copy() if (table == table[:, :1]).all() else values
+def _affine(source: Source, line: Line, rows: Array) -> Source:
+    if not line.drift.operations and (line.scale == 1).all() and not line.intercept.any():
+        return source
+    scale, shift = runs(line.scale[rows, 0]), runs(line.intercept[rows, 0] + 0.0)
+    count = math.lcm(len(scale), len(shift))
+    scale, shift = (np.repeat(part, count // len(part)) for part in (scale, shift))
+    linear = Diagonal(np.ones((count, 1)), source.size) if count < source.size else identity(count)
+    return source.trace.share(Sum((Term(source.place, linear, scale),), shift, line.drift.rounding(rows)))
 
 
-def check_straight(ramp: Ramp) -> None:
-    """Refuse values that were clipped and then used without a sign."""
-    if ramp.bend:
-        raise UnsupportedError(f"it takes the result of {ramp.bend} without a sign, so the network is not binarized")
-
-
-def _normalizer(source: Source, ramp: Ramp, rows: Array) -> Normalizer | None:
-    check_straight(ramp)
-    if source.sums:
-        raise UnsupportedError(
-            f"no sign lies between {source.origin} and it, so the network is not binarized "
-            "(an export can lose its Sign nodes)"
-        )
-    scale, shift = (part[rows] for part in ramp.line.affine())
-    return Normalizer(scale, shift) if (scale != 1).any() or shift.any() else None
-
-
-def _quantizer(steps: Steps, rows: Array) -> Quantizer:
-    """A threshold lies midway between two float32s, so that a real input gets the level of its nearest one."""
-    steps = steps.tidied()
-    keys, (low, high) = steps.keys, steps.domain
-    if low > high:
-        raise UnsupportedError("the rounding before it has no steps near 0")
-    cuts = np.minimum(steps.cuts, keys.last)
-    middles = (keys.floats(cuts - 1).astype(np.float64) + keys.floats(cuts)) / 2
-    thresholds = np.where(steps.cuts > keys.last, np.inf, middles)
-    used, rows = np.unique(rows, return_inverse=True)
-    tables = np.hstack([thresholds, steps.values.astype(np.float64)])[used] + 0.0
-    # As bytes a table is one item, where `axis=0` would make a structured type with a field per step.
+def _distinct(rows: Array, *parts: Array) -> tuple[Array, list[Array]]:
+    """The table of each value, and the distinct tables' parts."""
+    tables = np.hstack(parts) + 0.0
+    # As bytes a table is one item, where `axis=0` would make a structured type with a field per column.
     _, firsts, table = np.unique(tables.view(f"V{tables[0].nbytes}")[:, 0], return_index=True, return_inverse=True)
-    ends = [float(keys.floats(np.array(end))) if abs(end) < keys.last else np.inf * end for end in (low, high)]
-    thresholds, values = (part.copy() for part in np.hsplit(tables[firsts], [cuts.shape[1]]))
-    return Quantizer(0, table[rows], thresholds, values, (ends[0], ends[1]))
+    return table[rows], [part[firsts] for part in parts]
 
 
-class _Neurons(NamedTuple):
-    """Activations `gain × σ + offset`, where σ is the sign of `scale × sum + shift`, and `zero` where that is 0.
-
-    `zero` is NaN where that cannot happen.
-    """
-
-    gain: Array
-    offset: Array
-    scale: Array
-    shift: Array
-    zero: Array
-
-    def take(self, rows: Array) -> "_Neurons":
-        return _Neurons(*(part[rows] for part in self))
-
-    def flipped(self, mask: Array) -> "_Neurons":
-        """The same activations, with σ negated where the mask says."""
-        flip = np.where(mask, -1.0, 1.0)
-        return _Neurons(self.gain * flip, self.offset, self.scale * flip, self.shift * flip, self.zero * flip)
+def _curve(source: Source, curve: Curve, rows: Array) -> Source:
+    if curve.squash:
+        raise UnsupportedError(f"it takes the result of {curve.squash}, which is not piecewise linear, without a sign")
+    line = curve.line
+    source = _before_pools(source, rows, line, lambda below, rows: _affine(below, line, rows))
+    if not (bends := curve.bends):
+        return source
+    steepest = np.abs(bends.slopes).max(axis=1, keepdims=True)
+    rounding = bends.drift.scaled(np.divide, steepest).rounding(rows) if bends.drift.operations else None
+    table, (kinks, slopes, start) = _distinct(rows, bends.kinks, bends.slopes, bends.heights[:, :1])
+    return source.trace.share(Ramp(source.place, table, kinks, slopes, start[:, 0], rounding))
 
 
-def _neurons(steps: Steps) -> _Neurons:
-    """Read each row as a sign between the extreme values of the whole layer, or failing that between its own."""
+def _staircase(source: Source, steps: Staircase, rows: Array) -> Features:
+    """The result has a gain and an offset per row."""
+    root = source
+    while isinstance(node := root.node, Extreme):
+        root = root._replace(place=node.source)
     steps = steps.tidied()
-    values = steps.values.astype(np.float64)
-    direction = np.where(steps.falling(), -1.0, 1.0)
-    low, high = np.full(len(steps), values.min()), np.full(len(steps), values.max())
-    _, fits = _as_signs(steps, direction, low, high)
-    low, high = np.where(fits, low, values.min(axis=1)), np.where(fits, high, values.max(axis=1))
-    neurons, fits = _as_signs(steps, direction, low, high)
-    if not fits.all():
-        levels = np.unique(values[np.argmin(fits)]).tolist()
-        raise UnsupportedError(f"the activation before it, with the values {levels!s:.60}, is not a sign")
-    return neurons
+    if root.place == 0:
+        steps = steps.on_source()
+    elif np.isfinite(steps.domain).any():
+        raise UnsupportedError("the rounding before it has more than 8 bits, or nothing clips it")
+    elif isinstance(source.node, Extreme) and _falling(source.node.pool, steps.line, rows) is None:
+        steps = steps.flipped(steps.line.scale < 0)
+    elif steps.cuts.shape[1] == 1 and (steps.cuts.imag[np.isfinite(steps.cuts)] == 0).any():
+        steps = steps.flipped(steps.cuts.imag > 0)  # Then one sign serves all rows.
+    levels = ladder(steps.values)
+
+    def build(below: Source, rows: Array) -> Source:
+        return _steps(below if below.place == 0 else _affine(below, steps.line, rows), steps, levels, rows)
+
+    source = _before_pools(source, rows, steps.line, build) if levels.shared else build(source, rows)
+    values, wear = steps.values.astype(np.float64), steps.wear
+    largest = float(np.abs(values).max()) if is_whole(values) else None
+    operations = wear.operations + levels.operations
+    return Features(source, rows, levels.gain, levels.offset, largest, operations, 2 * float(wear.constants.max()))
 
 
-def _as_signs(steps: Steps, direction: Array, low: Array, high: Array) -> tuple[_Neurons, Array]:
-    """The rows as signs from `low` to `high`, and which of them really are."""
-    last = steps.keys.last
-    gain, offset = (high - low) / 2, (high + low) / 2
-    signs = np.where(gain[:, None] == 0, 1.0, (steps.values - offset[:, None]) / gain[:, None])
-    rising = signs * direction[:, None]
-    starts = np.hstack([np.full((len(steps), 1), -last), steps.cuts])
-    reach, leave = (np.where(part, starts, last + 1).min(axis=1) for part in (rising >= 0, rising > 0))
-    fixed = (signs == signs[:, :1]).all(axis=1)
-    middle = (reach + leave - 1) / 2  # Between two keys, or on the one key that gives 0.
-    single = leave - reach <= 1
-    if steps.fold is None:
-        scale, shift, zero = direction, -direction * middle, np.where(leave > reach, 0, np.nan)
-    else:
-        scale, shift, zero = direction * steps.fold[:, 0], direction * steps.fold[:, 1], -direction * np.sign(middle)
-        single &= np.abs(middle) < 1
-    level = signs[:, 0]
-    scale, shift = np.where(fixed, 0.0, scale), np.where(fixed, level, shift)
-    zero = np.where(fixed, np.where(level == 0, 0, np.nan), zero)
-    return _Neurons(gain, offset, scale, shift, zero), np.isin(signs, (-1, 0, 1)).all(axis=1) & (fixed | single)
+def _steps(source: Source, steps: Staircase, levels: Ladder, rows: Array) -> Source:
+    thresholds, strict, blur = steps.cuts.real + 0.0, steps.cuts.imag > 0, steps.blur
+    domain = float(steps.domain[:, 0].max()), float(steps.domain[:, 1].min())
+    if domain[0] > domain[1]:
+        raise UnsupportedError("the rounding before it has no steps near 0")
+    if source.place == 0:  # The steps on the input already lie where float32 has them.
+        thresholds, strict = np.where(strict, np.nextafter(thresholds, np.inf), thresholds), strict & False
+        blur = Drift.none(len(steps))
+    top = float(np.max(np.abs(levels.rungs) + np.abs(levels.offset / levels.gain)[:, None]))
+    rounding = replace(blur.rounding(rows), bypass=(steps.bypass[0] * top, steps.bypass[1] * top))
+    table, (thresholds, values, strict) = _distinct(rows, thresholds, levels.rungs, strict)
+    recorded = rounding if rounding.operations or any(rounding.bypass) else None
+    return source.trace.share(Steps(source.place, table, thresholds, values, domain, strict, recorded))
 
 
-def _sign_layer(sums: Sums, pool: Pool | None, neurons: _Neurons) -> tuple[Layer, Array, Array]:
-    """The layer, and the gain and offset of each of its outputs."""
-    if (neurons.zero == 1).any():
-        neurons = neurons.flipped(neurons.zero == -1)
-    scale, shift = neurons.scale, neurons.shift
-    if pool:
-        # Sums were pooled, but a layer pools signs: the largest sum has the smallest sign if that falls.
-        channels = len(pool.minimum)
-        falls = np.sign(scale).reshape(channels, -1).sum(axis=1) < 0
-        neurons = neurons.flipped(np.repeat(np.where(falls, -1, 1), len(scale) // channels) * scale < 0)
-        scale, shift = (_under_pool(pool, part) for part in (neurons.scale, neurons.shift))
-        pool = replace(pool, minimum=pool.minimum != falls)
-    zeros: list[Any] = np.unique(neurons.zero[~np.isnan(neurons.zero)]).astype(int).tolist() or [1]
-    if len(zeros) > 1:
-        raise UnsupportedError("the neurons before it would need different signs of 0")
-    return affine_layer(sums, scale, shift, zeros[0], pool), neurons.gain, neurons.offset
+def _falling(pool: Pool, line: Line, rows: Array) -> Array | None:
+    """Which channels of a pool's result the line turns over. None if it does so to a part of one."""
+    scales = line.scale[rows, 0].reshape(len(pool.minimum), -1)
+    falls = (scales < 0).any(axis=1)
+    return None if (falls & (scales > 0).any(axis=1)).any() else falls
 
 
-def _under_pool(pool: Pool, values: Array) -> Array:
-    """Hand each window's value down to the neurons in it."""
-    channels = len(pool.minimum)
-    spread = np.repeat(values.reshape(channels, -1)[:, 0], pool.inputs // channels)
-    if len(shortened(values, channels)) > channels:
+def _before_pools(source: Source, rows: Array, line: Line, build: Callable[[Source, Array], Source]) -> Source:
+    """Build a function that rises with a line. Where it can, it goes before the pools that the source ends in."""
+    node = source.node
+    if not isinstance(node, Extreme) or (falls := _falling(node.pool, line, rows)) is None:
+        return build(source, rows)
+    pool, by_channel = node.pool, rows.reshape(len(falls), -1)
+    spread = np.repeat(by_channel[:, 0], pool.inputs // len(falls))
+    if (by_channel != by_channel[:, :1]).any():
         cells = pool.rows(np.arange(pool.outputs))
-        spread[cells.columns] = values[cells.owners]
-        if (spread[cells.columns] != values[cells.owners]).any():
-            raise UnsupportedError("the pooling windows before it overlap, and each has a threshold of its own")
-    return spread
-
-
-def affine_layer(sums: Sums, scale: Array, shift: Array, zero: Any = 1, pool: Pool | None = None) -> Layer:
-    """The layer of `scale × sum + shift`, given per neuron."""
-    channels = filter_count(sums.linear)
-    scale, shift = scale * sums.unit, shift + scale * sums.offset
-    return Layer(sums.linear, shortened(scale, channels), shortened(shift, channels), zero, pool)
+        spread[cells.columns] = rows[cells.owners]
+        if (spread[cells.columns] != rows[cells.owners]).any():  # Windows that overlap have different functions.
+            return build(source, rows)
+    below = _before_pools(source._replace(place=node.source), spread, line, build)
+    return source.trace.share(Extreme(below.place, replace(pool, minimum=pool.minimum != falls)))

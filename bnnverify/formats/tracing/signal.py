@@ -3,46 +3,19 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
-from bnnverify.formats.tracing.curves import INPUT_KEYS, Curves, Keys, Ramp
-from bnnverify.model.chain import Layer
+from bnnverify.formats.tracing.curves import Curve, Curves
+from bnnverify.formats.tracing.keys import FLOAT32, Keys
+from bnnverify.formats.tracing.trace import Source, Trace
 from bnnverify.model.errors import InputError, LimitError, UnsupportedError
-from bnnverify.model.linear import Linear
-from bnnverify.model.network import Normalizer
-from bnnverify.model.nodes import Steps as Quantizer
-from bnnverify.model.pool import Pool
-from bnnverify.model.rationals import Array
+from bnnverify.model.rationals import FLOAT32_EXACT, Array
 
 MAX_TENSOR = 1 << 26  # Values in a constant.
 MAX_SIGNAL = 1 << 22  # Values in a signal.
 MAX_UNROLLED = 1 << 24  # Weights in a layer that has to be written out as a sparse one.
 PADDING = -1
-
-
-class Sums(NamedTuple):
-    """The file's sums are `unit × linear(x) + offset`, where x is the signs or features before. Both per neuron."""
-
-    linear: Linear
-    unit: Array
-    offset: Array
-
-
-@dataclass(frozen=True, eq=False)
-class Source:
-    """The values that a signal is a function of: the inputs, or else the `sums` that follow the finished `layers`.
-
-    With a `pool`, each is the largest or smallest sum in a window. `origin` names the node that summed.
-    """
-
-    size: int
-    front: Quantizer | Normalizer | None = None
-    layers: tuple[Layer, ...] = ()
-    sums: Sums | None = None
-    pool: Pool | None = None
-    origin: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,18 +35,28 @@ class Signal:
     batch: int = 1
 
     @classmethod
-    def of(cls, source: Source, keys: Keys, shape: tuple[int, ...], batch: int) -> "Signal":
-        """The source itself, in row-major order."""
-        check_size(shape, MAX_SIGNAL)
+    def of(cls, source: Source, curve: Curve, shape: tuple[int, ...], batch: int) -> "Signal":
+        """One function of the source, in row-major order."""
         index = np.arange(source.size).reshape(shape)
-        return cls(source, index, np.zeros(shape, dtype=np.int64), Ramp.identity(keys), batch=batch)
+        return cls(source, index, np.zeros(shape, dtype=np.int64), curve, batch=batch)
 
     @classmethod
-    def input(cls, shape: tuple[int, ...], batch: int = 1) -> "Signal":
-        """The network's input."""
+    def input(cls, shape: tuple[int, ...], batch: int = 1, dtype: type | np.dtype = np.float32) -> "Signal":
+        """The network's input. One of an integer type has only whole values, and those that float32 holds."""
         if min(shape) < 1:
             raise InputError(f"the input has no values: its shape is {list(shape)}")
-        return cls.of(Source(math.prod(shape)), INPUT_KEYS, shape, batch)
+        check_size(shape, MAX_SIGNAL)
+        keys, integers = FLOAT32, limits_of(np.dtype(dtype))
+        if integers:
+            integers = max(integers[0], -FLOAT32_EXACT), min(integers[1], FLOAT32_EXACT)
+            keys = Keys.up_to(max(-integers[0], integers[1]))
+        elif dtype not in (np.float32, np.float64):
+            raise UnsupportedError(f"the input is {np.dtype(dtype)}; export the network in float32")
+        return cls.of(Source(Trace(math.prod(shape), integers), 0), Curve.identity(keys, dtype), shape, batch)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.curves.dtype
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -86,7 +69,7 @@ class Signal:
 
     def mirrors(self, other: "Signal") -> bool:
         """Whether both are functions of the same values, element by element."""
-        return self.source is other.source and np.array_equal(self.index, other.index)
+        return self.source == other.source and np.array_equal(self.index, other.index)
 
     def rearranged(self, move: Callable[[Array], Array]) -> "Signal":
         """The result of an operator that only moves, drops or repeats elements."""
@@ -122,25 +105,32 @@ class Signal:
 
     def refined(self, *marks: Array) -> tuple["Signal", list[Array]]:
         """The same signal with rows split so that each meets one value of each mark; and those values, as columns."""
-        marks = tuple(map(self._for_one_sample, marks))
+        marks = tuple(map(self.for_one_sample, marks))
         shape = np.broadcast_shapes(self.index.shape, *(mark.shape for mark in marks))
-        if math.prod(shape) != self.index.size or not self.index.size:
-            raise UnsupportedError(f"it spreads a tensor of shape {list(self.shape)} over {list(shape)}")
-        signal = self if shape == self.index.shape else self.rearranged(lambda values: values.reshape(shape))
+        signal = self.spread(shape)
         if all(mark.size == 1 or mark is self.kinds for mark in marks):
             rows = np.arange(len(self.curves))[:, None]
             return signal, [rows if mark is self.kinds else np.full(rows.shape, mark.flat[0]) for mark in marks]
         # The marks are usually per channel, so their combinations are numbered before they are spread.
         joint = np.zeros((), dtype=np.int64)
-        for mark in (*marks, signal.kinds):
-            distinct, which = np.unique(mark, return_inverse=True)
-            pairs = joint * len(distinct) + which.reshape(mark.shape)
-            _, members, joint = np.unique(pairs, return_index=True, return_inverse=True)
-            joint = joint.reshape(pairs.shape)
+        for mark in sorted((*marks, signal.kinds), key=np.size):
+            which = mark if mark is signal.kinds else np.unique(mark, return_inverse=True)[1]
+            joint, members = numbered(joint * (int(which.max()) + 1) + which)
         columns = [np.broadcast_to(mark, shape).flat[members][:, None] for mark in marks]
         return replace(signal, kinds=joint, curves=self.curves.take(signal.kinds.flat[members])), columns
 
-    def _for_one_sample(self, mark: Array) -> Array:
+    def spread(self, shape: tuple[int, ...]) -> "Signal":
+        """The signal broadcast to a shape for one sample."""
+        if not math.prod(shape):
+            raise UnsupportedError("it takes nothing from the input")
+        if shape == self.index.shape:
+            return self
+        if self.batch > 1 and (len(shape) > self.ndim or shape[0] > 1):
+            raise mixes_samples()
+        spread = replace(self, batch=1).rearranged(lambda values: np.broadcast_to(values, shape))
+        return replace(spread, batch=self.batch)
+
+    def for_one_sample(self, mark: Array) -> Array:
         """`ones_like` makes a constant as large as the batch."""
         if self.batch == 1 or mark.ndim != self.ndim or len(mark) == 1:
             return mark
@@ -148,19 +138,26 @@ class Signal:
             raise mixes_samples()
         return mark[:1]
 
-    def by_source(self) -> Array:
-        """The row of each source value. One that the signal has dropped gets some other value's."""
-        present = self.index != PADDING
-        if not present.any():
-            raise UnsupportedError("it takes nothing from the input")
-        if np.bincount(self.index[present]).max() > 1:
-            raise UnsupportedError("it takes a value more than once")
-        rows = np.full(self.source.size, self.kinds[present][0])
-        rows[self.index[present]] = self.kinds[present]
-        return rows
-
 
 Value = Signal | Array
+
+
+def numbered(values: Array) -> tuple[Array, Array]:
+    """Natural numbers replaced by their ranks among the distinct ones, and a flat place of each distinct one."""
+    if values.max() > 4 * values.size:
+        _, members, ranks = np.unique(values, return_index=True, return_inverse=True)
+        return ranks, members
+    members = np.full(values.max() + 1, -1)
+    members[values.ravel()] = np.arange(values.size)
+    return np.asarray((np.cumsum(members >= 0) - 1)[values]), members[members >= 0]
+
+
+def limits_of(dtype: np.dtype) -> tuple[int, int] | None:
+    """The least and the largest value of an integer type, be it of four or two bits."""
+    signed, integer, bits = dtype.name.partition("int")
+    if not integer:
+        return (0, 1) if dtype == np.bool_ else None
+    return (0, 2 ** int(bits) - 1) if signed == "u" else (-(2 ** (int(bits) - 1)), 2 ** (int(bits) - 1) - 1)
 
 
 def check_size(shape: tuple[int, ...] | list[int], limit: int = MAX_TENSOR) -> None:
