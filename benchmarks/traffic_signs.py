@@ -12,6 +12,7 @@ import re
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from fractions import Fraction
@@ -21,7 +22,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from benchmarks.common import SHARED, print_table
+from benchmarks.common import ROOT, SHARED, print_table
 
 FOLDER = SHARED / "public/traffic-signs"
 PUBLISHED = "The best tool of 2023 was credited with 39, at a median of 8 s on a GPU, and all together claimed 43."
@@ -36,6 +37,33 @@ def verify(network: Path, property: Path, arguments: argparse.Namespace) -> tupl
     if not process.stdout:
         raise SystemExit(f"{property.name}: {process.stderr}")
     return json.loads(process.stdout), seconds
+
+
+def typed(text: str, network: Path) -> str:
+    """A property as VNN-LIB 2.0, in float32."""
+    session = onnxruntime.InferenceSession(gzip.decompress(network.read_bytes()))
+    shapes = {"X": [1, *session.get_inputs()[0].shape[1:]], "Y": [1, *session.get_outputs()[0].shape[1:]]}
+
+    def indexed(match: re.Match[str]) -> str:
+        return f"{match[1]}{list(map(int, np.unravel_index(int(match[2]), shapes[match[1]])))}"
+
+    head = "(vnnlib-version <2.0>)\n(declare-network N (declare-input X float32 {X}) (declare-output Y float32 {Y}))\n"
+    return head.format(**shapes) + re.sub(r"([XY])_(\d+)", indexed, re.sub(r"\(declare-const .*\n", "", text))
+
+
+def compete(network: Path, property: Path, arguments: argparse.Namespace) -> tuple[dict[str, Any], float]:
+    """The typed property, through the competition's script."""
+    with tempfile.TemporaryDirectory() as folder:
+        rewritten, results = Path(folder, "property.vnnlib"), Path(folder, "results")
+        rewritten.write_text(typed(gzip.decompress(property.read_bytes()).decode(), network))
+        command = [ROOT / "vnncomp/run_instance.sh", "v1", "signs", network, rewritten, results, arguments.timeout]
+        start = time.perf_counter()
+        subprocess.run(list(map(str, command)), check=True)
+        seconds = time.perf_counter() - start
+        verdict, _, assignment = results.read_text().partition("\n")
+    inputs = [float(line) for line in assignment.partition("\nY ")[0].splitlines()[1:]]
+    verdict = "unknown" if verdict == "timeout" else verdict
+    return {"verdict": verdict, "witness": {"input": inputs}, "engine": "-", "seconds": "-"}, seconds
 
 
 def replays(network: Path, property: Path, witness: list[float]) -> bool:
@@ -57,15 +85,17 @@ def main() -> None:
     parser.add_argument("--timeout", type=float, default=30, help="seconds an instance")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--only", default="", help="take the properties whose name contains this")
+    parser.add_argument("--float32", action="store_true", help="as VNN-LIB 2.0 in float32, by the VNN-COMP script")
     arguments = parser.parse_args()
+    run = compete if arguments.float32 else verify
     with (FOLDER / "instances.csv").open() as file:
         instances = [(FOLDER / f"{a}.gz", FOLDER / f"{b}.gz") for a, b, _ in csv.reader(file) if arguments.only in b]
-    verify(*instances[0], arguments)  # Fills the system's file cache.
+    run(*instances[0], arguments)  # Fills the system's file cache.
     verdicts, times = [], []
 
     def rows() -> Iterator[list[object]]:
         for network, property in instances:
-            result, seconds = verify(network, property, arguments)
+            result, seconds = run(network, property, arguments)
             replayed = result["verdict"] == "sat" and replays(network, property, result["witness"]["input"])
             verdicts.append("replayed" if replayed else result["verdict"])
             times.append(seconds)
