@@ -31,6 +31,8 @@ def data_set(name: str) -> tuple[Array, Array]:
     """The test images that go with a network, as uint8, and their labels."""
     side = name.removeprefix("traffic-signs-")
     path = SHARED / ("public/mnist/test.npz" if side == name else f"public/traffic-signs/images_{side}.npz")
+    if name in ("conv-chain", "relu-head", "shortcut", "shortcut-prelu"):
+        path = SHARED / "public/fashion/test.npz"
     with np.load(path) as data:
         return data["images"], data["labels"]
 

@@ -4,16 +4,16 @@ A witness counts if it is marked `replays_in_float32` and onnxruntime, with and 
 """
 
 import argparse
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
 import onnxruntime
 
 import bnnverify
-from benchmarks.common import data_set, network_path, print_table
+from benchmarks.common import data_set, fastest, network_path, print_table
 from bnnverify.model.results import Result
 
 HEADER = [
@@ -22,10 +22,10 @@ HEADER = [
 ]
 # Per network: the top of its range, and L∞ radii in 255ths of that at which most images are robust, and most are not.
 NETWORKS = {
-    "dense-small": (1, "1/2", 16),
+    "dense-small": (1, 1, 16),
     "dense-wide": (1, "1/4", 16),
-    "sakai": (255, 1, 16),
-    "sparse-conv": (1, 8, 77),
+    "sakai": (255, "1/16", 4),
+    "sparse-conv": (1, 13, 128),
     "conv-chain": (1, "1/16", 16),
     "dense-large": (1, "1/32", 16),
 }
@@ -60,6 +60,10 @@ def confirms(session: onnxruntime.InferenceSession, result: Result) -> bool:
     return bool(session.run(None, {given.name: point})[0].argmax() != result.label)
 
 
+def _listed(run: Callable[..., Iterator[Result]], arithmetic: str) -> list[Result]:
+    return list(run(arithmetic=arithmetic))
+
+
 def rows(name: str, arguments: argparse.Namespace) -> Iterator[list[object]]:
     network, runtimes = bnnverify.load(network_path(name)), sessions(name)
     common = {"range": (0, NETWORKS[name][0]), "label": "predicted", "threads": 1}
@@ -67,12 +71,9 @@ def rows(name: str, arguments: argparse.Namespace) -> Iterator[list[object]]:
         if arguments.query not in title:
             continue
         each = bnnverify.occlusion_each if "size" in options else bnnverify.robustness_each
-        images, seconds, results = data_set(name)[0][arguments.start :][:count], [], []
-        for arithmetic in ("exact", "float32"):
-            list(each(network, images[:1], arithmetic=arithmetic, **common, **options))  # Loads the kernels.
-            start = time.process_time()
-            results.append(list(each(network, images, arithmetic=arithmetic, **common, **options)))
-            seconds.append(time.process_time() - start)
+        run = partial(each, network, data_set(name)[0][arguments.start :][:count], **common, **options)
+        both = (partial(_listed, run, arithmetic) for arithmetic in ("exact", "float32"))
+        seconds, results = zip(*fastest(*both, rounds=arguments.rounds), strict=True)
         robust = [after for before, after in zip(*results, strict=True) if before.verdict == "robust"]
         found = [(result, result.witness.replays_in_float32) for result in results[1] if result.witness]
         replayed = [all(confirms(runtime, result) for runtime in runtimes) for result, marked in found if marked]
@@ -86,6 +87,7 @@ def main() -> None:
     parser.add_argument("networks", nargs="*", default=list(NETWORKS), help="default: all")
     parser.add_argument("--images", type=int, default=80, help="for occlusion; the slower queries take a share")
     parser.add_argument("--start", type=int, default=0, help="the first image")
+    parser.add_argument("--rounds", type=int, default=2, help="the fastest counts; the first loads the kernels")
     parser.add_argument("--query", default="", help="take the queries whose title contains this")
     arguments = parser.parse_args()
     print_table(HEADER, (row for name in arguments.networks for row in rows(name, arguments)))

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
@@ -152,6 +151,6 @@ def test_a_table_agrees_with_the_same_query_in_vnnlib(command):
             f"(declare-const X_{i} Real) (assert (>= X_{i} {a:.9f})) (assert (<= X_{i} {b:.9f}))"
             for i, (a, b) in enumerate(ends)
         ]
-        goal = f"(declare-const Y_0 Real) (assert ({'<' if result['label'] > 0 else '>='} Y_0 0))"
-        verdict = bnnverify.verify(replace(bnnverify.load(network), output="scores"), "\n".join([*lines, goal])).verdict
+        goal = f"(declare-const Y_0 Real) (assert ({'<' if result['label'] > 0 else '>='} Y_0 0.5))"
+        verdict = bnnverify.verify(network, "\n".join([*lines, goal])).verdict
         assert verdict == {"robust": "unsat", "non_robust": "sat"}[result["verdict"]]

@@ -1,5 +1,6 @@
 """A property against a network: shapes, the meaning of the outputs, and strict bounds on inputs."""
 
+from dataclasses import replace
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -9,8 +10,8 @@ from bnnverify.formats.vnnlib.assertions import junction
 from bnnverify.formats.vnnlib.declarations import CLASS_TYPES, Declarations
 from bnnverify.formats.vnnlib.properties import Box, Property
 from bnnverify.model.errors import InputError, LimitError, UnsupportedError
-from bnnverify.model.goals import ClassGoal, Formula
-from bnnverify.model.network import Network
+from bnnverify.model.goals import ClassGoal, Formula, Junction
+from bnnverify.model.network import Network, Output
 from bnnverify.model.nodes import Steps
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Case, Region
@@ -70,15 +71,23 @@ def _on_scores(goal: Formula, declared: Declarations, network: Network) -> Formu
     if network.output == "argmax":
         labels = [label for label in network.labels if goal.holds([Fraction(label)])]
         return junction(False, [ClassGoal(label, wanted=True).formula(network.scores) for label in labels])
-    if network.output != "scores":
-        for atom in goal.atoms():
-            if len(atom.terms) != 2 or atom.constant or sum(factor for _, factor in atom.terms):
-                name = declared.name(declared.input.size + atom.terms[0][0])
-                raise UnsupportedError(
-                    f"a condition on {name} is nonlinear in the scores: after the network's final {network.output}, "
-                    "only comparisons of two outputs are supported"
-                )
-    return goal
+    return goal if network.output == "scores" else _before(network.output, goal, declared)
+
+
+def _before(output: Output, formula: Formula, declared: Declarations) -> Formula:
+    """A condition on the outputs of a softmax or the like, as one on the scores."""
+    if isinstance(formula, Junction):
+        return Junction(formula.every, tuple(_before(output, part, declared) for part in formula.parts))
+    total = sum(factor for _, factor in formula.terms)
+    if len(formula.terms) == 2 and not formula.constant and not total:
+        return formula
+    if output == "sigmoid" and len(formula.terms) == 1 and total == -2 * formula.constant:
+        return replace(formula, constant=Fraction(0))
+    name = declared.name(declared.input.size + formula.terms[0][0])
+    raise UnsupportedError(
+        f"a condition on {name} is nonlinear in the scores: after the network's final {output}, "
+        f"only comparisons of two outputs{', or of one with 0.5,' if output == 'sigmoid' else ''} are supported"
+    )
 
 
 def _inside(box: Box, network: Network) -> Region:

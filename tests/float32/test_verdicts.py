@@ -1,0 +1,113 @@
+import json
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import bnnverify
+from bnnverify.formats.vnnlib import read_property
+from bnnverify.model.summary import summarize
+from tests.cli.conftest import command  # noqa: F401
+from tests.shared import SHARED, needs_shared
+
+CASES = Path(__file__).with_name("cases")
+TENTH = float(np.float32(0.1))
+FLOAT32 = {"arithmetic": "float32", "threads": 1}
+
+
+def network(*layers, **fields):
+    return {"layers": [{"weights": weights, "bias": bias} for weights, bias in layers], "range": [0, 1], **fields}
+
+
+# The class is the sign of a sum that is exactly 0 where the inputs are equal.
+TIED = network(([[TENTH, TENTH, -TENTH, -TENTH]], 0), ([[1]], 0))
+
+
+@pytest.mark.parametrize(
+    ("name", "meets"),
+    [("softmax", lambda y: y[2] >= y[1]), ("threshold", lambda y: y[0] >= 0)],
+)
+def test_a_property_that_only_float32_meets_is_not_refuted(name, meets):
+    files = CASES / f"{name}.onnx", CASES / f"{name}.vnnlib"
+    assert bnnverify.verify(*files, arithmetic="exact").verdict == "unsat"
+    result = bnnverify.verify(*files, **FLOAT32)
+    assert (result.verdict, result.reason, result.witness) == ("unknown", "rounding", None)
+    session = onnxruntime.InferenceSession(files[0])
+    assert meets(session.run(None, {session.get_inputs()[0].name: np.float32([result.borderline.input])})[0].ravel())
+
+
+def test_the_element_type_chooses_the_arithmetic():
+    text = (CASES / "typed.vnnlib").read_text()
+    for element, arithmetic in (("float32", "float32"), ("real", "exact")):
+        result = bnnverify.verify(CASES / "typed.onnx", text.replace("float32", element))
+        assert (result.verdict, result.query["arithmetic"]) == ("sat", arithmetic)
+
+
+@pytest.mark.parametrize(
+    ("word", "value"),
+    [("0.1", TENTH), ("16777217.0", 2**24), ("16777217.000000000000000001", 2**24 + 2), ("1e-45", 2.0**-149)],
+)
+def test_a_number_in_a_float32_property_is_the_nearest_float32(word, value):
+    text = (CASES / "typed.vnnlib").read_text().replace("X[0,1] 1.0", f"X[0,1] {word}")
+    assert read_property(text).boxes[0].high.fraction(1) == value
+
+
+def test_a_tie_is_unknown_with_its_input_and_decided_in_exact_arithmetic():
+    image = np.full(4, 0.3)
+    result = bnnverify.robustness(TIED, image, radius=0, **FLOAT32)
+    assert (result.verdict, result.reason, result.borderline.input) == ("unknown", "rounding", image.tolist())
+    assert bnnverify.robustness(TIED, image, radius=0).verdict == "robust"
+    images = np.array([image, [0.3, 0.3, 0.3, 0.4]])
+    assert [found.borderline for found in bnnverify.predict(TIED, images, arithmetic="float32")] == [True, False]
+
+
+@pytest.mark.parametrize("norm", ["linf", "l1"])
+def test_the_smallest_radius_has_a_proof_below_the_band_and_a_witness_beyond_it(norm):
+    image, edge = np.array([0.75, 0.5, 0.5, 0.5]), Fraction(1, 16 if norm == "linf" else 4)
+    result = bnnverify.robustness(TIED, image, minimum=True, norm=norm, tolerance="1e-9", **FLOAT32)
+    assert result.witness.replays_in_float32
+    assert edge - 1e-4 < result.radius.lower < edge - 1e-8 and edge + 1e-8 < result.radius.upper < edge + 1e-4
+
+
+def test_on_a_grid_a_tie_ends_the_proof_a_step_before_the_witness():
+    result = bnnverify.robustness(TIED, np.array([0.7, 0.7, 0.5, 0.5]), minimum=True, levels=11, **FLOAT32)
+    assert (result.radius.lower, result.radius.upper) == (Fraction(1, 10), Fraction(2, 10))
+    assert result.witness.replays_in_float32
+
+
+def test_a_tie_that_nothing_can_break_leaves_the_minimum_unknown():
+    never = network(([[1, 1], [-1, 1], [1, -1]], 0), ([[TENTH] * 3] * 2, 0))
+    result = bnnverify.robustness(never, np.array([0.5, 0.5]), minimum=True, levels=3, **FLOAT32)
+    assert (result.verdict, result.reason, result.radius.lower, result.radius.upper) == ("unknown", "rounding", 0, None)
+
+
+def test_where_float32_may_overflow_nothing_is_proved():
+    steady = network(([[1, 1]], 1), ([[1]], 0)) | {"range": [0, 1e38]}
+    assert bnnverify.robustness(steady, np.zeros(2), radius=1e38).verdict == "robust"
+    assert bnnverify.robustness(steady, np.zeros(2), radius=1e38, **FLOAT32).reason == "rounding"
+
+
+def test_a_summary_counts_the_neurons_whose_sums_can_tie():
+    first, last = (np.eye(3).tolist(), 0), ([[1, 1]], 0)
+    for weight, bias, count in ((TENTH, [TENTH, 0.05], 1), (TENTH, [TENTH, -TENTH], 2), (1, [1, 1], 0)):
+        layers = network(first, ([[1, -1, 1]] * 2, bias), last)
+        layers["layers"][1]["scale"] = weight
+        assert [layer.exposed for layer in summarize(bnnverify.load(layers)).layers] == [None, count, None]
+
+
+def test_the_command_line_counts_rounding_apart_and_says_what_to_do(command):  # noqa: F811
+    Path("tied.json").write_text(json.dumps(TIED))
+    np.save("images.npy", np.array([[0.3] * 4, [0.9, 0.3, 0.3, 0.3]]))
+    status, out, *_ = command("robustness tied.json images.npy --radius 0 --arithmetic float32")
+    assert status == 3 and "1 robust, 0 non_robust, 1 unknown (1 for rounding)" in out and "--arithmetic exact" in out
+    assert command("predict tied.json images.npy --arithmetic float32")[1].count("may depend on float32") == 2
+
+
+@needs_shared
+def test_weights_of_a_tenth_get_no_proof_that_onnxruntime_contradicts():
+    files = SHARED / "cases/rounding/tenths.onnx", SHARED / "cases/rounding/tenths.png"
+    assert bnnverify.robustness(*files, range=(0, 1), radius="1/2550", arithmetic="exact").verdict == "robust"
+    assert bnnverify.robustness(*files, range=(0, 1), radius="1/2550", **FLOAT32).reason == "rounding"
+    assert bnnverify.predict(*files, range=(0, 1), arithmetic="float32")[0].borderline
