@@ -48,7 +48,11 @@ def _start_child(engine: str) -> None:
 
 def solve(instance: Instance, options: dict[str, Any], memory: int) -> tuple[Verdict, str]:
     """The whole trip from the formula or the property to a replayed result."""
-    subject = load_subject(instance.subject) if instance.kind == "sat" else _network(instance.subject)
+    subject = (
+        load_subject(instance.subject)
+        if instance.kind == "sat"
+        else _network(instance.subject, None, instance.kind == "verify")
+    )
     images = None
     if instance.images:
         images = _images(subject, instance.images, instance.labels, instance.select)

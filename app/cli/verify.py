@@ -46,7 +46,7 @@ def verify(
         raise InputError("network: only properties of one network can be decided")
     name, _, file = ("", "", network[0]) if Path(network[0]).exists() else network[0].rpartition("=")
     query = VerifyQuery.parse(options | {"property": read_text(property)})
-    task = Task(load(file), query, None, proof, in_bytes(memory))
+    task = Task(load(file, unquantized=True), query, None, proof, in_bytes(memory))
     assert isinstance(task.question, VerifyQuestion)
     stated = task.question.property
     if name and stated.declarations.network not in (None, name):

@@ -81,7 +81,7 @@ def count_each(
 def verify(network: NetworkSource, property: str | os.PathLike[str], **options: Any) -> Result:
     """Does some input satisfy a VNN-LIB property, given as its text or as a `Path`?"""
     text = read_text(Path(property)) if isinstance(property, os.PathLike) else property
-    return _one(_task(VerifyQuery, load(network), None, options | {"property": text}))
+    return _one(_task(VerifyQuery, load(network, unquantized=True), None, options | {"property": text}))
 
 
 def _task(kind: type[Query], subject: Network | Cnf, images: Images | None, options: dict[str, Any]) -> Task:

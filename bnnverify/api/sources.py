@@ -13,6 +13,7 @@ from bnnverify.formats.files import decompress, located, read_bytes
 from bnnverify.formats.formulas import is_formula, parse_formula
 from bnnverify.formats.images import parse_images, read_images
 from bnnverify.formats.networks import parse_network, read_network
+from bnnverify.formats.onnx.external import Beside, files_beside
 from bnnverify.model.cnf import Cnf
 from bnnverify.model.errors import InputError
 from bnnverify.model.images import Images
@@ -23,14 +24,18 @@ NetworkSource = Network | str | os.PathLike[str] | bytes | dict[str, Any]
 ImageSource = ArrayLike | str | os.PathLike[str] | bytes | Images
 
 
-def load(source: NetworkSource) -> Network:
-    """A network from a path, a file's bytes or the JSON format as a dict. Load it once to ask many queries."""
+def load(source: NetworkSource, beside: Beside | None = None, unquantized: bool = False) -> Network:
+    """A network from a path, a file's bytes or the JSON format as a dict. Load it once to ask many queries.
+
+    With bytes, `beside` maps the name of a file of external data to its bytes, as a dict's `get` does.
+    `unquantized` admits a file with several sums and no staircase, as `verify` does.
+    """
     if isinstance(source, Network):
         return source
     if isinstance(source, bytes):
-        return parse_network(source)
+        return parse_network(source, beside, unquantized)
     if isinstance(source, str | os.PathLike):
-        return read_network(Path(source))
+        return read_network(Path(source), unquantized)
     from bnnverify.formats.json_network import network_from_json
 
     return network_from_json(source)
@@ -43,7 +48,7 @@ def save(network: Network, path: str | os.PathLike[str]) -> None:
     Path(path).write_bytes(to_json(network_to_json(network)))
 
 
-def load_subject(source: NetworkSource) -> Network | Cnf:
+def load_subject(source: NetworkSource, beside: Beside | None = None, unquantized: bool = False) -> Network | Cnf:
     """As `load`, but a file may also hold a formula in DIMACS or OPB."""
     if not isinstance(source, str | os.PathLike | bytes):
         return load(source)
@@ -53,7 +58,7 @@ def load_subject(source: NetworkSource) -> Network | Cnf:
         data = decompress(data)
         if is_formula(data, path.name if path else ""):
             return parse_formula(data)
-        return parse_network(data)
+        return parse_network(data, files_beside(path) if path else beside, unquantized)
 
 
 def load_images(source: ImageSource, labels: ArrayLike | None = None, columns: Any = None) -> Images:
