@@ -1,120 +1,131 @@
-// One job in full: its progress while it runs, and then its verdict and the evidence.
+// The job that the address names. All that is shown comes from the service, and none of it from the form.
 
-import { call } from "./api.js";
-import { byId, element, reporting } from "./dom.js";
-import { heatMap } from "./heatmap.js";
-import { isActive, progressBar, tally, VERDICTS } from "./jobs.js";
-import { short } from "./numbers.js";
-import { figure, Layout } from "./picture.js";
+import { address } from "./address.js";
+import { call, loop, poll } from "./api.js";
+import { curl } from "./curl.js";
+import { chooser, failingImages, failingView, firstImage } from "./dataset.js";
+import { ask, byId, element, problem, render } from "./dom.js";
+import { followJobs, isActive, tally } from "./jobs.js";
+import { resultView, verdictHeading } from "./result.js";
+import { bracket, counted, statement, STATES } from "./words.js";
 
-let showing = null; // A later call of showJob replaces this, which ends the earlier one.
+const PARTS = ["title", "actions", "question", "status", "data-set", "failing", "result", "command"];
+const WELCOME = "Choose Use the example and then Verify, to see where a grey square makes a digit classifier fail.";
 
-const positions = ({ length }) => `${length} position${length === 1 ? "" : "s"}`;
+let fetched = {}; // The last result with its input, which never change.
+let refusal = null; // Why the last query made no job.
 
-function bracket({ lower, upper }) {
-  if (lower === upper) return `The smallest radius with a violation is ${short(upper)}.`;
-  return `There is no violation below radius ${short(lower)}${upper === null ? "" : `, and there is one at ${short(upper)}`}.`;
+function showOnly(title, text, isProblem) {
+  const parts = { title: element("h2", {}, title), status: isProblem ? problem(text) : element("p", { className: "hint" }, text) };
+  for (const part of PARTS) render(byId(part), [title, text], () => parts[part]);
 }
 
-function sentences({ verdict, label, predicted, witness, violations, undecided, radius, largest, query }) {
-  const goal = query.kind === "sat" ? `gets class ${label}` : "satisfies the property";
-  const headline = {
-    robust: `No allowed change takes the image out of class ${label}.`,
-    non_robust: predicted === label ? `Class ${label} can become class ${witness?.label}.` : `The image itself gets class ${predicted}, not ${label}.`,
-    sat: witness?.assignment ? "The formula is satisfiable." : `There is an input that ${goal}.`,
-    unsat: `No input ${goal}.`,
-    unknown: "A limit ran out before the answer was found.",
-  }[verdict];
+function actions(job) {
+  const button = (text, act) => {
+    const onclick = async ({ detail }) => {
+      if (detail > 1) return; // The second half of a double click may land on another button.
+      await act().catch((error) => byId("status").append(problem(error.message)));
+      followAnswer();
+      followJobs();
+    };
+    return element("button", { id: text.toLowerCase(), onclick }, text);
+  };
+  const remove = async () => (await ask(byId("confirm"))) && call("DELETE", `jobs/${job.id}`);
+  return isActive(job) ? button("Cancel", () => call("POST", `jobs/${job.id}/cancel`)) : button("Delete", remove);
+}
+
+function status(job) {
+  const { done, total, radius } = job.progress;
   return [
-    headline,
-    violations?.length && `It fails at ${positions(violations)} of the ${query.size.join("×")} window.`,
-    undecided && `The time ran out at ${positions(undecided)}.`,
-    radius && bracket(radius),
-    largest && `Every square up to side ${largest.lower} is safe.`,
-  ].filter(Boolean);
-}
-
-function witnessView({ witness, predicted }, layout, image) {
-  if (witness.assignment) return element("pre", {}, witness.assignment.join(" "));
-  const figures = [
-    image && figure(layout.picture(image), `Original: class ${predicted}`),
-    figure(layout.picture(witness.input), `Witness: class ${witness.label}`),
-    image && figure(layout.difference(image, witness.input), "Difference"),
+    job.state === "running" && element("progress", done ? { value: done, max: total } : {}),
+    radius && element("p", {}, bracket(radius)),
+    job.total > 1 && element("p", {}, `${done} of ${counted(total, "image")}`, done > 0 && ": ", tally(job)),
+    job.error && problem(job.error),
   ];
-  const place = witness.position && ` The window is at row ${witness.position[0]}, column ${witness.position[1]}.`;
-  const fragile = !witness.replays_in_float32 && " It needs more precision than float32 has.";
-  return element(
-    "div",
-    { className: "stack", id: "witness" },
-    element("p", {}, element("b", {}, "The witness"), " was replayed in exact arithmetic.", place, fragile),
-    element("div", { className: "pictures" }, figures),
-  );
 }
 
-function download(result) {
-  const link = element("a", { download: "result.json" });
-  link.href = URL.createObjectURL(new Blob([JSON.stringify(result)], { type: "application/json" }));
-  link.click();
-  URL.revokeObjectURL(link.href);
+function question(job, result, isFormula) {
+  const line = ([name, text]) => element("div", {}, element("dt", {}, name), element("dd", {}, text));
+  return element("dl", {}, statement(job, result, isFormula).map(line));
 }
 
-async function resultView(job, offset) {
-  const result = job.result ?? (await call("GET", `jobs/${job.id}/results?offset=${offset}&limit=1`)).items[0];
-  if (!result) return [element("p", { className: "hint" }, "This image has no result.")];
-  const time = result.seconds < 1 ? `${short(1000 * result.seconds)} ms` : `${short(result.seconds)} s`;
-  const parts = [
-    element(
-      "div",
-      { className: "heading" },
-      element("h2", { className: `verdict ${result.verdict}`, id: "verdict" }, VERDICTS[result.verdict]),
-      element("small", {}, `${result.engine}, ${time} `, element("button", { onclick: () => download(result) }, "Save JSON")),
-    ),
-    element("p", {}, sentences(result).join(" ")),
-  ];
-  try {
-    const input = await call("GET", `jobs/${job.id}/input?offset=${offset}`);
-    const layout = new Layout(input, result.query, input.image ?? result.witness?.input ?? [0]);
-    if (result.violations && result.query.size) parts.push(heatMap(result, layout, input.image));
-    if (result.witness) parts.push(witnessView(result, layout, input.image));
-  } catch (error) {
-    parts.push(element("p", { className: "hint" }, `There are no pictures: ${error.message}`));
-  }
-  return parts;
+function command(job) {
+  const text = element("pre", { id: "curl", tabIndex: 0 }, curl(job));
+  const copy = () => {
+    getSelection().selectAllChildren(text);
+    navigator.clipboard?.writeText(text.textContent).catch(() => {}); // Without a clipboard it stays selected.
+  };
+  const summary = element("summary", { id: "with-curl" }, "This query with curl");
+  return element("details", {}, summary, text, element("button", { id: "copy", onclick: copy }, "Copy"));
 }
 
-function statusView(job) {
-  const title = { queued: "Waiting for a worker", running: "Solving", failed: "Failed", cancelled: "Cancelled" };
-  return [
-    element("h2", {}, title[job.state] ?? `${job.total} images`),
-    isActive(job) && progressBar(job),
-    job.progress.radius && element("p", {}, bracket(job.progress.radius)),
-    job.total > 1 && element("p", {}, tally(job)),
-    job.error && element("p", { className: "problem" }, job.error),
-  ].filter(Boolean);
-}
-
-/** A data set's results, one at a time. */
-async function browser(job) {
-  const shown = element("div", { className: "stack" }, await resultView(job, 0));
-  const input = element("input", { type: "number", id: "offset", min: 0, max: job.total - 1, value: 0, required: true });
-  input.oninput = reporting(async () => {
-    const wanted = input.value;
-    const parts = input.checkValidity() && (await resultView(job, +wanted));
-    if (parts && wanted === input.value) shown.replaceChildren(...parts);
+/** A job that was stopped has gaps, and the service then gives the next result after one. */
+async function fetchResult(job, offset) {
+  const key = [job.id, offset].join();
+  if (fetched.key === key) return fetched;
+  const result = job.total > 1 ? (await call("GET", `jobs/${job.id}/results?offset=${offset}&limit=1`)).items[0] : job.result;
+  if (!result || (job.total > 1 && result.index !== firstImage(job) + offset)) return {};
+  const input = await call("GET", `jobs/${job.id}/input?offset=${offset}`).catch((error) => {
+    if (error.status >= 402 && error.status < 500) return { error: error.message };
+    throw error;
   });
-  return [element("label", {}, "Show image ", input), shown];
+  return (fetched = { key, result, input });
 }
 
-/** Follow a job until it ends, or another is shown. */
-export async function showJob(id) {
-  const mine = (showing = Symbol());
-  for (let wait = 0; ; wait = 0.5) {
-    const job = await call("GET", `jobs/${id}?wait=${wait}`);
-    let parts = statusView(job);
-    if (job.result) parts = await resultView(job, 0);
-    else if (job.state === "done") parts.push(...(await browser(job)));
-    if (showing !== mine) return;
-    byId("answer").replaceChildren(...parts);
-    if (!isActive(job)) return;
+async function showJob(job, image, current) {
+  const isMany = job.total > 1;
+  const offset = isMany && image !== undefined ? (/^\d+$/.test(image) ? image - firstImage(job) : -1) : 0;
+  const exists = offset >= 0 && offset < job.total;
+  const [{ key, result, input }, failing] = await Promise.all([
+    exists ? fetchResult(job, offset) : {},
+    isMany ? failingImages(job, exists ? offset : 0) : [],
+  ]);
+  if (!current()) return;
+  const number = image ?? firstImage(job);
+  const isFormula = Boolean(input?.formula || job.request.dimacs || job.request.file_names?.formula);
+  const absent = exists ? `Image ${number} has no result${isActive(job) ? " yet" : ""}.` : `This job has no image ${number}.`;
+  render(byId("title"), [job.id, job.state], () => (job.result ? verdictHeading(result) : element("h2", {}, STATES[job.state])));
+  render(byId("actions"), [job.id, isActive(job)], () => actions(job));
+  render(byId("status"), [job.id, job.state, job.progress], () => status(job));
+  render(byId("data-set"), [job.id, number], () => isMany && chooser(job, number));
+  render(byId("failing"), [failing, location.hash], () => failingView(job, failing, offset));
+  render(byId("result"), [job.id, key ?? absent], () => {
+    if (!result) return isMany && element("p", { className: "hint" }, absent);
+    return [isMany && verdictHeading(result, `Image ${number}: `), resultView(result, input, isFormula)];
+  });
+  render(byId("question"), [job.id, key], () => question(job, result, isFormula));
+  render(byId("command"), job.id, () => command(job));
+}
+
+let shown = {}; // The address and the job of the last look.
+
+/** An ended job is still looked at now and then, since anyone may delete it. */
+export const followAnswer = loop(async (current) => {
+  const { job: id, image } = address();
+  if (!id) {
+    showOnly(refusal ? "Refused" : "No answer yet", refusal ?? WELCOME, Boolean(refusal));
+    return 3600;
   }
+  refusal = null;
+  const isNew = shown.hash !== location.hash;
+  if (shown.job?.id !== id && isNew) showOnly("Loading", "");
+  try {
+    const job = await poll(`jobs/${encodeURIComponent(id)}?wait=${isNew ? 0 : 0.5}`);
+    await showJob(job, image, current);
+    if (current()) shown = { hash: location.hash, job };
+    return isActive(job) ? 0 : 3;
+  } catch (error) {
+    if (!current()) return 0;
+    const isGone = error.status === 404 || error.status === 422;
+    if (isGone) showOnly("No such job", "It may have been deleted.");
+    else if (isNew || !shown.job || isActive(shown.job)) showOnly("No news of this job", `${error.message} The page keeps trying.`, true);
+    if (isNew) shown = { hash: location.hash };
+    return isGone ? 3600 : 1;
+  }
+});
+
+/** Call this once the address names no job. */
+export function showRefused(words) {
+  refusal = words;
+  followAnswer();
 }

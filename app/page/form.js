@@ -1,133 +1,101 @@
-// The form: its files, which fields apply, and the request that they make.
+// The form: which fields apply, the request that they make, and where a refusal belongs.
 
 import { call } from "./api.js";
-import { byId, reporting } from "./dom.js";
+import { byId, problem } from "./dom.js";
+import { choose, chosen, loaded, setUpFiles } from "./files.js";
+import { FIELDS } from "./words.js";
 
 const form = byId("query");
-const chosen = { network: null, dimacs: null, image: null };
-let loading = Promise.resolve();
-
-function base64(file) {
-  return new Promise((resolve, reject) => {
-    const reader = Object.assign(new FileReader(), { onerror: () => reject(reader.error) });
-    reader.onload = () => resolve(reader.result.replace(/^.*(base64,|^data:$)/, ""));
-    reader.readAsDataURL(file);
-  });
-}
-
-function setName(field, text, filled = true) {
-  byId(`${field}-name`).textContent = text;
-  byId(`${field}-name`).parentElement.classList.toggle("filled", filled);
-}
-
-const loaders = {
-  async network(file) {
-    chosen.network = chosen.dimacs = null;
-    setName("network", file.name, false);
-    byId("network-summary").textContent = "";
-    if (/\.(cnf|dimacs)$/i.test(file.name)) {
-      chosen.dimacs = await file.text();
-      form.elements.kind.value = "sat";
-    } else {
-      const { id, summary } = await call("POST", "networks", file);
-      chosen.network = id;
-      const widths = summary.layers.map((layer) => layer.output_shape.join("×"));
-      byId("network-summary").textContent = [summary.input_shape.join("×"), ...widths].join(" → ");
-    }
-    setName("network", file.name);
-  },
-  async image(file) {
-    chosen.image = { name: file.name, base64: await base64(file), isPicture: file.type.startsWith("image/") };
-    setName("image", file.name);
-  },
-  async property(file) {
-    form.elements.property.value = await file.text();
-    setName("property", file.name);
-  },
-};
-
-/** Files load one after another, so the last one chosen wins. */
-function load(field, file) {
-  const loaded = loading.then(async () => {
-    const ready = await file;
-    try {
-      await loaders[field](ready);
-    } catch (error) {
-      throw new Error(`${ready.name}: ${error.message}`);
-    } finally {
-      form.dispatchEvent(new Event("input"));
-    }
-  });
-  loading = loaded.catch(() => {});
-  return loaded;
-}
-
-async function useExample() {
-  const fetched = async (name, type) => new File([await (await fetch(`examples/${name}`)).blob()], name, { type });
-  form.reset();
-  form.elements.low.value = 0;
-  form.elements.high.value = 1;
-  await Promise.all([load("network", fetched("dense-small.onnx")), load("image", fetched("digit.png", "image/png"))]);
-}
+const own = [...form.querySelectorAll("[name]:not([data-shared])")];
+const defaults = own.map((control) => control.value);
+const remembered = new Map(); // The values of `own` for each query.
+let kind = form.elements.kind.value;
 
 function showWhatApplies() {
-  const kind = form.elements.kind.value;
-  const facts = {
-    [kind]: true,
-    images: kind === "occlusion" || kind === "robustness",
-    classes: kind !== "verify" && chosen.dimacs === null,
-    array: chosen.image?.isPicture === false,
-  };
+  if (kind !== form.elements.kind.value) {
+    remembered.set(kind, own.map((control) => control.value));
+    kind = form.elements.kind.value;
+    (remembered.get(kind) ?? defaults).forEach((value, place) => (own[place].value = value));
+  }
+  const formula = kind === "sat" && chosen.network?.isFormula;
+  const facts = { ...chosen, [kind]: true, formula, classes: kind !== "verify" && !formula };
+  facts["takes-images"] = kind !== "sat" && kind !== "verify";
+  const holds = (word) => word.split("|").some((fact) => (fact[0] === "!" ? !facts[fact.slice(1)] : facts[fact]));
   for (const part of form.querySelectorAll("[data-when]")) {
-    part.hidden = !part.dataset.when.split(" ").every((word) => facts[word]);
+    part.hidden = !part.dataset.when.split(" ").every(holds);
     for (const control of part.querySelectorAll("[name]")) control.disabled = part.hidden;
   }
 }
 
-function occlusionOptions({ height, width, fill, find, engine }) {
-  const hasIntervals = fill === "grey" && engine !== "cnf" && engine !== "cpsat";
-  return {
-    size: [Number(height), Number(width)],
-    ...(fill === "free" ? { mode: "free" } : { channels: fill }),
-    report: find === "first" ? "first" : hasIntervals ? "intervals" : "positions",
-  };
+async function useExample() {
+  const fetched = async (name) => [new File([await call("GET", `examples/${name}`, { as: "blob" })], name)];
+  form.reset();
+  remembered.clear();
+  kind = form.elements.kind.value;
+  form.elements.range.forEach((control, end) => (control.value = end));
+  choose("labels", []);
+  choose("network", fetched("dense-small.onnx"));
+  choose("images", fetched("digit.png"));
 }
 
-/** The route and the body as the form stands. Only whole numbers leave as numbers, so the rest stay exact. */
-export function request() {
-  const entries = [...new FormData(form)].map(([name, text]) => [name, text.trim()]).filter(([, text]) => text);
-  const fields = Object.fromEntries(entries.map(([name, text]) => [name, /^-?\d{1,15}$/.test(text) ? +text : text]));
-  const { kind, low, high, index, height, width, fill, find, ...options } = fields;
-  const body = chosen.dimacs === null ? { network: chosen.network } : { dimacs: chosen.dimacs };
-  if (low !== undefined || high !== undefined) body.range = [low ?? "", high ?? ""];
-  if (kind === "occlusion") Object.assign(body, occlusionOptions(fields));
-  if (kind === "robustness" && options.radius === undefined) body.minimum = true;
-  if (index !== undefined) body.select = [index, index + 1];
-  Object.assign(body, options);
-  const image = kind === "occlusion" || kind === "robustness" ? chosen.image : undefined;
-  if (image) body[image.isPicture ? "image" : "images"] = { base64: image.base64 };
-  return { kind, body, image };
+/** The fields that are filled in. Only whole numbers leave as numbers, so the rest stay exact. */
+function options() {
+  const data = new FormData(form);
+  const parsed = (text) => (/^\s*-?\d{1,15}\s*$/.test(text) ? +text : text.trim());
+  const entries = [...new Set(data.keys())].map((name) => [name, data.getAll(name).map(parsed)]);
+  const filled = entries.filter(([, values]) => values.some((value) => value !== ""));
+  return Object.fromEntries(filled.map(([name, values]) => [name, values.length > 1 ? values : values[0]]));
 }
 
-/** The request once its files have loaded. Throws if one is missing. */
-export async function completeRequest() {
-  await loading;
-  const found = request();
-  if (found.body.network === null) throw new Error("Choose a network, or use the example.");
-  if (found.image === null) throw new Error("Choose an image.");
-  return found;
+/** The route and the body, once the files have loaded. Throws if one is missing. */
+export async function request() {
+  await loaded();
+  const { kind, ...body } = options();
+  const files = [...form.querySelectorAll("[data-file]:not([hidden])")].map((drop) => drop.dataset.file).filter((field) => chosen[field]);
+  const named = (field) => [chosen[field].isFormula ? "formula" : field, chosen[field].name.slice(0, 200)];
+  for (const field of files) body[field] = chosen[field].value;
+  if (!body.network) throw new Error("network: choose a file, or use the example");
+  if (!body.images && ["occlusion", "robustness"].includes(kind)) throw new Error("images: choose a file");
+  if (body.select !== undefined) body.select = [body.select, Number(body.select) + 1];
+  if (body.channels === "free") Object.assign(body, { mode: "free", channels: undefined });
+  if (body.report === "positions" && body.channels === "grey" && !["cnf", "cpsat"].includes(body.engine)) body.report = "intervals";
+  if (kind === "occlusion" && !body.size) body.largest = true;
+  if (kind === "robustness" && body.radius === undefined) body.minimum = true;
+  return { kind, body: { ...body, file_names: Object.fromEntries(files.map(named)) } };
+}
+
+export function clearRefusal() {
+  byId("refusal")?.remove();
+  form.querySelector("[aria-invalid]")?.removeAttribute("aria-invalid");
+}
+
+/** Put a refusal, in the form's words, beside its field and go there. Returns those words. */
+export function showRefusal({ message }) {
+  const [, name, place = 0, cause] = /^(\w+)(?:\[(\d)\])?: (.*)$/s.exec(message) ?? [];
+  const field = { image: "images", mode: "channels", minimum: "radius", largest: "size" }[name] ?? name;
+  const controls = form.querySelectorAll(`[name="${field}"]:enabled`);
+  const control = controls[place] ?? controls[0] ?? form.querySelector(`[data-file="${field}"]:not([hidden]) input`);
+  const words = FIELDS[name] ? `${FIELDS[name]}: ${cause.replace(/^\[(\d+), \d+\] holds none of/, "$1 is not among")}` : message;
+  const note = Object.assign(problem(words), { id: "refusal" });
+  if (!control) byId("verify").before(note);
+  else {
+    ([...controls].at(-1) ?? control).closest("label").after(note);
+    control.closest("details")?.setAttribute("open", "");
+    control.ariaInvalid = true;
+    control.focus({ preventScroll: true });
+  }
+  note.scrollIntoView({ block: "center" });
+  return words;
 }
 
 export function setUpForm() {
-  for (const field of Object.keys(loaders)) {
-    const input = byId(`${field}-file`);
-    input.onchange = reporting(() => {
-      const [file] = input.files;
-      input.value = ""; // The same file may be chosen again after it has been changed.
-      return file && load(field, file);
-    });
-  }
-  byId("example").onclick = reporting(useExample);
-  form.addEventListener("input", showWhatApplies);
+  setUpFiles();
+  form.addEventListener("chosen", ({ detail }) => {
+    if (detail === "network" && chosen.network?.isFormula) form.elements.kind.value = "sat";
+    if (detail === "images") form.elements.select.value = "";
+  });
+  for (const event of ["input", "chosen"]) for (const handler of [showWhatApplies, clearRefusal]) form.addEventListener(event, handler);
+  addEventListener("pageshow", () => setTimeout(showWhatApplies)); // A browser may put values back without an event.
+  byId("example").onclick = useExample;
   showWhatApplies();
 }

@@ -66,7 +66,7 @@ export function heatMap(result, layout, image) {
     "figcaption",
     {},
     key("key", axis ? "Fails for few to all greys" : "Fails"),
-    undecided.size > 0 && key("key open", "Undecided when the time ran out"),
+    undecided.size > 0 && key("key open", "Undecided"),
     "A dot is the centre of a window. Click to choose one.",
   );
   return element("div", { className: "explorer" }, element("figure", {}, canvas, legend), detail);

@@ -1,58 +1,55 @@
-// The list of jobs, with progress, cancel and delete.
+// The list of jobs. Its rows are only links, so a click on a list that has just shifted destroys nothing.
 
-import { call } from "./api.js";
-import { byId, element, reporting } from "./dom.js";
+import { address, link } from "./address.js";
+import { loop, poll } from "./api.js";
+import { byId, element, problem, render } from "./dom.js";
+import { STATES, title, VERDICTS } from "./words.js";
 
-export const VERDICTS = { robust: "Robust", non_robust: "Not robust", sat: "Satisfiable", unsat: "Unsatisfiable", unknown: "Unknown" };
+const PAGE = 20;
 
 export const isActive = (job) => job.state === "queued" || job.state === "running";
 
-export function progressBar({ progress }) {
-  return element("progress", progress.done ? { value: progress.done, max: progress.total } : {});
-}
-
-export function tally(job) {
-  return Object.entries(job.verdicts).flatMap(([verdict, count], index) => [
-    index ? ", " : "",
-    element("span", { className: verdict }, job.total > 1 ? `${count} ${VERDICTS[verdict].toLowerCase()}` : VERDICTS[verdict]),
+export function tally({ verdicts, total }) {
+  return Object.entries(verdicts).map(([verdict, count], index) => [
+    index > 0 && ", ",
+    element("span", { className: verdict }, total > 1 ? `${count} ${VERDICTS[verdict].toLowerCase()}` : VERDICTS[verdict]),
   ]);
 }
 
-export class JobList {
-  #rows = new Map();
-  #timer;
-
-  /** `open(id)` shows a job. */
-  constructor(open) {
-    this.open = open;
-  }
-
-  /** Rows are kept and changed in place, so that a click is never lost to a refresh. */
-  async refresh() {
-    const page = await call("GET", "jobs?limit=50").catch(() => null);
-    if (page) {
-      this.#rows = new Map(page.items.map((job) => [job.id, this.#rows.get(job.id) ?? this.#row(job)]));
-      for (const job of page.items) this.#rows.get(job.id).update(job);
-      const [list, items] = [byId("jobs"), [...this.#rows.values()].map((row) => row.item)];
-      if (items.length !== list.children.length || items.some((item, i) => item !== list.children[i])) list.replaceChildren(...items);
-    }
-    clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.refresh(), page?.items.some(isActive) ? 500 : 5000);
-  }
-
-  #row({ id, kind, created }) {
-    const [status, action] = [element("span"), element("button")];
-    const time = element("time", { className: "hint" }, new Date(created).toLocaleTimeString());
-    const show = element("button", { onclick: reporting(() => this.open(id)) }, "Show");
-    const update = (job) => {
-      const plain = element("span", { className: job.state }, job.state);
-      status.replaceChildren(...(job.state === "running" ? [progressBar(job)] : job.state === "done" ? tally(job) : [plain]));
-      action.textContent = isActive(job) ? "Cancel" : "Delete";
-      action.onclick = reporting(async () => {
-        await (isActive(job) ? call("POST", `jobs/${id}/cancel`) : call("DELETE", `jobs/${id}`));
-        await this.refresh();
-      });
-    };
-    return { item: element("li", {}, element("span", {}, kind), time, status, show, action), update };
-  }
+function row(job, shown) {
+  const [question, files] = title(job);
+  return element(
+    "li",
+    {},
+    element(
+      "a",
+      { id: `job-${job.id}`, href: link({ job: job.id, image: null }), ariaCurrent: job.id === shown ? "true" : null },
+      element("b", {}, question),
+      element("span", { className: job.state }, job.state === "done" ? tally(job) : STATES[job.state]),
+      element("small", {}, files),
+      element("small", {}, new Date(job.created).toLocaleString([], { dateStyle: "short", timeStyle: "medium" })),
+    ),
+  );
 }
+
+function show({ items, next }, from) {
+  const { job: shown } = address();
+  const states = items.map((job) => [job.id, job.state]);
+  render(byId("jobs"), [states, location.hash], () =>
+    items.length ? items.map((job) => row(job, shown)) : element("li", { className: "hint" }, from ? "No more." : "None yet."),
+  );
+  render(byId("pages"), [next, location.hash], () => [
+    from > 0 && element("a", { id: "newer", href: link({ from: from > PAGE ? from - PAGE : null }) }, "Newer"),
+    next !== null && element("a", { id: "older", href: link({ from: next }) }, "Older"),
+  ]);
+}
+
+export const followJobs = loop(async (current) => {
+  const from = Math.max(0, parseInt(address().from) || 0);
+  const page = await poll(`jobs?limit=${PAGE}&offset=${from}`).catch((error) => ({ error: error.message }));
+  if (!current()) return 0;
+  render(byId("jobs-problem"), page.error, () => page.error && problem(`This list is not up to date. ${page.error}`));
+  if (page.error) return 1;
+  show(page, from);
+  return page.items.some(isActive) ? 0.5 : 3;
+});

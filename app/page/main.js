@@ -1,44 +1,41 @@
-// Wires the form to the answer, the list of jobs and the curl command.
+// The form makes a job and puts it in the address. The answer and the list follow the address.
 
-import { showJob } from "./answer.js";
-import { call } from "./api.js";
-import { curl } from "./curl.js";
-import { byId, reporting } from "./dom.js";
-import { completeRequest, request, setUpForm } from "./form.js";
-import { JobList } from "./jobs.js";
+import { go } from "./address.js";
+import { followAnswer, showRefused } from "./answer.js";
+import { askForToken, call } from "./api.js";
+import { byId } from "./dom.js";
+import { clearRefusal, request, setUpForm, showRefusal } from "./form.js";
+import { followJobs } from "./jobs.js";
 
-async function open(id) {
-  byId("answer").scrollIntoView({ behavior: "smooth", block: "nearest" });
-  await showJob(id);
-  await jobs.refresh();
+function follow() {
+  followAnswer();
+  followJobs();
 }
 
-async function submit() {
-  byId("verify").disabled = true;
+/** A disabled button would lose the focus, so it is only marked as busy. */
+async function submit(event) {
+  event.preventDefault();
+  if (byId("verify").ariaDisabled) return;
+  byId("verify").ariaDisabled = true;
+  clearRefusal();
   try {
-    const { kind, body } = await completeRequest();
-    return await call("POST", `${kind}?wait=0.2`, JSON.stringify(body));
+    const { kind, body } = await request();
+    const job = await call("POST", `${kind}?wait=0.2`, { body: JSON.stringify(body) });
+    go({ job: job.id, image: null, from: null });
+  } catch (error) {
+    go({ job: null, image: null });
+    showRefused(showRefusal(error));
   } finally {
-    byId("verify").disabled = false;
+    byId("verify").ariaDisabled = null;
   }
 }
 
-function showCurl() {
-  byId("curl").textContent = curl(request());
-}
-
-const jobs = new JobList(open);
-
 setUpForm();
-byId("query").addEventListener("input", showCurl);
-byId("query").onsubmit = reporting(async (event) => {
-  event.preventDefault();
-  const job = await submit();
-  await Promise.all([open(job.id), jobs.refresh()]);
+byId("query").onsubmit = submit;
+byId("sign-in").onclick = () => askForToken().then(follow);
+addEventListener("hashchange", ({ oldURL, newURL }) => {
+  const [before, now] = [oldURL, newURL].map((url) => /job=(\w+)/.exec(url)?.[1]);
+  if (now && now !== before) byId("title").scrollIntoView({ block: "center" });
+  follow();
 });
-byId("copy").onclick = reporting(() => {
-  getSelection().selectAllChildren(byId("curl"));
-  return navigator.clipboard?.writeText(byId("curl").textContent); // Plain HTTP on another host has no clipboard.
-});
-showCurl();
-jobs.refresh();
+follow();

@@ -1,13 +1,33 @@
-// Results give exact fractions as text. The page only draws them, so floats do.
+// Results give exact fractions as text. Floats do for drawing them, but not for stating them.
 
-export function toNumber(text) {
-  const [top, bottom = 1] = String(text).split("/");
-  return top / bottom;
+const DIGITS = 4;
+
+/** A fraction's leading digits, rounded towards zero or away from it, and whether they are all of it. */
+function leading(text, digits, away) {
+  const [top, bottom = 1n] = String(text).split("/").map(BigInt);
+  const size = top < 0n ? -top : top;
+  const shift = digits - String(size).length + String(bottom).length;
+  const [scaled, divisor] = shift < 0 ? [size, bottom * 10n ** BigInt(-shift)] : [size * 10n ** BigInt(shift), bottom];
+  const exact = scaled % divisor === 0n;
+  return { value: Number(`${top < 0n ? "-" : ""}${scaled / divisor + (away && !exact ? 1n : 0n)}e${-shift}`), exact };
 }
 
-export const short = (value) => String(Number(toNumber(value).toPrecision(4)));
+const isFraction = (value) => typeof value === "string" && /^-?\d+(\/\d+)?$/.test(value);
 
-/** One [low, high] per channel, or null if the range is absent or unbounded. */
+export const toNumber = (value) => (isFraction(value) ? leading(value, 20).value : Number(value));
+
+/** A short number as it is, and a long one rounded and marked so. */
+export function short(value) {
+  if (String(value).length <= 9) return String(value);
+  const rounded = Number(toNumber(value).toPrecision(DIGITS));
+  return `${isFraction(value) && leading(value, DIGITS - 1).exact ? "" : "≈"}${rounded}`;
+}
+
+/** Bounds on a radius, which stay true as they are rounded. */
+export const atMost = (text) => (text.length <= 9 ? text : leading(text, DIGITS, false).value);
+export const atLeast = (text) => (text.length <= 9 ? text : leading(text, DIGITS, true).value);
+
+/** One [low, high] per channel or input, or null if the range is absent or unbounded. */
 export function spans(range) {
   if (!Array.isArray(range)) return null;
   return (Array.isArray(range[0]) ? range : [range]).map((span) => span.map(toNumber));

@@ -8,6 +8,8 @@ export class Layout {
   constructor({ shape, channels_last }, query, samples) {
     [this.height, this.width, this.channels] = shape;
     this.channelsLast = channels_last;
+    this.isFlat = this.height === 1;
+    this.isPicture = !this.isFlat || this.width > 64 || query.kind === "occlusion";
     this.spans = spans(query.range) ?? [extent(samples)];
     if (this.height === 1 && this.width > 64 && query.kind !== "occlusion") {
       this.pixels = this.width; // A long row is folded into a square, which restores a flattened image.
@@ -19,6 +21,13 @@ export class Layout {
 
   at(pixel, channel) {
     return this.channelsLast ? pixel * this.channels + channel : channel * this.pixels + pixel;
+  }
+
+  /** The place of a flat input, in words. */
+  name(at) {
+    if (this.isFlat && this.channels === 1) return String(at);
+    const [pixel, channel] = this.channelsLast ? [Math.floor(at / this.channels), at % this.channels] : [at % this.pixels, Math.floor(at / this.pixels)];
+    return `row ${Math.floor(pixel / this.width)}, column ${pixel % this.width}${this.channels > 1 ? `, channel ${channel}` : ""}`;
   }
 
   /** A canvas with one dot for each pixel. `rgb(pixel)` gives its colour. */
@@ -34,7 +43,7 @@ export class Layout {
     const shown = this.channels === 3 ? [0, 1, 2] : [0, 0, 0];
     return this.canvas((pixel) =>
       shown.map((channel) => {
-        const [low, high] = this.spans[channel % this.spans.length];
+        const [low, high] = this.spans[this.spans.length > this.channels ? this.at(pixel, channel) : channel % this.spans.length];
         return (255 * (values[this.at(pixel, channel)] - low)) / (high - low || 1);
       }),
     );

@@ -112,7 +112,7 @@ def test_a_data_set_is_split_and_paged_in_order(client):
     assert job["result"] is None and job["progress"] == {"done": 37, "total": 37}
     assert job["verdicts"]["non_robust"] == sum(result.verdict == "non_robust" for result in expected)
     shown = client.get(f"/jobs/{job['id']}/input?offset=20").json()
-    assert shown == {"shape": [3, 2, 1], "channels_last": False, "image": images[23].ravel().tolist()}
+    assert shown == {"shape": [3, 2, 1], "channels_last": False, "image": images[23].ravel().tolist(), "formula": False}
     assert client.get(f"/jobs/{job['id']}/input?offset=37").status_code == 404
 
 

@@ -91,7 +91,8 @@ def show(last: bytes, job: str, place: int) -> str:
     if isinstance(task.question, ImageQuestion):
         image = task.question.image(place - part.start).floats.tolist()
     shape, channels_last = task.network.grid.shape, task.network.channels_last
-    return replies.JobInput(shape=shape, channels_last=channels_last, image=image).model_dump_json()
+    formula = not isinstance(networks.load(part.sources[0]), Network)
+    return replies.JobInput(shape=shape, channels_last=channels_last, image=image, formula=formula).model_dump_json()
 
 
 def _body(last: bytes) -> bytes:

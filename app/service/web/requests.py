@@ -23,7 +23,7 @@ _Name = Annotated[str, Field(max_length=300)]
 _Names = Annotated[dict[_Name, _Name], Field(max_length=6)]
 
 _NETWORK = 'The id from POST /networks, a network as JSON, or {"base64": …} holding its file.'
-_NAMES = {"names": (_Names | None, Field(None, description="The files' names by field, to tell jobs apart."))}
+_NAMES = {"file_names": (_Names | None, Field(None, description="The files' names by field, to tell jobs apart."))}
 _PROPERTY = {"property": (_Text, Field(description='VNN-LIB text, or {"base64": …} holding its file.'))}
 _FORMULA = {
     "network": (_Network, Field(None, description=_NETWORK)),

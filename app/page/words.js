@@ -1,0 +1,108 @@
+// Queries and results in the form's words.
+
+import { atLeast, atMost, short } from "./numbers.js";
+
+export const KINDS = { occlusion: "Occlusion", robustness: "Robustness", sat: "SAT", verify: "VNN-LIB" };
+export const STATES = { queued: "Waiting for a worker", running: "Solving", done: "Done", failed: "Failed", cancelled: "Cancelled" };
+export const VERDICTS = { robust: "Robust", non_robust: "Not robust", sat: "Satisfiable", unsat: "Unsatisfiable", unknown: "Unknown" };
+
+/** What the form calls each field of a request, in the order in which an answer states them. */
+export const FIELDS = {
+  network: "Network", formula: "Formula", image: "Image", images: "Images", labels: "Labels", select: "Image number",
+  property: "Property", norm: "Norm", radius: "Radius", minimum: "Radius", unit: "Units", size: "Window", largest: "Window",
+  position: "Position", channels: "Filled with", mode: "Filled with", color: "Filled with", color_range: "Range in the window",
+  range: "Range", levels: "Levels", pixels: "Pixels", label: "Class that must hold", target: "Target class", ties: "Ties",
+  arithmetic: "Arithmetic", engine: "Engine", timeout: "Time-out",
+};
+
+const NORMS = { linf: "L∞", l0: "L0", l1: "L1", l2: "L2" };
+const REASONS = {
+  timeout: "The time ran out before the answer was found.",
+  memory: "No engine that could prove it fits in the memory limit.",
+  incomplete: "No witness was found, and no complete method applies.",
+  rounding:
+    "The class depends on how float32 rounds, so runtimes may differ. For integer hardware, set Arithmetic to exact. " +
+    "Otherwise give the network a bias that keeps its sums off the thresholds.",
+};
+
+export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+const listed = (value) => (Array.isArray(value) ? `[${value.map(listed).join(", ")}]` : short(value));
+
+/** How to state an option's value, where it is not as it stands. Nothing means that it is not worth a line. */
+const VALUES = {
+  norm: (norm) => NORMS[norm],
+  minimum: (wanted) => wanted && "find the smallest",
+  largest: (wanted) => wanted && "find the largest",
+  size: (size) => size.join("×"),
+  position: ([row, column]) => `row ${row}, column ${column}`,
+  select: ([start, stop]) => (stop - start === 1 ? String(start) : `${start} to ${stop - 1}`),
+  channels: (channels, { mode }) => mode !== "free" && (channels === "grey" ? "any one grey" : "any one colour"),
+  mode: (mode, { channels, color }) => (mode === "free" ? "any content" : !channels && color == null && "any one grey"),
+  ties: (ties) => (ties === "first" ? "go to the first class" : "go to no class"),
+  engine: (engine) => engine !== "auto" && engine,
+  timeout: (seconds) => `${seconds} s`,
+  ...Object.fromEntries(["radius", "unit", "color", "color_range", "range"].map((name) => [name, listed])),
+};
+
+const FILES = ["network", "formula", "image", "images", "labels", "property"];
+const OF_NETWORKS = ["range", "levels", "ties", "target", "arithmetic"];
+
+/** Pairs of a field's name and its value in words. A result adds the defaults that were filled in. */
+export function statement({ request }, result, isFormula) {
+  const { file_names: names, dimacs, ...fields } = { ...request, ...result?.query };
+  if (isFormula) Object.assign(fields, { formula: dimacs ?? fields.network, network: null });
+  if (result?.predicted != null && request.label == null)
+    fields.label = `${result.label}, ${fields.label === "predicted" ? "as predicted" : "the image's label"}`;
+  const words = (name, value) => {
+    if (FILES.includes(name)) return names?.[name] ?? (typeof value === "string" ? value : "sent with the request");
+    return value.omitted ? "sent with the request" : (VALUES[name] ?? String)(value, fields);
+  };
+  return Object.keys(FIELDS)
+    .filter((name) => fields[name] != null && !(isFormula && OF_NETWORKS.includes(name)))
+    .map((name) => [FIELDS[name], words(name, fields[name])])
+    .filter(([, text]) => text)
+    .map(([name, text]) => [name, text.length > 200 ? `${text.slice(0, 200)}…` : text]);
+}
+
+/** One line that tells a job from others. */
+export function title({ kind, request }) {
+  const stated = (name) => request[name] != null && !request[name].omitted && VALUES[name](request[name], request);
+  const region = ["size", "largest", "norm", "radius", "minimum"].map(stated).filter(Boolean);
+  const files = Object.values(request.file_names ?? {});
+  if (!files.length && typeof request.network === "string") files.push(request.network.slice(0, 8));
+  if (request.select) files.push(`image ${stated("select")}`);
+  return [[KINDS[kind] ?? kind, ...region].join(" "), files.join(", ")];
+}
+
+export function bracket({ lower, upper, lower_squared, upper_squared }) {
+  if (upper === null) return `There is no violation below radius ${atMost(lower)}.`;
+  if (lower === upper) return `The smallest radius with a violation is ${short(upper)}.`;
+  if (upper_squared && lower_squared === upper_squared) return `The smallest radius with a violation is √(${upper_squared}), ${short(upper)}.`;
+  return `There is no violation below radius ${atMost(lower)}, and there is one within ${atLeast(upper)}.`;
+}
+
+function headline({ verdict, label, predicted, witness, reason, query }, isFormula) {
+  if (verdict === "unknown") return REASONS[reason ?? "timeout"];
+  if (isFormula) return `The formula is ${VERDICTS[verdict].toLowerCase()}.`;
+  const goal = query.kind === "sat" ? `gets class ${label}` : "satisfies the property";
+  const clean = predicted !== label && (query.target == null || query.target === predicted);
+  return {
+    robust: `No allowed change takes the image ${query.target == null ? `out of class ${label}` : `to class ${query.target}`}.`,
+    non_robust: clean ? `The image itself gets class ${predicted}, not ${label}.` : `Class ${label} can become class ${witness?.label}.`,
+    sat: `There is an input that ${goal}.`,
+    unsat: `No input ${goal}.`,
+  }[verdict];
+}
+
+export function sentences(result, isFormula) {
+  const { violations, undecided, radius, largest, constant_class } = result;
+  return [
+    headline(result, isFormula),
+    violations?.length && `It fails at ${counted(violations.length, "position")} of the window.`,
+    undecided && `It is undecided at ${counted(undecided.length, "position")}.`,
+    radius && bracket(radius),
+    largest && `Every square up to side ${largest.lower} is safe${largest.lower < largest.upper ? ", and larger ones are undecided" : ""}.`,
+    constant_class != null && `The network gives class ${constant_class} to every input.`,
+  ].filter(Boolean).join(" ");
+}
