@@ -12,8 +12,8 @@ from typing import NoReturn
 import uvicorn
 
 from bnnverify.app.service import logs
-from bnnverify.app.service.instance import running
 from bnnverify.app.service.logs import log
+from bnnverify.app.service.replica import running
 from bnnverify.app.service.settings import Settings
 from bnnverify.app.service.web.access import stored_token
 from bnnverify.app.service.web.application import application
@@ -28,8 +28,8 @@ def serve(settings: Settings) -> None:
     logs.configure(settings.log_level)
     with (
         _listen(settings.host, settings.port) as listener,
-        running(settings) as instance,
-        closing(Desk(instance)) as desk,
+        running(settings) as replica,
+        closing(Desk(replica)) as desk,
     ):
         address, port = listener.getsockname()[:2]
         token = settings.token.get_secret_value() if settings.token else None

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from benchmarks.service import pigeonhole
-from bnnverify.app.service.work.turn import CRASHES
+from bnnverify.app.service.work.attempt import CRASHES
 from tests.service.cases import ENDLESS, EXAMPLES, SMALL, file, gone, solve, solver_of, started, until
 
 HARD = {

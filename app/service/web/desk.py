@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from starlette.requests import Request
 
 from bnnverify.app.service.errors import Busy
-from bnnverify.app.service.instance import Instance
+from bnnverify.app.service.replica import Replica
 from bnnverify.app.service.store.jobs import ACTIVE_STATES, Row
 from bnnverify.app.service.web import reader
 from bnnverify.model.errors import InputError, LimitError
@@ -31,19 +31,19 @@ _POLL = 0.5  # Seconds between two looks at a job whose bell has not rung.
 class Desk:
     """`draining` turns true at a shutdown, when waiting requests get their job as it stands."""
 
-    def __init__(self, instance: Instance) -> None:
-        self.instance = instance
+    def __init__(self, replica: Replica) -> None:
+        self.replica = replica
         self.draining: Callable[[], bool] = lambda: False
-        prepare, memory = (f"{reader.__name__}:prepare", [instance.settings]), instance.settings.memory
+        prepare, memory = (f"{reader.__name__}:prepare", [replica.settings]), replica.settings.memory
         self._readers = ChildPool(_READERS, prepare, RUNTIME + memory // 2)
         self._reading, self._threads = ThreadPoolExecutor(_READERS), ThreadPoolExecutor(4)
         self._large = asyncio.Lock()
         self._held = 0
         self._waiters: dict[str, list[tuple[asyncio.AbstractEventLoop, asyncio.Event]]] = {}
-        instance.bell.listeners.append(self._hear)
+        replica.bell.listeners.append(self._hear)
 
     def close(self) -> None:
-        self.instance.bell.listeners.remove(self._hear)
+        self.replica.bell.listeners.remove(self._hear)
         self._readers.close()
 
     async def call(self, function: Callable[..., T], *arguments: Any) -> T:
@@ -60,7 +60,7 @@ class Desk:
         job = uuid.uuid4().hex
         with self._listening(job) as ended:
             lane, accepted = await self.read(request, reader.submit, kind, job, key)
-            self.instance.bell.ring(lane)
+            self.replica.bell.ring(lane)
             if accepted == job and wait:  # There is no need to look at a new job before its bell rings.
                 start = time.monotonic()
                 await _wait(ended, min(wait, _POLL))
@@ -73,7 +73,7 @@ class Desk:
         with self._listening(job) as ended:
             while True:
                 ended.clear()
-                row = await self.call(self.instance.jobs.read, job)
+                row = await self.call(self.replica.jobs.read, job)
                 left = deadline - time.monotonic()
                 if row.state not in ACTIVE_STATES or left <= 0 or self.draining():
                     return row
@@ -97,7 +97,7 @@ class Desk:
     @asynccontextmanager
     async def _body(self, request: Request | None) -> AsyncIterator[list[bytes]]:
         """The body in the pieces that it came in."""
-        limit, size, pieces = self.instance.settings.max_body, 0, []
+        limit, size, pieces = self.replica.settings.max_body, 0, []
         too_large = LimitError(f"body: larger than the limit of {limit:,} bytes")
         try:
             if request:
@@ -116,7 +116,7 @@ class Desk:
 
     def _read(self, body: Sequence[bytes], function: str, arguments: Sequence[Any], retry: bool = True) -> Any:
         """A reader may have been killed from outside, so only a second crash is the request's fault."""
-        memory, deadline = self.instance.settings.memory + RUNTIME, time.monotonic() + _READING
+        memory, deadline = self.replica.settings.memory + RUNTIME, time.monotonic() + _READING
         try:
             with self._readers.borrow() as child:
                 call = partial(child.call, stop=lambda: time.monotonic() > deadline, memory=memory)

@@ -83,7 +83,7 @@ async def list_jobs(
 ) -> replies.JobPage:
     """Jobs without their results, newest first."""
     desk = _desk(request)
-    rows = await desk.call(desk.instance.jobs.newest, state, offset, limit + 1)
+    rows = await desk.call(desk.replica.jobs.newest, state, offset, limit + 1)
     return replies.JobPage(items=list(map(replies.entry, rows[:limit])), next=offset + limit if rows[limit:] else None)
 
 
@@ -97,7 +97,7 @@ async def get_job(request: Request, id: Id, wait: Wait = 0) -> Response:
 async def get_results(request: Request, id: Id, offset: Offset = 0, limit: Limit = 100) -> Response:
     """The results so far, in the order of the images."""
     desk = _desk(request)
-    return _json(replies.result_page(*await desk.call(desk.instance.jobs.results, id, offset, limit)))
+    return _json(replies.result_page(*await desk.call(desk.replica.jobs.results, id, offset, limit)))
 
 
 @router.get("/jobs/{id}/verdicts", tags=["jobs"], responses=_errors(404))
@@ -106,7 +106,7 @@ async def get_verdicts(
 ) -> replies.VerdictPage:
     """Which images have which verdict so far, without the evidence."""
     desk = _desk(request)
-    rows = await desk.call(desk.instance.jobs.verdicts, id, verdict and verdict.value, offset, limit + 1)
+    rows = await desk.call(desk.replica.jobs.verdicts, id, verdict and verdict.value, offset, limit + 1)
     items = [replies.VerdictEntry(offset=row.place, verdict=row.verdict) for row in rows[:limit]]
     return replies.VerdictPage(items=items, next=rows[limit].place if rows[limit:] else None)
 
@@ -121,9 +121,9 @@ async def get_input(request: Request, id: Id, offset: Offset = 0) -> Response:
 async def cancel_job(request: Request, id: Id) -> Response:
     """Stop a job and keep the results that it has. A job that has ended stays as it is."""
     desk = _desk(request)
-    if await desk.call(desk.instance.jobs.end, id, "cancelled"):
+    if await desk.call(desk.replica.jobs.end, id, "cancelled"):
         metrics.JOBS.labels("cancelled").inc()
-        desk.instance.bell.ring(id)
+        desk.replica.bell.ring(id)
     return _json(replies.job(await desk.wait(id, 0)))
 
 
@@ -131,8 +131,8 @@ async def cancel_job(request: Request, id: Id) -> Response:
 async def delete_job(request: Request, id: Id) -> None:
     """Stop a job, and delete it with its inputs and results."""
     desk = _desk(request)
-    await desk.call(desk.instance.jobs.delete, id)
-    desk.instance.bell.ring(id)
+    await desk.call(desk.replica.jobs.delete, id)
+    desk.replica.bell.ring(id)
 
 
 @router.post(
@@ -151,21 +151,21 @@ async def upload_network(request: Request) -> Response:
 async def get_network(request: Request, id: Id) -> Response:
     """A stored network's summary."""
     desk = _desk(request)
-    return _json(replies.network(id, await desk.call(networks.summary, desk.instance.database, id)))
+    return _json(replies.network(id, await desk.call(networks.summary, desk.replica.database, id)))
 
 
 @router.delete("/networks/{id}", tags=["networks"], status_code=204, responses=_errors(404, 409))
 async def delete_network(request: Request, id: Id) -> None:
     """Delete a network that no unfinished job needs."""
     desk = _desk(request)
-    await desk.call(networks.delete, desk.instance.database, id)
+    await desk.call(networks.delete, desk.replica.database, id)
 
 
 @router.get("/health", tags=["service"], responses={503: {"model": replies.Health}})
 async def health(request: Request, response: Response) -> replies.Health:
     """Whether this process has reached its database lately, and that has room. It needs no token."""
-    instance = _desk(request).instance
-    status = "full" if instance.database.full else "ok" if instance.janitor.healthy else "unavailable"
+    replica = _desk(request).replica
+    status = "full" if replica.database.full else "ok" if replica.janitor.healthy else "unavailable"
     response.status_code = 200 if status == "ok" else 503
     return replies.Health(status=status, version=VERSION)
 
@@ -174,6 +174,6 @@ async def health(request: Request, response: Response) -> replies.Health:
 async def get_metrics(request: Request) -> Response:
     """Metrics for Prometheus."""
     desk = _desk(request)
-    for state, count in (await desk.call(desk.instance.jobs.count_active)).items():
+    for state, count in (await desk.call(desk.replica.jobs.count_active)).items():
         metrics.ACTIVE.labels(state).set(count)
     return Response(await desk.call(generate_latest), media_type=CONTENT_TYPE_LATEST)

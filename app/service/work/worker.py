@@ -18,7 +18,7 @@ from bnnverify.app.service.store.database import Database
 from bnnverify.app.service.store.jobs import Jobs
 from bnnverify.app.service.store.queue import LANES, LONG, TRIAL
 from bnnverify.app.service.work import solver
-from bnnverify.app.service.work.turn import Turn
+from bnnverify.app.service.work.attempt import Attempt
 from bnnverify.model.errors import BnnVerifyError
 from bnnverify.solvers.runtime.pool import RUNTIME, ChildPool, Closed
 
@@ -68,9 +68,9 @@ class Worker:
         def patience() -> float:
             return math.inf if lane == LONG else _HURRIED if self._pool.waiting else _PATIENT
 
-        turn, finished = Turn(self._settings, self._pool, self._jobs, job, start, patience), False
+        attempt, finished = Attempt(self._settings, self._pool, self._jobs, job, start, patience), False
         try:
-            finished = turn.run()
+            finished = attempt.run()
         except Closed:
             raise
         except BnnVerifyError as error:
@@ -78,7 +78,7 @@ class Worker:
                 text = "\n".join([str(error), *getattr(error, "__notes__", ())])
                 log.error("Job %s: %s", job, text, extra={"job": job})
                 self._ended(job, "failed")
-        if turn.completed:
+        if attempt.completed:
             self._ended(job, "done")
         elif lane == TRIAL and not finished and self._jobs.update(job, state="queued", progress=None):
             DBOS.enqueue_workflow_with_options(queue.ticket(LONG, job, start), job, start)

@@ -21,7 +21,7 @@ CRASHES = 4  # Of solvers on one image, before the job fails.
 _TICK = 0.1  # Seconds between two looks at the job, which any process may have cancelled.
 
 
-class Turn:
+class Attempt:
     """`patience()` is how many seconds of solving it may have. `completed` says that it stored the last result."""
 
     def __init__(

@@ -18,7 +18,7 @@ from bnnverify.app.service.work.janitor import Janitor
 from bnnverify.app.service.work.worker import Worker
 
 
-class Instance(NamedTuple):
+class Replica(NamedTuple):
     settings: Settings
     database: Database
     jobs: Jobs
@@ -27,7 +27,7 @@ class Instance(NamedTuple):
 
 
 @contextmanager
-def running(settings: Settings) -> Iterator[Instance]:
+def running(settings: Settings) -> Iterator[Replica]:
     """On leaving: take no more work, kill the solvers, and hand their parts back, in that order."""
     database = Database(settings)
     database.set_up()
@@ -46,7 +46,7 @@ def running(settings: Settings) -> Iterator[Instance]:
         janitor.start()
         if worker:
             worker.start()
-        yield Instance(settings, database, jobs, bell, janitor)
+        yield Replica(settings, database, jobs, bell, janitor)
 
 
 def _resign(janitor: Janitor) -> None:
