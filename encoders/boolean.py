@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnverify.encoders.circuit import Builder, Circuit
+from bnnverify.model.rationals import Array
 from bnnverify.model.rows import Rows, offsets, spans
 
 
@@ -61,3 +62,12 @@ def without_budget(circuit: Circuit) -> Circuit:
     within = budget.add_gates(builder)
     builder.add_one([circuit.inputs + circuit.gates - 1, within], [1, 1], 2)
     return builder.finish()
+
+
+def spelt(values: Array, digits: Rows) -> Array:
+    """Digits that add up to these values of the original inputs."""
+    lasts = digits.starts[1:] - 1
+    high = values >= 1 << (digits.lengths - 1)
+    bits = (values - high * digits.weights[lasts])[digits.owners] >> spans(0 * lasts, digits.lengths) & 1
+    bits[lasts] = high
+    return bits

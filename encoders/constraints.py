@@ -45,18 +45,18 @@ class Constraints:
         return Constraints(self.top, self.rows.take(which), self.bounds[which], self.outputs[which])
 
 
-class _Gates(NamedTuple):
+class _Inequalities(NamedTuple):
     """A gate is 1 if its row's sum, which lies in `0..totals`, reaches its bound. Node n is literal n + 1."""
 
     rows: Rows
     bounds: Array
     totals: Array
 
-    def negated(self, which: Array) -> "_Gates":
+    def negated(self, which: Array) -> "_Inequalities":
         """The gates with those marked replaced by their opposites: `Σ w·x < k` is `Σ w·(top - x) > total - k`."""
         columns = np.where(np.repeat(which, self.rows.lengths), -self.rows.columns, self.rows.columns)
         bounds = np.where(which, self.totals - self.bounds + 1, self.bounds)
-        return _Gates(self.rows._replace(columns=columns), bounds, self.totals)
+        return _Inequalities(self.rows._replace(columns=columns), bounds, self.totals)
 
 
 def constraints(circuit: Circuit) -> Constraints:
@@ -73,7 +73,7 @@ def constraints(circuit: Circuit) -> Constraints:
     bounds = bounds - rows.fold(np.add, rows.weights * passed)
     rows = rows.keep(~passed)
     kept = np.flatnonzero(named | ((asserted | denied) & (bounds > 0)))
-    rows, bounds = _reduced(_Gates(rows.take(kept), bounds[kept], totals[kept]), top)[:2]
+    rows, bounds = _reduced(_Inequalities(rows.take(kept), bounds[kept], totals[kept]), top)[:2]
 
     number = np.concatenate([np.arange(inputs + 1), inputs + np.cumsum(named)])
     rows = rows._replace(columns=np.sign(rows.columns) * number[np.abs(rows.columns)])
@@ -88,7 +88,7 @@ def constraints(circuit: Circuit) -> Constraints:
     )
 
 
-def _normalized(circuit: Circuit, top: Array) -> _Gates:
+def _normalized(circuit: Circuit, top: Array) -> _Inequalities:
     """Positive weights, with `-w·x` as `w·(top - x) - w·top`, and no terms in a constant gate."""
     starts, columns, weights = circuit.rows
     rows = Rows(starts, np.sign(weights) * (columns + 1), np.abs(weights))
@@ -98,23 +98,23 @@ def _normalized(circuit: Circuit, top: Array) -> _Gates:
     constant = (bounds <= 0) | (bounds > totals)
     if constant.any():
         rows = rows.keep(~np.repeat(constant, rows.lengths))
-    gates = _Gates(rows, np.where(constant, bounds > 0, bounds), np.where(constant, 0, totals))
+    gates = _Inequalities(rows, np.where(constant, bounds > 0, bounds), np.where(constant, 0, totals))
     if rows.weights.max(initial=1) == 1:
         return gates
     every = np.ones(circuit.gates, dtype=bool)
     return _reduced(_reduced(gates.negated(every), top).negated(every), top)
 
 
-def _reduced(gates: _Gates, top: Array) -> _Gates:
+def _reduced(gates: _Inequalities, top: Array) -> _Inequalities:
     """The same gates with no weight above the bound, and no common factor. An OR so gets weights of 1."""
     rows, bounds, _ = gates
     if rows.weights.max(initial=1) > 1:
         rows, divisors = rows._replace(weights=np.minimum(rows.weights, np.repeat(bounds, rows.lengths))).reduced()
         bounds = ceil_div(bounds, divisors)
-    return _Gates(rows, bounds, rows.fold(np.add, rows.weights * top[np.abs(rows.columns) - 1]))
+    return _Inequalities(rows, bounds, rows.fold(np.add, rows.weights * top[np.abs(rows.columns) - 1]))
 
 
-def _demands(circuit: Circuit, gates: _Gates) -> tuple[Array, Array, Array, Array]:
+def _demands(circuit: Circuit, gates: _Inequalities) -> tuple[Array, Array, Array, Array]:
     """Per gate: whether it must be 1, must be 0, needs a variable, and passes its assertion on to its terms."""
     rows, bounds, totals = gates
     flags = np.zeros((3, 1 + circuit.inputs + circuit.gates), dtype=bool)  # By literal.

@@ -8,7 +8,6 @@ from bnnverify.model.chain import Layer, chain
 from bnnverify.model.images import Images
 from bnnverify.model.linear import Dense
 from bnnverify.model.queries import RobustnessQuery
-from bnnverify.solvers.falsify.anneal import Landscape, Walker, anneal
 from bnnverify.solvers.falsify.climb import climb
 from bnnverify.solvers.portfolio.table import ENGINES
 from bnnverify.solvers.runtime.limits import Limits
@@ -33,7 +32,5 @@ def warm() -> None:
     )
     circuit, limits = grid.residual.circuit, Limits.start()
     climb(circuit, 0, 0)
-    land = Landscape.of(circuit)
-    anneal(land, Walker.at(circuit, land, 0 * circuit.top), 1.0, 1, 0)
     for name, problem in (("cdcl", grid), ("enumeration", grid), ("halfspaces", box), ("halfspaces", pixel)):
         finish(bounded(ENGINES[name].start(problem, limits), _SECONDS), limits, name)

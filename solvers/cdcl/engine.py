@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bnnverify.encoders.boolean import boolean
+from bnnverify.encoders.boolean import boolean, spelt
 from bnnverify.encoders.circuit import NARROW
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.rationals import magnitude
@@ -33,7 +33,7 @@ def cdcl(problem: Problem, limits: Limits) -> Search:
     state, most = new_state(binary, seed), min(limits.memory // 32, _MAX_ARENA)
     if not circuit.budget and entries <= _GUIDED:  # Starting near a witness halves the search for one.
         nodes = climb(circuit, 0, seed)
-        state.phase[: len(digits.columns)] = (2 * nodes[: circuit.inputs] <= circuit.top)[digits.owners]
+        state.phase[: len(digits.columns)] = 1 - spelt(nodes[: circuit.inputs], digits)
         state.phase[binary.inputs :] = 1 - nodes[circuit.inputs :]
     while True:
         work = int(state.tally[WORK])

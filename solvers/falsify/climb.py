@@ -1,7 +1,8 @@
 """Adam on the residual circuit, a whole round in one kernel.
 
 Where the bounds leave only some thousands of weights, a step here takes microseconds, which is less than a
-single NumPy call on the whole network. Most witnesses of such circuits turn up within three steps.
+single NumPy call on the whole network. Most witnesses of such circuits turn up within three steps. That is why
+this stands beside `descent`: the family `sparse-linf` of `benchmarks.release` shows it.
 
 Each gate is softened to `(1 + z / √(1 + z²)) / 2`, where z is its margin over its spread and the temperature.
 """
@@ -41,10 +42,9 @@ def climb(circuit: Circuit, number: int, seed: int) -> Array:
     """
     rows, count = circuit.rows, circuit.inputs + circuit.gates
     nodes = _Nodes(np.empty(count, dtype=np.int64), *np.zeros((6, count)))
-    terms = rows.weights[rows.starts[-2] :]
     target, direction = count - 1, 1.0
-    if number and len(terms) and circuit.thresholds[-1] - terms[terms < 0].sum() == 1:
-        term = rows.starts[-2] + number % len(terms)
+    if number and circuit.logic.is_or[-1]:
+        term = rows.starts[-2] + number % (rows.starts[-1] - rows.starts[-2])
         target, direction = int(rows.columns[term]), float(rows.weights[term])
     _round(circuit.top, rows, circuit.thresholds, nodes, target, direction, 0.5 if number else 0.01, seed + number)
     return nodes.hard

@@ -46,8 +46,6 @@ _STYLES = (
 
 
 class Descent:
-    """`best` is the rounded position that has come nearest to the goal."""
-
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         self.rng = rng
         with np.errstate(all="ignore"):  # Numbers past float32 only make for poor suggestions.
@@ -59,7 +57,6 @@ class Descent:
         self.seconds = (
             50 * CALL * (len(self.smooth.steps) + 2) + (PRODUCT * products + 10 * ENTRY * neurons) * self.batch
         )
-        self.best, self._nearness = self.space.rounded(self.space.center[None])[0], -np.inf
 
     def search(self) -> Search:
         """It goes on until it finds a point."""
@@ -72,8 +69,6 @@ class Descent:
                     rounded = self.space.rounded(next(positions))
                     nearness = self.aim.soft(self.smooth.hard(self.space.shifts(rounded)), 1)[0]
                 row = int(nearness.argmax())
-                if nearness[row] > self._nearness:
-                    self.best, self._nearness = rounded[row], nearness[row]
                 if nearness[row] >= 0 and (point := self.space.confirmed(rounded[row])) is not None:
                     return Answer(NAME, point)
                 yield self.seconds

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from pysat.solvers import Solver
 
-from bnnverify.encoders.boolean import boolean
+from bnnverify.encoders.boolean import boolean, spelt
 from bnnverify.encoders.circuit import Circuit
 from bnnverify.encoders.cnf.plan import plan
 from bnnverify.encoders.constraints import constraints
@@ -13,17 +13,18 @@ from bnnverify.encoders.export import dimacs_lines, write_lines
 from bnnverify.model.cnf import Cnf
 from bnnverify.model.errors import EngineError, InputError
 from bnnverify.model.rationals import Array
-from bnnverify.solvers.outside.rephase import promising_inputs
 
 # What measures best on plain clauses, and on counters. Only the second writes proofs.
 CLAUSE_BACKEND, COUNTER_BACKEND = "kissat404", "cadical195"
-_PATIENCE = 1000  # Conflicts before the solver gets help with its phases.
 
 
 def search(
-    circuit: Circuit, encoding: str, backend: str, seed: int, memory: int, files: tuple[Path, ...]
+    circuit: Circuit, encoding: str, backend: str, seed: int, memory: int, files: tuple[Path, ...], hint: Array | None
 ) -> Array | None:
-    """Inputs that the circuit accepts, or None if there are none. It has no time limit of its own."""
+    """Inputs that the circuit accepts, or None if there are none. It has no time limit of its own.
+
+    `hint` has inputs that come near the goal.
+    """
     binary, digits = boolean(circuit)
     planned = plan(constraints(binary), encoding, memory)
     size = planned.size
@@ -34,8 +35,11 @@ def search(
         if name.startswith("cadical"):
             solver.configure({"seed": seed})
         solver.append_formula(cnf)
-        satisfiable = _warm_up(solver, binary, seed) if backend == "auto" and size.counted else None
-        if satisfiable is None and (satisfiable := solver.solve()) is None:
+        satisfiable = None
+        if hint is not None and size.counted:  # Assuming inputs leaves their consequences as the saved phases.
+            bits = spelt(hint, digits)
+            satisfiable = solver.solve(assumptions=((2 * bits - 1) * np.arange(1, len(bits) + 1)).tolist())
+        if not satisfiable and (satisfiable := solver.solve()) is None:
             raise EngineError(f"{name} gave up")
         if not satisfiable:
             if files:
@@ -45,15 +49,6 @@ def search(
     bits = np.zeros(binary.inputs, dtype=np.int64)  # The model stops at the last variable that a clause names.
     bits[model[model > 0] - 1] = 1
     return digits.dot(bits)
-
-
-def _warm_up(solver: Solver, circuit: Circuit, seed: int) -> bool | None:
-    """An early answer, or None. Assuming inputs leaves their consequences as the solver's saved phases."""
-    solver.conf_budget(_PATIENCE)
-    if (satisfiable := solver.solve_limited()) is not None:
-        return satisfiable
-    signs = np.where(promising_inputs(circuit, seed), 1, -1)
-    return solver.solve(assumptions=(signs * np.arange(1, circuit.inputs + 1)).tolist()) or None
 
 
 def _write_proof(files: tuple[Path, ...], cnf: Cnf, steps: list[str]) -> None:

@@ -11,7 +11,7 @@ from bnnverify.encoders.circuit import Circuit
 from bnnverify.encoders.graded import GradedBudget
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.rationals import Rationals
-from bnnverify.solvers.real.gates import Gates
+from bnnverify.solvers.real.gates import Slacks
 from bnnverify.solvers.real.graded import within_budget
 from bnnverify.solvers.real.leaves import Leaf, Outcome, grid_point, realize
 from bnnverify.solvers.real.refine import refine
@@ -71,7 +71,7 @@ def _answer(problem: Problem, engine: str, search: Outcome, complete: Callable[[
 
 
 def _search_box(system: System, circuit: Circuit, limits: Limits) -> Outcome:
-    gates = Gates.of(circuit, limits.memory)
+    gates = Slacks.of(circuit, limits.memory)
     if gates is None or not Program.fits(system.rows.height, len(system.top), limits.memory):
         raise child.OutOfMemory("the linear programs would not fit")
     tree = Tree.of(system.planes, len(system.top), gates)

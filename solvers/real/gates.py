@@ -21,7 +21,7 @@ OPEN = -1
 LANES = 16
 
 
-class Gates(NamedTuple):
+class Slacks(NamedTuple):
     """For e in `starts[i]..starts[i + 1]`, the nodes from `groups[e]` on read node i with `weights[e]`.
 
     `rise` and `fall` are the slacks of each node's two literals. `state` is the low bit of its literal, or `OPEN`.
@@ -41,7 +41,7 @@ class Gates(NamedTuple):
     leaning: Array
 
     @classmethod
-    def of(cls, circuit: Circuit, memory: int) -> "Gates | None":
+    def of(cls, circuit: Circuit, memory: int) -> "Slacks | None":
         """None if the weights would take more than half the memory, or the slacks more than 32 bits."""
         rows, inputs, nodes = circuit.rows, circuit.inputs, circuit.inputs + circuit.gates
         spans = rows.fold(np.add, np.abs(rows.weights))
@@ -96,7 +96,7 @@ def _estimates(rows: Rows, spans: Array, inputs: int) -> tuple[Array, Array]:
 
 
 @kernel
-def _wire(gates: Gates, rows: Rows, order: Array, number: Array, ends: Array) -> None:
+def _wire(gates: Slacks, rows: Rows, order: Array, number: Array, ends: Array) -> None:
     """Fill in each node's groups up to `ends`, and set the gates that are constant."""
     inputs = len(number) - len(order)
     for gate in order:
@@ -124,7 +124,7 @@ def _positive(_: Any, vector: Any) -> Any:
 
 
 @lean
-def assign(gates: Gates, literal: int) -> int:
+def assign(gates: Slacks, literal: int) -> int:
     """Set an open node and all that follows from it. Returns the work done, with that of taking it back."""
     trail, zero = gates.trail, splat(np.int32(0), LANES)
     head, work = gates.length[0], 0
@@ -155,7 +155,7 @@ def assign(gates: Gates, literal: int) -> int:
 
 
 @lean
-def retract(gates: Gates, length: int) -> None:
+def retract(gates: Slacks, length: int) -> None:
     """Take back all but the first `length` literals."""
     for index in range(length, gates.length[0]):
         node, side = gates.trail[index] >> 1, gates.trail[index] & 1
@@ -170,7 +170,7 @@ def retract(gates: Gates, length: int) -> None:
 
 
 @lean
-def matters(gates: Gates, node: int) -> bool:
+def matters(gates: Slacks, node: int) -> bool:
     """Whether an open gate reads the node. An input of a pool does not matter once another has decided it."""
     zero = splat(np.int32(0), LANES)
     for edge in range(gates.starts[node], gates.starts[node + 1]):

@@ -11,7 +11,7 @@ import numpy as np
 
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.kernel.simd import lean
-from bnnverify.solvers.real.gates import OPEN, Gates, assign, matters, retract
+from bnnverify.solvers.real.gates import OPEN, Slacks, assign, matters, retract
 from bnnverify.solvers.real.simplex import REFUTED, Program, effort, load, solve
 from bnnverify.solvers.real.surrogate import Surrogate, absorb, probe, square
 from bnnverify.solvers.real.system import IMPOSSIBLE, Planes
@@ -24,7 +24,7 @@ _ALIVE = -1
 _DEAREST = 1 << 10
 
 
-class Path(NamedTuple):
+class Branch(NamedTuple):
     """Per level: the trail's length before it, the literal that it chooses, and whether that is the second of the two.
 
     `level_of` says where each halfspace was set. The node at level `counters[_DEAD]` holds no solution.
@@ -39,18 +39,18 @@ class Path(NamedTuple):
 
 class Tree(NamedTuple):
     planes: Planes
-    gates: Gates
+    gates: Slacks
     surrogate: Surrogate
     program: Program
-    path: Path
+    path: Branch
     work: Array
 
     @classmethod
-    def of(cls, planes: Planes, width: int, gates: Gates) -> "Tree":
+    def of(cls, planes: Planes, width: int, gates: Slacks) -> "Tree":
         """No input of `gates` may be set."""
         count = len(planes.starts) - 1
         marks, choices, second, level_of = np.zeros((4, count + 2), dtype=np.int64)
-        path = Path(marks, choices, second, level_of[:count], np.array([0, _ALIVE, 0, 1]))
+        path = Branch(marks, choices, second, level_of[:count], np.array([0, _ALIVE, 0, 1]))
         marks[0] = gates.length[0]
         surrogate = Surrogate.of(planes, width)
         return cls(planes, gates, surrogate, Program.allocate(count, width), path, np.zeros(1, dtype=np.int64))
@@ -94,7 +94,7 @@ def advance(tree: Tree) -> int:
 
 
 @lean
-def _backtrack(path: Path, gates: Gates) -> bool:
+def _backtrack(path: Branch, gates: Slacks) -> bool:
     """Move to the next untried choice at or above the dead level. False if there is none."""
     level = path.counters[_DEAD]
     while level and path.second[level]:

@@ -10,14 +10,14 @@ import pytest
 
 import bnnverify
 from bnnverify.api.task import Task
-from bnnverify.encoders.boolean import boolean
+from bnnverify.encoders.boolean import boolean, spelt
+from bnnverify.encoders.circuit import Builder
 from bnnverify.encoders.cnf.plan import TECHNIQUES, plan
 from bnnverify.encoders.constraints import constraints
 from bnnverify.model.errors import LimitError
 from bnnverify.model.queries import Backend, Encoding, Options, SatQuery
 from bnnverify.solvers.outside.cnf import solve_cnf
 from bnnverify.solvers.outside.cpsat import solve_cpsat
-from bnnverify.solvers.outside.rephase import promising_inputs
 from bnnverify.solvers.runtime.limits import Limits
 from tests import generate, reference
 from tests.cnf.formulas import pigeons, random_clauses
@@ -73,12 +73,12 @@ def test_limits_leave_a_problem_undecided(solve):
     assert solve(Task(pigeons(3, 2), SatQuery()).problem(), Limits.start()).refuted
 
 
-@generate.seeds(40)
-def test_the_climb_finds_the_witnesses_of_tiny_circuits(seed):
-    problem = generate.open_problem(seed, kind="binary")
-    circuit = boolean(problem.residual.circuit).circuit
-    if circuit.inputs <= 5 and reference.satisfiable(problem.network, problem.region, problem.goal):
-        assert circuit.evaluate(promising_inputs(circuit, seed))[-1]
+def test_every_value_is_spelt_in_its_digits():
+    for top in range(1, 40):
+        builder = Builder(np.full(top + 1, top))
+        builder.add_one([0], [1], 1)
+        digits = boolean(builder.finish()).digits
+        assert digits.dot(spelt(np.arange(top + 1), digits)).tolist() == list(range(top + 1))
 
 
 @needs_shared
