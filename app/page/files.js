@@ -30,7 +30,9 @@ function described(summary) {
 
 async function read(field, files) {
   if (field !== "network") return { value: files.length > 1 ? await Promise.all(files.map(encoded)) : await encoded(files[0]) };
-  const { id, summary } = await call("POST", "networks", { body: files[0] });
+  const body = new FormData();
+  for (const file of files) body.append("file", file);
+  const { id, summary } = await call("POST", "networks", { body: files.length > 1 ? body : files[0] });
   return { value: id, note: described(summary), isFormula: !summary.layers };
 }
 

@@ -6,6 +6,7 @@ import json
 import onnx
 import pytest
 
+import bnnverify
 from benchmarks.servers import Process
 from tests.service.cases import ENDLESS, EXAMPLES, IMAGE, SMALL, file, solve
 
@@ -90,10 +91,17 @@ def test_a_reader_is_held_to_the_memory_limit(tmp_path):
         assert client.post("/networks", content=NETWORK).status_code == 200
 
 
-def test_a_model_cannot_name_a_local_file(client, tmp_path):
+def test_external_data_comes_with_its_model_and_never_from_a_local_file(client, tmp_path):
     path = tmp_path / "model.onnx"
-    onnx.save(onnx.load_from_string(NETWORK), path, save_as_external_data=True, location="weights")
+    onnx.save(onnx.load_from_string(NETWORK), path, save_as_external_data=True, location="wé.data")
     assert "external" in refusal(client, 422, "POST", "/networks", content=path.read_bytes())
+    files = [("file", (name, (tmp_path / name).read_bytes())) for name in ("wé.data", "model.onnx")]
+    assert "one model" in refusal(client, 422, "POST", "/networks", files=files * 2)
+    assert "external" in refusal(client, 422, "POST", "/networks", files=files[1:])
+    stored, again = (client.post("/networks", files=order).json() for order in (files, files[::-1]))
+    body = {"network": stored["id"], "image": file((EXAMPLES / "digit.png").read_bytes()), "range": [0, 1]}
+    result = solve(client, "robustness", body | {"radius": 0})["result"]
+    assert stored == again and result["network_hash"] == bnnverify.load(NETWORK).digest
 
 
 def test_a_full_queue(client):

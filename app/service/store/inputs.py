@@ -16,7 +16,9 @@ from bnnverify.app.service.store.jobs import ACTIVE, ACTIVE_STATES, KEPT, Row, m
 from bnnverify.app.service.store.networks import NetworkFile
 from bnnverify.app.service.store.packing import pack, unpack
 from bnnverify.app.service.store.tables import heartbeats, inputs, jobs, parts, results, sources, stamp
+from bnnverify.model.cnf import Cnf
 from bnnverify.model.images import Images
+from bnnverify.model.network import Network
 from bnnverify.model.queries import QUERIES, Query
 
 _JOB, _PLACE = sa.bindparam("job", type_=sa.Text), sa.bindparam("place", type_=sa.Integer)
@@ -59,8 +61,11 @@ class Part(NamedTuple):
     def stop(self) -> int:
         return self.start + (len(self.images) if self.images else 1)
 
+    def load(self) -> list[Network | Cnf]:
+        return [networks.load(source, self.query.kind == "verify") for source in self.sources]
+
     def task(self, memory: int) -> Task:
-        first, *others = map(networks.load, self.sources)
+        first, *others = self.load()
         return Task(first, self.query, self.images, memory=memory, **dict(zip(["second"], others, strict=False)))
 
 

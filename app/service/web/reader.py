@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +19,7 @@ from bnnverify.app.service.store.inputs import Identity, Part
 from bnnverify.app.service.store.networks import NetworkFile
 from bnnverify.app.service.store.packing import abridged
 from bnnverify.app.service.web import replies
+from bnnverify.app.service.web.multipart import uploaded
 from bnnverify.app.service.web.requests import NETWORK_ID, REQUESTS, network_fields
 from bnnverify.formats.files import as_text, decoding, decompress, located
 from bnnverify.formats.images import images_from_json
@@ -49,10 +49,10 @@ def receive(piece: bytes) -> None:
     _pieces.append(piece)
 
 
-def upload(last: bytes) -> str:
+def upload(last: bytes, content_type: str) -> str:
     """Store the file of a network or a formula, and return the reply."""
-    source = NetworkFile.of_file("stored", _body(last))
-    loaded = networks.load(source)
+    source = uploaded(_body(last), content_type)
+    loaded = networks.load(source, True)
     summary = (summarize(loaded) if isinstance(loaded, Network) else replies.Formula.of(loaded)).model_dump_json()
     networks.save(_database, source, summary)
     return replies.network(source.digest, summary)
@@ -91,7 +91,7 @@ def show(last: bytes, job: str, place: int) -> str:
     if isinstance(task.question, ImageQuestion):
         image = task.question.image(place - part.start).floats.tolist()
     shape, channels_last = task.network.grid.shape, task.network.channels_last
-    formula = not isinstance(networks.load(part.sources[0]), Network)
+    formula = not isinstance(part.load()[0], Network)
     return replies.JobInput(shape=shape, channels_last=channels_last, image=image, formula=formula).model_dump_json()
 
 
@@ -116,9 +116,9 @@ def _checked(kind: str, fields: dict[str, Any]) -> Part:
         raise InputError(f"timeout: this service allows at most {_settings.max_timeout:g} s")
     model = QUERIES[kind]
     query = model.model_construct(**{name: getattr(request, name) for name in model.model_fields})
-    sources = tuple(_source(request, name) for name in network_fields(model))
-    first = networks.load(sources[0])
-    part = Part(sources, query, _images(request, first) if isinstance(first, Network) else None)
+    part = Part(tuple(_source(request, name) for name in network_fields(model)), query, None)
+    if isinstance(first := part.load()[0], Network):
+        part = part._replace(images=_images(request, first))
     return part._replace(total=len(part.task(_settings.memory)))
 
 
@@ -136,8 +136,9 @@ def _source(request: Query, name: str) -> NetworkFile:
         source = NetworkFile.stored(_database, network)
     else:
         raise NotFound(f"{name}: {network!a:.70} is not an id from POST /networks")
-    with located(name) if name != "network" else nullcontext():
-        networks.load(source)
+    if name != "network":  # Its faults would otherwise be told as the first one's.
+        with located(name):
+            networks.load(source, False)
     return source
 
 

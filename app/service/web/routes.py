@@ -24,6 +24,8 @@ Key = Annotated[
     Header(alias="Idempotency-Key", pattern="^[ -~]+$", max_length=200, description="Makes a retry safe."),
 ]
 
+_BINARY = {"type": "string", "format": "binary"}
+_FORM = {"type": "object", "properties": {"file": {"type": "array", "items": _BINARY}}}
 _MEANINGS = {
     401: "The token is missing or wrong.",
     403: "A foreign Host, or a request from another site.",
@@ -41,8 +43,8 @@ def _errors(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": replies.Error, "description": _MEANINGS[status]} for status in statuses}
 
 
-def _body(media_type: str, schema: dict[str, Any]) -> dict[str, Any]:
-    return {"requestBody": {"required": True, "content": {media_type: {"schema": schema}}}}
+def _body(schemas: dict[str, Any]) -> dict[str, Any]:
+    return {"requestBody": {"required": True, "content": {kind: {"schema": each} for kind, each in schemas.items()}}}
 
 
 def _desk(request: Request) -> Desk:
@@ -65,7 +67,7 @@ def _add_query(kind: str) -> None:
         response_model=replies.Job,
         response_description="The job has ended.",
         responses={202: {"model": replies.Job, "description": "Follow Location."}, **_errors(404, 409, 413, 429, 507)},
-        openapi_extra=_body("application/json", {"$ref": f"#/components/schemas/{REQUESTS[kind].__name__}"}),
+        openapi_extra=_body({"application/json": {"$ref": f"#/components/schemas/{REQUESTS[kind].__name__}"}}),
     )
     async def submit(request: Request, wait: Wait = 10, key: Key = None) -> Response:
         row = await _desk(request).submit(request, kind, key, wait)
@@ -140,11 +142,14 @@ async def delete_job(request: Request, id: Id) -> None:
     tags=["networks"],
     response_model=replies.StoredNetwork,
     responses=_errors(413, 429, 507),
-    openapi_extra=_body("application/octet-stream", {"type": "string", "format": "binary"}),
+    openapi_extra=_body({"application/octet-stream": _BINARY, "multipart/form-data": _FORM}),
 )
 async def upload_network(request: Request) -> Response:
-    """Store a JSON, ONNX, Keras or DIMACS file, compressed or not. The same file always gets the same id."""
-    return _json(await _desk(request).read(request, reader.upload))
+    """Store a network's or a formula's file, compressed or not. The same file always gets the same id.
+
+    A model with external data is sent as a form, together with those files.
+    """
+    return _json(await _desk(request).read(request, reader.upload, request.headers.get("content-type", "")))
 
 
 @router.get("/networks/{id}", tags=["networks"], response_model=replies.StoredNetwork, responses=_errors(404))
