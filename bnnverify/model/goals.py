@@ -76,12 +76,15 @@ class ClassGoal:
 
 
 def _leads(label: int, scores: int, strict: bool | None) -> Junction:
-    """No score is above the label's. Unless `strict` says otherwise, the first of equal scores wins."""
+    """No score is above the label's. Unless `strict` says otherwise, the first of equal scores wins.
+
+    Terms are in the order of their scores, so that two classes share their comparison.
+    """
     one = Fraction(1)
     if scores == 1:
         return Junction(True, (Atom(((0, one * label),), strict=label < 0 if strict is None else strict),))
     wins = (
-        Atom(((label, one), (other, -one)), strict=other < label if strict is None else strict)
+        Atom(tuple(sorted(((label, one), (other, -one)))), strict=other < label if strict is None else strict)
         for other in range(scores)
         if other != label
     )

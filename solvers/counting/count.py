@@ -15,12 +15,12 @@ import numpy as np
 from bnnverify.encoders.comparisons import graph_of
 from bnnverify.encoders.graph import Graph
 from bnnverify.encoders.grid import Grid
+from bnnverify.encoders.lowering import lower
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.bands import Bands, Sizes
 from bnnverify.model.evaluate import batch_size, evaluate_batch
 from bnnverify.model.goals import ClassGoal, Goal
 from bnnverify.model.network import Network
-from bnnverify.model.nodes import Steps
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Region
 from bnnverify.model.runs import confirmed
@@ -33,6 +33,7 @@ from bnnverify.solvers.runtime.threads import in_order
 from bnnverify.solvers.searches.rounding import possible
 
 _MOST_CLASSES = 48  # The walk compares every two.
+_MOST_SUMS = 1 << 13
 _FOR_EXACT = 0.85  # Of the time. The rest is for sampling, should a count not end.
 _FOR_PROOF = 0.25
 _FEW_POINTS = 64  # So few are evaluated in less time than a walk takes to set up.
@@ -75,6 +76,21 @@ class _Outputs(Problem):
         return self.banded(graph_of(self.network, *self.goals))
 
 
+def _never_close(network: Network, bands: Bands) -> bool:
+    """Whether no two scores, at any whole sums, are so close that rounding could change their order."""
+    body = lower(network)
+    head, margin = body.head, 2 * float(bands.margins.max())
+    reach = head.weights.size * body.codings[head.source].top if head.reads == "levels" else _MOST_SUMS
+    if reach >= _MOST_SUMS or bands.saturation < math.inf:
+        return False
+    values = head.factor.floats[head.which, None] * np.arange(-reach, reach + 1) + head.shift.floats[head.which, None]
+    values = np.vstack([values, 0 * values]) if network.scores == 1 else values
+    order = np.argsort(values, axis=None)
+    gaps = np.diff(values.ravel()[order])[np.diff(order // values.shape[1]) != 0]
+    size = np.abs(values).max() + np.abs(head.shift.floats).max()
+    return not margin or bool((gaps > margin + size * 2.0**-48).all())
+
+
 @dataclass(eq=False)
 class _Counter:
     network: Network
@@ -112,22 +128,19 @@ class _Counter:
         assert self.total is not None
         classes = [ClassGoal(label, True) for label in self.network.labels]
         sides = [self.goal, replace(self.goal, wanted=True)] if self.goal.alone else []
-        problem, rounding = _Outputs(self.network, self.region, self.goal, goals=(*classes, *sides[:1])), 0
-        counts = None
-        if self.float32:
-            bands = Bands(self.network, Sizes.of_region(self.region))
-            nodes = enumerate(self.network.nodes)
-            stairs = {place: bands.band(place) for place, node in nodes if isinstance(node, Steps) and bands.finite}
-            goals = tuple(map(bands.possible, (*classes, *sides))) if bands.finite else ()
-            banded = _Outputs(self.network, self.region, self.goal, stairs, goals=goals)
-            if not bands.finite:
-                rounding = self.total
-            elif (counts := self._counts(banded, limits)) is None:
+        exact = _Outputs(self.network, self.region, self.goal, goals=(*classes, *sides[:1]))
+        counts, rounding = None, 0
+        if self.float32 and not (bands := Bands(self.network, Sizes.of_region(self.region))).finite:
+            rounding = self.total
+        elif self.float32:
+            goals: tuple[Goal, ...] = (*classes, *sides)
+            goals = goals if _never_close(self.network, bands) else tuple(map(bands.possible, goals))
+            banded = _Outputs(self.network, self.region, self.goal, bands.stairs, goals=goals)
+            if (counts := self._counts(banded, limits)) is None:
                 return None
-            else:
-                excess = sum(counts) - self.total * (2 if sides else 1)
-                rounding, counts = min(excess, self.total), None if excess else counts
-        if (counts := counts or self._counts(problem, limits)) is None:
+            excess = sum(counts) - self.total * (2 if sides else 1)
+            rounding, counts = min(excess, self.total), None if excess else counts
+        if (counts := counts or self._counts(exact, limits)) is None:
             return None
         by_class = counts[: len(classes)]
         return Census(

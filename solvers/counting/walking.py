@@ -65,27 +65,31 @@ class Walk:
 
     def counts(self, limits: Limits) -> list[int] | None:
         """For each open output, the points at which it may be 1. None if the limits end first."""
+        from bnnverify.solvers.enumeration.counters import NO_COUNTERS, new_counters
         from bnnverify.solvers.enumeration.moves import moves_of, tail_of
-        from bnnverify.solvers.enumeration.walk import EXHAUSTED, Tally, new_path, walk
+        from bnnverify.solvers.enumeration.walk import EXHAUSTED, new_path, walk
+        from bnnverify.solvers.kernel.batch import new_batch
 
         dials, moduli = self.dials, np.array(self.moduli or [1 << 63], dtype=np.uint64)
         moves, tail = moves_of(self.layers.first, dials, self.problem.variables), tail_of(self.layers)
         ratios, work = self._ratios(), SLICE // self.steps + 1
         parts = limits.threads if dials.points >= engine.THREADS_FROM else 1
-        tallies = np.zeros((parts, _OUTPUTS, dials.limit + 1 + 8, len(moduli)), dtype=np.uint64)
+        counts = np.zeros((parts, _OUTPUTS, dials.limit + 1, len(moduli)), dtype=np.uint64)
 
         def search(part: int) -> Search:
             path = new_path(dials, moves, tail, part, parts)
-            tally = Tally(moduli, ratios, np.ones((len(path.frames), len(moduli)), dtype=np.uint64), tallies[part])
-            while walk(moves, tail, path, tally, work) != EXHAUSTED:
-                tallies[part] %= moduli
+            # Behind a further hidden layer most patterns are in the memo, which is quicker than a batch.
+            batch = new_batch(tail) if len(tail.layers) <= 2 else NO_COUNTERS.batch
+            counters = new_counters(moduli, ratios, len(path.frames), counts[part], batch)
+            while walk(moves, tail, path, counters, work) != EXHAUSTED:
+                counts[part] %= moduli
                 yield SLICE * STEP
             return Answer(engine.NAME, refuted=True)
 
         answers = race([search(part) for part in range(parts)], limits, Event(), lambda _: False)
         if not all(answer.refuted for answer in answers):
             return None
-        remainders = tallies[:, : self.layers.widths[-1], : dials.limit + 1].astype(object).sum(axis=0)
+        remainders = counts[:, : self.layers.widths[-1], : dials.limit + 1].astype(object).sum(axis=0)
         product, root = math.prod(moduli.tolist()), math.prod(self.resting.tolist())
         units = [product // modulus * pow(product // modulus, -1, modulus) * root for modulus in moduli.tolist()]
         by_left = remainders @ np.array(units, dtype=object) % product

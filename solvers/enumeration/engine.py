@@ -22,7 +22,7 @@ _MAX_PIXELS = 64  # More changed pixels than this make more than 2⁶⁴ points.
 _LOOK_CLOSER = 256  # With more variables and no budget, unused ones are not worth building the circuit to find.
 
 
-class Plan(NamedTuple):
+class Enumeration(NamedTuple):
     """A walk before its tables are built. `decode` takes the moves on a path to the variables' values."""
 
     layers: Layers
@@ -30,10 +30,10 @@ class Plan(NamedTuple):
     decode: Callable[[Array], Array]
 
 
-_plans: WeakKeyDictionary[Problem, Plan | None] = WeakKeyDictionary()
+_plans: WeakKeyDictionary[Problem, Enumeration | None] = WeakKeyDictionary()
 
 
-def plan(problem: Problem) -> Plan | None:
+def plan(problem: Problem) -> Enumeration | None:
     """None where an enumeration cannot run, or plainly would not end."""
     if problem not in _plans:
         variables, made = problem.variables, None
@@ -41,7 +41,7 @@ def plan(problem: Problem) -> Plan | None:
         few = budget.pixels <= _MAX_PIXELS if budget else len(top) <= _LOOK_CLOSER
         if few and not variables.real and top.sum() <= MAX_MOVES and len(problem.residual.circuit.blocks) <= MAX_BLOCKS:
             layers = Layers(problem.residual.circuit, len(variables.rung_of))
-            made = Plan(layers, *search_dials(layers.first.rows, variables))
+            made = Enumeration(layers, *search_dials(layers.first.rows, variables))
         _plans[problem] = made
     return _plans[problem]
 
@@ -85,10 +85,11 @@ def enumerate_points(problem: Problem, limits: Limits) -> Answer:
     return found or Answer(NAME, refuted=all(answer.refuted for answer in answers))
 
 
-def _searches(problem: Problem, made: Plan) -> Callable[[int, int], Search]:
+def _searches(problem: Problem, made: Enumeration) -> Callable[[int, int], Search]:
     """Build the tables once, and return the search of one part of the tree."""
+    from bnnverify.solvers.enumeration.counters import NO_COUNTERS
     from bnnverify.solvers.enumeration.moves import moves_of, tail_of
-    from bnnverify.solvers.enumeration.walk import EXHAUSTED, FOUND, NO_TALLY, new_path, walk
+    from bnnverify.solvers.enumeration.walk import EXHAUSTED, FOUND, new_path, walk
 
     (layers, dials, decode), budget = made, problem.variables.budget
     moves, tail = moves_of(layers.first, dials, problem.variables), tail_of(layers)
@@ -96,7 +97,7 @@ def _searches(problem: Problem, made: Plan) -> Callable[[int, int], Search]:
 
     def search(part: int, parts: int) -> Search:
         path = new_path(dials, moves, tail, part, parts)
-        while (status := walk(moves, tail, path, NO_TALLY, work)) != EXHAUSTED:
+        while (status := walk(moves, tail, path, NO_COUNTERS, work)) != EXHAUSTED:
             if status == FOUND:
                 values = decode(path.frames["move"][1 : path.depth[0] + 1])
                 if not (budget and budget.power) or budget.fits(values):

@@ -18,7 +18,7 @@ from bnnverify.model.rows import Rows, offsets, spans
 MAX_BLOCKS = 4096
 
 
-class Layer(NamedTuple):
+class GateLayer(NamedTuple):
     """Gate g may be 1 if its row's sum is at least `possible[g]`, and must be from `sure[g]` on."""
 
     rows: Rows
@@ -57,16 +57,16 @@ class Layers:
         entries = slice(starts[start], starts[end])
         return Rows(starts[start : end + 1] - entries.start, columns[entries], weights[entries])
 
-    def _own(self, depth: int) -> tuple[Array, Layer]:
+    def _own(self, depth: int) -> tuple[Array, GateLayer]:
         """The nodes of a layer's own gates, and those gates."""
         circuit, blocks = self.circuit, self.blocks[depth] or [(0, 0)]
         gates = np.concatenate([np.arange(*block) for block in blocks])
         rows = Rows.stack([self._rows(*block) for block in blocks]) if blocks[1:] else self._rows(*blocks[0])
         cuts = [circuit.thresholds[gates]] * 2 if circuit.bands is None else circuit.bands[:, gates]
-        return circuit.inputs + gates, Layer(rows, *cuts)
+        return circuit.inputs + gates, GateLayer(rows, *cuts)
 
     @cached_property
-    def first(self) -> Layer:
+    def first(self) -> GateLayer:
         """Its rows are over the inputs and then the rungs."""
         handed = self.kept[0]
         bits = self.bits[handed]
@@ -91,10 +91,10 @@ class Layers:
             nodes = np.concatenate([gates, kept])
 
 
-def _with_copies(layer: Layer, columns: Array, levels: Array) -> Layer:
+def _with_copies(layer: GateLayer, columns: Array, levels: Array) -> GateLayer:
     """The layer with more gates, each of which says whether a column has reached a level."""
     if not len(columns):
         return layer
     ones = np.ones_like(columns)
     rows = Rows.stack([layer.rows, Rows(offsets(ones), columns, ones)])
-    return Layer(rows, np.concatenate([layer.possible, levels]), np.concatenate([layer.sure, levels]))
+    return GateLayer(rows, np.concatenate([layer.possible, levels]), np.concatenate([layer.sure, levels]))

@@ -7,7 +7,7 @@ import numpy as np
 from bnnverify.encoders.variables import Variables
 from bnnverify.model.rationals import Array, magnitude
 from bnnverify.solvers.enumeration.dials import Dials
-from bnnverify.solvers.enumeration.layers import Layer, Layers
+from bnnverify.solvers.enumeration.layers import GateLayer, Layers
 from bnnverify.solvers.kernel.bits import aligned, padded
 from bnnverify.solvers.kernel.packing import Gates, pack_gates
 from bnnverify.solvers.kernel.tail import Tail
@@ -45,7 +45,7 @@ def tail_of(layers: Layers) -> Tail:
     return pack_gates(gates, summed=False)
 
 
-def moves_of(first: Layer, dials: Dials, variables: Variables) -> Moves:
+def moves_of(first: GateLayer, dials: Dials, variables: Variables) -> Moves:
     table, count = _table(dials), len(dials.leaders)
     rows, rungs = first.rows, len(variables.rung_of)
     read = np.concatenate([dials.leaders, len(variables.top) + np.arange(rungs)])

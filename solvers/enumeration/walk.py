@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnverify.model.rationals import Array
+from bnnverify.solvers.enumeration.counters import Counters, count, count_batch, weigh
 from bnnverify.solvers.enumeration.dials import Dials
 from bnnverify.solvers.enumeration.memo import Memo, new_memo, outputs
 from bnnverify.solvers.enumeration.moves import Moves
-from bnnverify.solvers.kernel.bits import NONE, ONE, WORD, aligned
-from bnnverify.solvers.kernel.simd import load, lowest_bit, splat, store
+from bnnverify.solvers.kernel.batch import BATCH
+from bnnverify.solvers.kernel.bits import NONE, WORD, aligned
+from bnnverify.solvers.kernel.simd import load, splat, store
 from bnnverify.solvers.kernel.tail import Activations, Tail, new_activations, propagate, put
 from bnnverify.solvers.runtime.jit import kernel, lean
 
@@ -38,21 +40,6 @@ class Path(NamedTuple):
     memo: Memo
     bounds: Activations
     credit: Array  # Per size of subtree: how many more attempts to bound one have been earned.
-
-
-class Tally(NamedTuple):
-    """Weighted counts of points, by each of the `moduli`. A point weighs its parent's weight times its move's ratio.
-
-    A point is counted under each output that may be 1. A search has no moduli.
-    """
-
-    moduli: Array
-    ratios: Array  # [moves, moduli], or no rows if all are 1.
-    weights: Array  # [depth, moduli]
-    counts: Array  # [64, budget left, moduli]
-
-
-NO_TALLY = Tally(*(np.zeros((0,) * axes, dtype=np.uint64) for axes in (1, 2, 2, 3)))
 
 
 def new_path(dials: Dials, moves: Moves, tail: Tail, part: int, parts: int) -> Path:
@@ -121,35 +108,36 @@ def _is_mine(path: Path, size: float) -> bool:
 
 
 @lean
-def _count(tally: Tally, word: np.uint64, depth: int, move: int, left: int) -> None:
-    """Weigh the point at `depth`, to which `move` leads, and count it under the outputs in `word`."""
-    for lane in range(len(tally.moduli)):
-        weight, rest = ONE, word
-        if len(tally.ratios) and depth:
-            weight = tally.weights[depth - 1, lane] * tally.ratios[move, lane] % tally.moduli[lane]
-            tally.weights[depth, lane] = weight
-        while rest:
-            tally.counts[lowest_bit(rest), left, lane] += weight
-            rest &= rest - ONE
+def _enlist(moves: Moves, sums: Array, depth: int, batch: Array, slot: int) -> bool:
+    """Write the signs of the sums at `depth` into a batch. The result is false if some lie within their bands."""
+    width, zero, unknown = len(moves.root), splat(sums.dtype.type(0), WORD), NONE
+    for at in range(0, width, WORD):
+        here = load(sums, depth * width + at, WORD)
+        batch[at >> 6, slot] = np.int64(here >= zero)
+        unknown |= (here >= zero) ^ (here >= load(moves.gaps, at, WORD)) if len(moves.gaps) else NONE
+    return unknown == NONE
 
 
 @kernel
-def walk(moves: Moves, tail: Tail, path: Path, tally: Tally, work: int) -> int:
+def walk(moves: Moves, tail: Tail, path: Path, counters: Counters, work: int) -> int:
     """Visit about `work` points. On FOUND, frames `1..depth` hold the moves to the point, and the walk can go on."""
-    frames, depth, counting = path.frames, path.depth[0], len(tally.moduli) > 0
+    frames, depth, counting = path.frames, path.depth[0], len(counters.moduli) > 0
     if depth < 0:
         depth = path.depth[0] = 0
         word = _outputs(moves, tail, path, 0) if path.part == 0 else NONE
-        _count(tally, word, 0, 0, frames[0].left)
+        weigh(counters, BATCH, 0, 0, frames[0].left)
+        count(counters, BATCH, word)
         if word and not counting:
             return FOUND
     piece = moves.sizes[0, moves.sizes.shape[1] - 1] / _PIECES
+    status, filled = RUNNING, 0
     while work > 0:
         parent = frames[depth]
         index = parent.next
         if index >= len(moves.table):
             if depth == 0:
-                return EXHAUSTED
+                status = EXHAUSTED
+                break
             depth -= 1
             continue
         move = moves.table[index]
@@ -171,8 +159,17 @@ def walk(moves: Moves, tail: Tail, path: Path, tally: Tally, work: int) -> int:
             continue
         work -= 1
         _step(moves, path.sums, depth, move.column, move.factor)
-        word = NONE if shared and path.part else _outputs(moves, tail, path, depth + 1)
-        _count(tally, word, depth + 1, index, left)
+        word, mine = NONE, not (shared and path.part)
+        if mine and len(counters.batch) and _enlist(moves, path.sums, depth + 1, counters.batch, filled):
+            weigh(counters, filled, depth + 1, index, left)
+            filled = (filled + 1) % BATCH
+            if not filled:
+                count_batch(counters, tail, BATCH)
+        else:
+            word = _outputs(moves, tail, path, depth + 1) if mine else NONE
+            if counting:
+                weigh(counters, BATCH, depth + 1, index, left)
+                count(counters, BATCH, word)
         found = word != NONE and not counting
         if leaf and not found:
             continue
@@ -188,5 +185,7 @@ def walk(moves: Moves, tail: Tail, path: Path, tally: Tally, work: int) -> int:
         if found:
             path.depth[0] = depth
             return FOUND
+    if filled:
+        count_batch(counters, tail, filled)
     path.depth[0] = depth
-    return RUNNING
+    return status
