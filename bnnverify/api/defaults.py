@@ -4,7 +4,7 @@ import numpy as np
 
 from bnnverify.model.errors import InputError
 from bnnverify.model.network import Network, Range
-from bnnverify.model.queries import ClassOptions
+from bnnverify.model.queries import ClassOptions, Query
 from bnnverify.model.scale import Counts, Scale
 
 
@@ -37,6 +37,16 @@ def _check_by_channel(network: Network, query: ClassOptions) -> None:
         value = getattr(query, name, None)
         if isinstance(value, tuple) and isinstance(value[0], tuple) and len(value) not in (1, channels):
             raise InputError(f"{name}: {len(value)} pairs for a window with {channels} channel(s)")
+
+
+def whole_levels(network: Network, query: Query) -> dict[str, int]:
+    """The levels of a query that gives none for an integer input, where one number says it: all whole numbers."""
+    span = getattr(query, "range", None) or network.range
+    if not network.integers or getattr(query, "levels", 0) not in (None, "real") or not isinstance(span, tuple):
+        return {}
+    spans: list = [span, getattr(query, "color_range", None) or span]
+    widths = {high - low for given in spans for low, high in (given if isinstance(given[0], tuple) else [given])}
+    return {"levels": int(width) + 1} if len(widths) == 1 and (width := widths.pop()) >= 1 else {}
 
 
 def level_count(query: ClassOptions) -> Counts:

@@ -28,11 +28,14 @@ def predictions(
 
 def _widest(network: Network, images: Images) -> Range:
     front = network.front
-    if not isinstance(front, Steps) or not all(map(math.isfinite, front.domain)):
+    low, high = front.domain if isinstance(front, Steps) else (-math.inf, math.inf)
+    if network.integers:
+        low, high = math.ceil(max(low, network.integers[0])), math.floor(min(high, network.integers[1]))
+    if not math.isfinite(high - low):
         return "unbounded"
     if images.pixels.dtype == np.uint8:
         images.check(Scale(None, None, None))
-    return Fraction(front.domain[0]), Fraction(front.domain[1])
+    return Fraction(low), Fraction(high)
 
 
 def _run(network: Network, images: Images, scale: Scale, arithmetic: Arithmetic) -> Iterator[Prediction]:

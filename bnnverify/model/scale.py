@@ -26,23 +26,48 @@ def check_domain(network: Network, low: float | Fraction, high: float | Fraction
         raise UnsupportedError(f"{option}: inputs must lie in {list(front.domain)}, where the quantiser is known")
 
 
+def check_whole(network: Network, values: Rationals, option: str) -> None:
+    """Refuse values that the integer input of a network cannot take."""
+    if network.integers:
+        low, high = network.integers
+        if (
+            values.numerators % values.denominator
+        ).any() or not low <= values.floats.min() <= values.floats.max() <= high:
+            raise InputError(f"{option}: the network's input is an integer, so its values are whole, {low} to {high}")
+
+
 @dataclass(frozen=True, eq=False)
 class Scale:
     """The low and high end of each input, None if unbounded; and its step, None if inputs are real.
 
     Among inputs with steps, those that are `loose` are real, but do not move. Their steps mean nothing.
+    An input of an integer type is `whole`, and always has steps.
     """
 
     low: Rationals | None
     high: Rationals | None
     step: Rationals | None
     loose: Array | None = None
+    whole: bool = False
 
     @classmethod
     def of(
         cls, network: Network, span: Range, levels: Counts = None, option: str = "range", frozen: Array | None = None
     ) -> "Scale":
         """Spread a range and its levels over the inputs. `option` names it in messages."""
+        scale = cls._spread(network, span, levels, option, frozen)
+        if not network.integers:
+            return scale
+        low, high = scale.ends("an integer input")
+        step = Rationals(np.ones(network.inputs, dtype=np.int64))
+        if scale.step is not None:
+            step = scale.step if scale.loose is None else scale.step.replaced(scale.loose, step[:1])
+        for values, name in ((low, option), (high, option), (low + step * Rationals((low < high) * 1), "levels")):
+            check_whole(network, values, name)
+        return cls(low, high, step, whole=True)
+
+    @classmethod
+    def _spread(cls, network: Network, span: Range, levels: Counts, option: str, frozen: Array | None) -> "Scale":
         channels = network.grid.shape[2]
         spans: list = [(-math.inf, math.inf)] if span == "unbounded" else list(span)
         if not isinstance(spans[0], tuple):

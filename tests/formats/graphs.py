@@ -1,5 +1,6 @@
 """ONNX graphs built a node at a time, seeded random ones, and their comparison with onnxruntime."""
 
+import itertools
 import math
 
 import numpy as np
@@ -52,6 +53,14 @@ class Graph:
 
     def network(self, *outputs):
         return parse_network(self.data(*outputs))
+
+
+def signs(*shape, seed=0):
+    return np.random.default_rng(seed).choice([-1.0, 1.0], shape)
+
+
+def corners(size):
+    return np.array(list(itertools.product([-1.0, 1.0], repeat=size)))
 
 
 def run(data, inputs, optimized=False):

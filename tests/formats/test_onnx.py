@@ -1,6 +1,5 @@
 """ONNX import against onnxruntime."""
 
-import itertools
 import json
 import subprocess
 import sys
@@ -18,17 +17,9 @@ from bnnverify.model.linear import Conv, Dense, Sparse
 from bnnverify.model.network import Normalizer
 from bnnverify.model.rationals import Rationals
 from tests import generate
-from tests.formats.graphs import QONNX, Graph, RandomBranches, RandomGraph, assert_agrees, run, scores
+from tests.formats.graphs import QONNX, Graph, RandomBranches, RandomGraph, assert_agrees, corners, run, scores, signs
 
 RNG = np.random.default_rng
-
-
-def signs(*shape, seed=0):
-    return RNG(seed).choice([-1.0, 1.0], shape)
-
-
-def corners(size):
-    return np.array(list(itertools.product([-1.0, 1.0], repeat=size)))
 
 
 def around(points):

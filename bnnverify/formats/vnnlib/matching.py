@@ -13,7 +13,7 @@ from bnnverify.model.errors import InputError, LimitError, UnsupportedError
 from bnnverify.model.goals import ClassGoal, Formula, Junction
 from bnnverify.model.network import Network, Output
 from bnnverify.model.nodes import Steps
-from bnnverify.model.rationals import Rationals
+from bnnverify.model.rationals import FLOAT32_EXACT, Rationals, ceil_div, magnitude
 from bnnverify.model.region import Case, Region
 
 MAX_CLASS_ATOMS = 1 << 21
@@ -46,6 +46,9 @@ def cases_of(prop: Property, network: Network) -> Cases:
     matched = Cases([], [])
     for box in prop.boxes:
         goal = _on_scores(box.goal, prop.declarations, network)
+        if network.integers:
+            matched.cases.extend(Case(region, goal) for region in _whole(box, network.integers))
+            continue
         strict = box.open_low.any() or box.open_high.any()
         matched.cases.append(Case(_inside(box, network) if strict else Region.box(box.low, box.high), goal))
         if strict and not isinstance(network.front, Steps):
@@ -88,6 +91,19 @@ def _before(output: Output, formula: Formula, declared: Declarations) -> Formula
         f"a condition on {name} is nonlinear in the scores: after the network's final {output}, "
         f"only comparisons of two outputs{', or of one with 0.5,' if output == 'sigmoid' else ''} are supported"
     )
+
+
+def _whole(box: Box, limits: tuple[int, int]) -> list[Region]:
+    """The points of a box that an integer input can take, if there are any."""
+    ends = []
+    for end, strict, sign in ((box.low, box.open_low, 1), (box.high, box.open_high, -1)):
+        ends.append(sign * ceil_div(sign * end.numerators.astype(object) + strict.astype(int), end.denominator))
+    if max(abs(limit) for limit in limits) >= FLOAT32_EXACT and max(map(magnitude, ends)) > FLOAT32_EXACT:
+        raise UnsupportedError("property: an integer input must lie within ±2²⁴, where float32 holds it")
+    low, high = np.maximum(ends[0], limits[0]), np.minimum(ends[1], limits[1])
+    if (low > high).any():
+        return []
+    return [Region.box(*(Rationals(part.astype(np.int64)) for part in (low, high, np.ones(len(low)))))]
 
 
 def _inside(box: Box, network: Network) -> Region:
