@@ -3,7 +3,7 @@
 import { token } from "./api.js";
 
 const WAIT = 3600; // The most that the service allows.
-const FILES = ["network", "second", "image", "images", "labels", "property"];
+const FILES = ["network", "second", "image", "images", "labels", "features", "property"];
 
 const quoted = (text) => `'${text.replace(/\p{Cc}/gu, "?").replaceAll("'", "'\\''")}'`;
 const encoded = (name) => `{"base64": "$(base64 < ${quoted(name)} | tr -d '\\n')"}`;

@@ -13,6 +13,11 @@ export function element(tag, properties = {}, ...children) {
 
 export const problem = (text) => element("p", { className: "problem", role: "alert" }, text);
 
+export function table(headings, rows) {
+  const line = (tag, cells) => element("tr", {}, cells.map((cell) => cell !== undefined && element(tag, {}, String(cell))));
+  return element("div", { className: "scroll", tabIndex: 0 }, element("table", {}, line("th", headings), rows.map((row) => line("td", row))));
+}
+
 const keys = new WeakMap();
 
 /**

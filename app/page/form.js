@@ -20,6 +20,8 @@ function showWhatApplies() {
   const formula = kind === "sat" && chosen.network?.isFormula;
   const facts = { ...chosen, [kind]: true, formula, classes: kind !== "verify" && !formula };
   facts["takes-images"] = kind !== "sat" && kind !== "verify";
+  const region = { occlusion: "window", robustness: "ball" }[kind] ?? (facts["takes-images"] && chosen.images && form.elements.region.value);
+  Object.assign(facts, { [region]: true, largest: form.elements.report.value === "largest" });
   const holds = (word) => word.split("|").some((fact) => (fact[0] === "!" ? !facts[fact.slice(1)] : facts[fact]));
   for (const part of form.querySelectorAll("[data-when]")) {
     part.hidden = !part.dataset.when.split(" ").every(holds);
@@ -33,7 +35,7 @@ async function useExample() {
   remembered.clear();
   kind = form.elements.kind.value;
   form.elements.range.forEach((control, end) => (control.value = end));
-  choose("labels", []);
+  for (const field of ["labels", "features"]) choose(field, []);
   choose("network", fetched("dense-small.onnx"));
   choose("images", fetched("digit.png"));
 }
@@ -50,7 +52,7 @@ function options() {
 /** The route and the body, once the files have loaded. Throws if one is missing. */
 export async function request() {
   await loaded();
-  const { kind, ...body } = options();
+  const { kind, region, ...body } = options();
   const files = [...form.querySelectorAll("[data-file]:not([hidden])")].map((drop) => drop.dataset.file).filter((field) => chosen[field]);
   const named = (field) => [chosen[field].isFormula ? "formula" : field, chosen[field].name.slice(0, 200)];
   for (const field of files) body[field] = chosen[field].value;
@@ -59,7 +61,8 @@ export async function request() {
   if (body.select !== undefined) body.select = [body.select, Number(body.select) + 1];
   if (body.channels === "free") Object.assign(body, { mode: "free", channels: undefined });
   if (body.report === "positions" && body.channels === "grey" && !["cnf", "cpsat"].includes(body.engine)) body.report = "intervals";
-  if (kind === "occlusion" && !body.size) body.largest = true;
+  if (body.report === "largest") Object.assign(body, { largest: true, report: undefined });
+  else if ((kind === "occlusion" || region === "window") && !body.size) throw new Error("size: give its height and width");
   if (kind === "robustness" && body.radius === undefined) body.minimum = true;
   return { kind, body: { ...body, file_names: Object.fromEntries(files.map(named)) } };
 }
@@ -72,7 +75,7 @@ export function clearRefusal() {
 /** Put a refusal, in the form's words, beside its field and go there. Returns those words. */
 export function showRefusal({ message }) {
   const [, name, place = 0, cause] = /^(\w+)(?:\[(\d)\])?: (.*)$/s.exec(message) ?? [];
-  const field = { image: "images", mode: "channels", minimum: "radius", largest: "size" }[name] ?? name;
+  const field = { image: "images", mode: "channels", minimum: "radius", largest: "report" }[name] ?? name;
   const controls = form.querySelectorAll(`[name="${field}"]:enabled`);
   const control = controls[place] ?? controls[0] ?? form.querySelector(`[data-file="${field}"]:not([hidden]) input`);
   const words = FIELDS[name] ? `${FIELDS[name]}: ${cause.replace(/^\[(\d+), \d+\] holds none of/, "$1 is not among")}` : message;

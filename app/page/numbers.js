@@ -27,6 +27,18 @@ export function short(value) {
 export const atMost = (text) => (text.length <= 9 ? text : leading(text, DIGITS, false).value);
 export const atLeast = (text) => (text.length <= 9 ? text : leading(text, DIGITS, true).value);
 
+/** A share in per cent. `round` decides which way, and one that is only near 0 or 1 never reads as that. */
+export function percent(share, round) {
+  const gap = Math.min(share, 1 - share);
+  if (gap <= 0) return `${100 * share}%`;
+  const scale = 10 ** Math.min(300, 2 - Math.floor(Math.log10(gap)));
+  const rounded = (round ?? Math.round)(share * scale) / scale;
+  return `${round || rounded === share ? "" : "≈"}${Number((100 * rounded).toPrecision(15))}%`;
+}
+
+/** A count in decimal text, which may have thousands of digits. */
+export const large = (text) => (text.length <= 18 ? BigInt(text).toLocaleString("en") : `≈${text[0]}.${text.slice(1, DIGITS)}e${text.length - 1}`);
+
 /** One [low, high] per channel or input, or null if the range is absent or unbounded. */
 export function spans(range) {
   if (!Array.isArray(range)) return null;

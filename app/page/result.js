@@ -1,13 +1,20 @@
 // One result: its verdict, that in words, and the evidence.
 
-import { element, save } from "./dom.js";
+import { element, save, table } from "./dom.js";
 import { heatMap } from "./heatmap.js";
+import { large } from "./numbers.js";
 import { Layout } from "./picture.js";
 import { witnessView } from "./witness.js";
 import { sentences, VERDICTS } from "./words.js";
 
 export const verdictHeading = (result, prefix = "") =>
   element("h2", { className: `verdict ${result.verdict}`, id: "verdict" }, prefix, VERDICTS[result.verdict]);
+
+/** A network with one score has the classes -1 and 1. */
+function classes({ counts, sampled }, scores) {
+  const rows = (counts ?? sampled).map((count, place) => [scores === 1 ? 2 * place - 1 : place, large(String(count))]);
+  return table(["Class", counts ? "Inputs" : "Samples"], rows.filter(([, count]) => count !== "0"));
+}
 
 /** `input` is the reply of /jobs/{id}/input, or has its `error`. */
 export function resultView(result, input, isFormula) {
@@ -18,6 +25,7 @@ export function resultView(result, input, isFormula) {
     element("p", { id: "sentences" }, sentences(result, isFormula)),
     input.error && element("p", { className: "hint" }, `There are no pictures: ${input.error}`),
     layout && result.violations && result.query.size && heatMap(result, layout, input.image),
+    (result.counts ?? result.sampled) && classes(result, input.scores),
     point && witnessView(result, layout, input.image),
     element(
       "div",

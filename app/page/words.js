@@ -1,18 +1,21 @@
 // Queries and results in the form's words.
 
-import { atLeast, atMost, short } from "./numbers.js";
+import { atLeast, atMost, large, percent, short } from "./numbers.js";
 
-export const KINDS = { occlusion: "Occlusion", robustness: "Robustness", sat: "SAT", verify: "VNN-LIB" };
+export const KINDS = { occlusion: "Occlusion", robustness: "Robustness", count: "Count", sat: "SAT", verify: "VNN-LIB" };
 export const STATES = { queued: "Waiting for a worker", running: "Solving", done: "Done", failed: "Failed", cancelled: "Cancelled" };
-export const VERDICTS = { robust: "Robust", non_robust: "Not robust", sat: "Satisfiable", unsat: "Unsatisfiable", unknown: "Unknown" };
+export const VERDICTS = {
+  robust: "Robust", non_robust: "Not robust", sat: "Satisfiable", unsat: "Unsatisfiable", counted: "Counted", estimated: "Estimated",
+  unknown: "Unknown",
+};
 
 /** What the form calls each field of a request, in the order in which an answer states them. */
 export const FIELDS = {
   network: "Network", formula: "Formula", image: "Image", images: "Images", labels: "Labels", select: "Image number",
-  property: "Property", norm: "Norm", radius: "Radius", minimum: "Radius", unit: "Units", size: "Window", largest: "Window",
+  features: "Features", property: "Property", norm: "Norm", radius: "Radius", minimum: "Radius", unit: "Units", size: "Window", largest: "Window",
   position: "Position", channels: "Filled with", mode: "Filled with", color: "Filled with", color_range: "Range in the window",
   range: "Range", levels: "Levels", pixels: "Pixels", label: "Class that must hold", target: "Target class", ties: "Ties",
-  arithmetic: "Arithmetic", engine: "Engine", timeout: "Time-out",
+  samples: "Samples", confidence: "Confidence", arithmetic: "Arithmetic", engine: "Engine", timeout: "Time-out",
 };
 
 const NORMS = { linf: "L∞", l0: "L0", l1: "L1", l2: "L2" };
@@ -29,23 +32,26 @@ export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${
 
 const listed = (value) => (Array.isArray(value) ? `[${value.map(listed).join(", ")}]` : short(value));
 
+const perInput = (value) => (Array.isArray(value) && value.flat(Infinity).length > 8 ? "one for each input" : listed(value));
+
 /** How to state an option's value, where it is not as it stands. Nothing means that it is not worth a line. */
 const VALUES = {
-  norm: (norm) => NORMS[norm],
+  norm: (norm, { radius, minimum, size }) => (radius != null || minimum) && !size && NORMS[norm],
   minimum: (wanted) => wanted && "find the smallest",
   largest: (wanted) => wanted && "find the largest",
   size: (size) => size.join("×"),
   position: ([row, column]) => `row ${row}, column ${column}`,
   select: ([start, stop]) => (stop - start === 1 ? String(start) : `${start} to ${stop - 1}`),
   channels: (channels, { mode }) => mode !== "free" && (channels === "grey" ? "any one grey" : "any one colour"),
-  mode: (mode, { channels, color }) => (mode === "free" ? "any content" : !channels && color == null && "any one grey"),
+  mode: (mode, { channels, color, size, largest }) => (mode === "free" ? "any content" : (size || largest) && !channels && color == null && "any one grey"),
   ties: (ties) => (ties === "first" ? "go to the first class" : "go to no class"),
   engine: (engine) => engine !== "auto" && engine,
   timeout: (seconds) => `${seconds} s`,
-  ...Object.fromEntries(["radius", "unit", "color", "color_range", "range"].map((name) => [name, listed])),
+  ...Object.fromEntries(["radius", "color"].map((name) => [name, listed])),
+  ...Object.fromEntries(["unit", "color_range", "range", "levels"].map((name) => [name, perInput])),
 };
 
-const FILES = ["network", "formula", "image", "images", "labels", "property"];
+const FILES = ["network", "formula", "image", "images", "labels", "features", "property"];
 const OF_NETWORKS = ["range", "levels", "ties", "target", "arithmetic"];
 
 /** Pairs of a field's name and its value in words. A result adds the defaults that were filled in. */
@@ -82,7 +88,19 @@ export function bracket({ lower, upper, lower_squared, upper_squared }) {
   return `There is no violation below radius ${atMost(lower)}, and there is one within ${atLeast(upper)}.`;
 }
 
-function headline({ verdict, label, predicted, witness, reason, query }, isFormula) {
+function share({ share: { low, high }, total, violating, rounding, confidence, label, query }) {
+  const goal = query.target == null ? `do not get class ${label}` : `get class ${query.target}`;
+  const part = low === high ? percent(low) : `${percent(low, Math.floor)} to ${percent(high, Math.ceil)}`;
+  return [
+    total ? `${large(violating)} of ${large(total)} inputs ${goal}, which is ${part}.` : `${part} of the inputs ${goal}.`,
+    confidence < 1 && ` This comes from samples, and holds with confidence ${confidence}.`,
+    rounding > 0 && ` At most ${large(rounding)} depend on how float32 rounds.`,
+  ].filter(Boolean).join("");
+}
+
+function headline(result, isFormula) {
+  const { verdict, label, predicted, witness, reason, query } = result;
+  if (result.share && verdict !== "unknown") return share(result);
   if (verdict === "unknown") return REASONS[reason ?? "timeout"];
   if (isFormula) return `The formula is ${VERDICTS[verdict].toLowerCase()}.`;
   const goal = query.kind === "sat" ? `gets class ${label}` : "satisfies the property";

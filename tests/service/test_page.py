@@ -214,6 +214,24 @@ def test_the_service_reads_every_file(page, tmp_path):
     assert page["[name=property]"].get_property("value") == "typed"
 
 
+def test_a_table_of_features_and_a_count(page, tmp_path):
+    network = {"layers": [{"weights": [[1, 1], [1, -1]], "bias": [-1, 9]}, {"weights": [[1, 1]], "bias": [-1]}]}
+    (tmp_path / "network.json").write_text(json.dumps(network))
+    (tmp_path / "rows.csv").write_text(f"{HOSTILE};age;label\r\n1;1;1\r\n")
+    (tmp_path / "features.csv").write_text(f"name,low,high,levels,unit\n{HOSTILE},-2,2,5,1\nage,0,1,2,0\n")
+    page["form details summary"].click()
+    page["[value=robustness]"].click()
+    for field, name in {"network": "network.json", "images": "rows.csv", "features": "features.csv"}.items():
+        page.choose(field, tmp_path / name)
+    page.ask("robustness", radius="2")
+    page.wait_for("#values", f"{HOSTILE}\t1\t-1")
+    assert page.stated()["Class that must hold"] == "1, the image's label"
+    page.ask("count", radius="2")
+    page.wait_for("#sentences", "1 of 4 inputs do not get class 1, which is 25%.")
+    assert page.text("#result table").split() == ["Class", "Inputs", "-1", "1", "1", "3"]
+    assert not page.browser.find_elements(By.CSS_SELECTOR, "main img")
+
+
 def test_a_double_click_cancels_and_deleting_is_confirmed(page, client, service):
     other, path = solve(client, "occlusion", SMALL)["id"], started(client)
     page.open(path)

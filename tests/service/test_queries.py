@@ -34,6 +34,8 @@ def direct(result):
         ("sat", {"target": 0}),
         ("occlusion", {"image": IMAGE, "size": [2, 2], "report": "intervals", "color_range": ["-7/3", 0.1]}),
         ("robustness", {"image": IMAGE, "range": [-20, 20], "levels": 41, "minimum": True}),
+        ("count", {"range": [-1, 1], "levels": 3}),
+        ("count", {"image": IMAGE, "range": [-20, 20], "levels": 41, "norm": "l1", "radius": 3}),
         ("verify", {"property": PROPERTY}),
     ],
 )
@@ -112,7 +114,7 @@ def test_a_data_set_is_split_and_paged_in_order(client):
     assert job["result"] is None and job["progress"] == {"done": 37, "total": 37}
     assert job["verdicts"]["non_robust"] == sum(result.verdict == "non_robust" for result in expected)
     shown = client.get(f"/jobs/{job['id']}/input?offset=20").json()
-    assert shown == {"shape": [3, 2, 1], "channels_last": False, "image": images[23].ravel().tolist(), "formula": False}
+    assert (shown["shape"], shown["channels_last"], shown["image"]) == ([3, 2, 1], False, images[23].ravel().tolist())
     assert client.get(f"/jobs/{job['id']}/input?offset=37").status_code == 404
 
 

@@ -21,6 +21,7 @@ from bnnverify.app.service.store.packing import abridged
 from bnnverify.app.service.web import replies
 from bnnverify.app.service.web.multipart import uploaded
 from bnnverify.app.service.web.requests import NETWORK_ID, REQUESTS, network_fields
+from bnnverify.formats.features import parse_features
 from bnnverify.formats.files import as_text, decoding, decompress, located
 from bnnverify.formats.images import images_from_json
 from bnnverify.formats.json_values import file_from_json, parse_json
@@ -90,9 +91,9 @@ def show(last: bytes, job: str, place: int) -> str:
     image = None
     if isinstance(task.question, ImageQuestion):
         image = task.question.image(place - part.start).floats.tolist()
-    shape, channels_last = task.network.grid.shape, task.network.channels_last
-    formula = not isinstance(part.load()[0], Network)
-    return replies.JobInput(shape=shape, channels_last=channels_last, image=image, formula=formula).model_dump_json()
+    network, formula = task.network, not isinstance(part.load()[0], Network)
+    layout = {"shape": network.grid.shape, "channels_last": network.channels_last, "scores": network.scores}
+    return replies.JobInput(**layout, image=image, formula=formula).model_dump_json()
 
 
 def _body(last: bytes) -> bytes:
@@ -108,9 +109,7 @@ def _twin(identity: Identity) -> str | None:
 
 def _checked(kind: str, fields: dict[str, Any]) -> Part:
     """Everything that can be wrong with a request is found here, by building the task that a solver will."""
-    if isinstance(file := fields.get("property"), dict):
-        with located("property"):
-            fields = fields | {"property": as_text(decompress(file_from_json(file)))}
+    fields = fields | _from_files(fields, QUERIES[kind])
     request = REQUESTS[kind].parse({"timeout": min(Options().timeout, _settings.max_timeout)} | fields)
     if request.timeout > _settings.max_timeout:
         raise InputError(f"timeout: this service allows at most {_settings.max_timeout:g} s")
@@ -120,6 +119,21 @@ def _checked(kind: str, fields: dict[str, Any]) -> Part:
     if isinstance(first := part.load()[0], Network):
         part = part._replace(images=_images(request, first))
     return part._replace(total=len(part.task(_settings.memory)))
+
+
+def _from_files(fields: dict[str, Any], model: type[Query]) -> dict[str, Any]:
+    """The options that came as files. One table of features serves all queries, though not all have a unit."""
+    found: dict[str, Any] = {}
+    if isinstance(file := fields.get("property"), dict):
+        with located("property"):
+            found["property"] = as_text(decompress(file_from_json(file)))
+    if isinstance(file := fields.get("features"), dict):
+        with located("features"):
+            stated = parse_features(as_text(decompress(file_from_json(file))))
+        found |= {name: value for name, value in stated.items() if name in model.model_fields}
+        if twice := [name for name in stated if name in found and name in fields]:
+            raise InputError(f"{twice[0]}: given both on its own and in the table of features")
+    return found
 
 
 def _source(request: Query, name: str) -> NetworkFile:

@@ -73,6 +73,7 @@ class JobInput(BaseModel):
     shape: list[int] = Field(description="Height, width and channels. A flat input is one row.")
     channels_last: bool = Field(description="Whether flat inputs run pixel by pixel, not channel by channel.")
     image: list[float] | None = Field(description="The image as the network gets it, flat, as the nearest floats.")
+    scores: int = Field(description="How many the network has. With one, its classes are -1 and 1.")
     formula: bool = Field(description="Whether the job is about a formula, not a network.")
 
 

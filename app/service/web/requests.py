@@ -18,16 +18,18 @@ _FILE = {
 _JSON_NETWORK = {"type": "object", "anyOf": [{"required": ["layers"]}, {"required": ["nodes"]}]}
 _Network = Annotated[Any, WithJsonSchema({"anyOf": [{"type": "string", "pattern": NETWORK_ID}, _JSON_NETWORK, _FILE]})]
 _Array = Annotated[Any, WithJsonSchema({"anyOf": [{"type": "array", "items": {}}, _FILE]})]
+_File = Annotated[dict[str, str], WithJsonSchema(_FILE)]
 _Text = Annotated[str, WithJsonSchema({"anyOf": [{"type": "string"}, _FILE]})]
 _Name = Annotated[str, Field(max_length=300)]
-_Names = Annotated[dict[_Name, _Name], Field(max_length=6)]
+_Names = Annotated[dict[_Name, _Name], Field(max_length=8)]
 
 _NETWORK = 'The id from POST /networks, a network as JSON, or {"base64": …} holding its file.'
 _NAMES = {"file_names": (_Names | None, Field(None, description="The files' names by field, to tell jobs apart."))}
 _PROPERTY = {"property": (_Text, Field(description='VNN-LIB text, or {"base64": …} holding its file.'))}
+_FEATURES = {"features": (_File | None, Field(None, description="A CSV of each input's range, levels and unit."))}
 _FORMULA = {
     "network": (_Network, Field(None, description=_NETWORK)),
-    "dimacs": (str | None, Field(None, description="In place of network: a formula as DIMACS text.")),
+    "dimacs": (str | None, Field(None, description="In place of network: a formula as DIMACS or OPB text.")),
 }
 _IMAGES = {
     "image": (_Array, Field(None, description='A nested array, or {"base64": …} holding an image file.')),
@@ -57,6 +59,7 @@ def _request(query: type[Query]) -> type[Query]:
     fields: dict[str, Any] = {name: (_Network, Field(description=_NETWORK)) for name in network_fields(query)}
     fields |= _FORMULA if query.kind == "sat" else {}
     fields |= _IMAGES if query.takes_images != "none" else {}
+    fields |= _FEATURES if "range" in query.model_fields else {}
     fields |= (_PROPERTY if "property" in query.model_fields else {}) | _NAMES
     example = {name: value for name, value in _EXAMPLE.items() if name in fields or name in query.model_fields}
     config = {"json_schema_extra": {"examples": [example | _EXAMPLE_OPTIONS.get(query.kind, {})]}}
