@@ -111,27 +111,69 @@ def test_a_depthwise_kernel_keeps_each_channels_filters_together():
     assert scores(network, np.array([[1.0, 10]])).tolist() == [[1, 2, 30, 40]]
 
 
-def test_a_functional_model_must_be_a_chain():
+def test_a_functional_model_follows_its_wiring():
     model = config([2], [DENSE, DENSE]) | {"class_name": "Functional"}
-    model["config"]["output_layers"] = [["l2", 0, 0]]
-    for index, entry in enumerate(model["config"]["layers"][1:]):
-        entry["inbound_nodes"] = [[[f"l{index}", 0, 0, {}]]]
-    assert parse_network(h5([2], [DENSE, DENSE], model=model)).digest == parse_network(h5([2], [DENSE, DENSE])).digest
-    model["config"]["layers"][2]["inbound_nodes"] = [[["l0", 0, 0, {}]]]
-    with pytest.raises(UnsupportedError, match="'l2' does not take just the layer before"):
-        parse_network(h5([2], [DENSE, DENSE], model=model))
+    model["config"] |= {"input_layers": [["l0", 0, 0]], "output_layers": [["l2", 0, 0]]}
+    for index, entry in enumerate(model["config"]["layers"]):
+        entry["inbound_nodes"] = [[[f"l{index - 1}", 0, 0, {}]]][:index]
+
+    def digest():
+        return parse_network(h5([2], [DENSE, DENSE], model=model)).digest
+
+    last = model["config"]["layers"][2]
+    assert digest() == parse_network(h5([2], [DENSE, DENSE])).digest
+    last["inbound_nodes"] = [[["l0", 0, 0, {}]]]
+    assert digest() == parse_network(h5([2], [DENSE])).digest
+    for call, message in (
+        (["l1", 0, 0, {"training": True}], "'l2'.*training mode"),
+        (["l1", 0, 0, {"gain": 2}], "'l2'.*second argument"),
+        (["l2", 0, 0, {}], "in a circle"),
+    ):
+        last["inbound_nodes"] = [[call]]
+        with pytest.raises(InputError, match=message):
+            digest()
+
+
+def test_an_old_sequential_model_is_a_bare_list():
+    first = {"class_name": "QuantDense", "config": BINARY | {"name": "l1", "batch_input_shape": [None, 2]}}
+    model = {"class_name": "Sequential", "config": [first]}
+    assert parse_network(h5([2], [DENSE], model=model)).digest == parse_network(h5([2], [DENSE])).digest
+
+
+def test_an_operator_of_an_old_tensorflow_has_its_constants():
+    fields = {"node_def": {"op": "Sub", "attr": {"T": {"type": "DT_FLOAT"}}}, "constants": {"0": 3.0}}
+    network = parse_network(h5([2], [DENSE, ("TensorFlowOpLayer", fields, [])]))
+    assert scores(network, np.ones((1, 2))).tolist() == [[1, 1]]
+
+
+@pytest.mark.parametrize(
+    "origin", [{"module": None, "registered_name": "mine>SteSign"}, {"module": "mine"}, {"config": {"trainable": True}}]
+)
+def test_a_name_alone_does_not_make_a_class_larqs(origin):
+    layer = ("QuantDense", BINARY | {"input_quantizer": SIGN | origin}, [np.eye(2)])
+    with pytest.raises(UnsupportedError, match="is a class of your own"):
+        parse_network(h5([2], [layer]))
 
 
 @pytest.mark.parametrize(
     ("layer", "message"),
     [
         (("Lambda", {"function": "code"}, []), r"layer 'l2' \(Lambda\): this kind of layer"),
-        (("Activation", {"activation": "tanh"}, []), "'l2'.*'tanh' is not supported"),
+        (("Activation", {"activation": "tanh"}, []), "'l2'.*not piecewise linear"),
+        (("Activation", {"activation": "gelu"}, []), "'l2'.*'gelu' is not supported"),
+        (("QuantDense", BINARY | {"lora_rank": 2}, [np.eye(2)]), "'l2'.*its setting 'lora_rank' is not supported"),
+        (("QuantDense", BINARY | {"units": 3}, [np.eye(2)]), "units is 3, but only 2 fits"),
+        (("SteSign", {"threshold": 0.5}, []), "its setting 'threshold'"),
+        (("SteSign", {}, [np.ones(2)]), "1 arrays of weights for it, not 0"),
+        (("SteSign", {"dtype": "float16"}, []), "computes in float16"),
+        (("ReLU", {"threshold": 0.5}, []), "threshold is 0.5"),
+        (("QActivation", {"activation": "__import__('os').getcwd()"}, []), "the quantiser .* is not supported"),
+        (("QActivation", {"activation": "binary(alpha='auto')"}, []), "whole tensor"),
         (("QuantDense", BINARY | {"input_quantizer": "magnitude_aware_sign"}, [np.eye(2)]), "whole tensor"),
         (("QuantDense", BINARY | {"dtype": "mixed_float16"}, [np.eye(2)]), "mixed_float16"),
         (("QuantDense", BINARY, []), "0 arrays of weights"),
         (("QuantDense", BINARY, [np.eye(2) * np.nan]), "NaN"),
-        (("Reshape", {}, []), "'l2'.*malformed"),
+        (("Reshape", {"target_shape": [3]}, []), "'l2'.*malformed"),
     ],
 )
 def test_refusals_name_the_layer(layer, message):

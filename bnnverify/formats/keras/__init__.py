@@ -1,1 +1,1 @@
-"""Keras files with Larq layers, read without TensorFlow."""
+"""Keras files with Larq and QKeras layers, read without TensorFlow."""

@@ -3,8 +3,8 @@
 import io
 import re
 from collections import defaultdict
-from functools import cached_property
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
 
 import h5py
 import numpy as np
@@ -12,17 +12,20 @@ import numpy as np
 from bnnverify.formats.files import ZIP, Archive, check_unpacked, decoding
 from bnnverify.formats.foreign import refuse_members
 from bnnverify.formats.json_values import parse_json
+from bnnverify.formats.keras.saved import Config
+from bnnverify.formats.keras.wiring import name_of
 from bnnverify.formats.tracing.signal import check_size
 from bnnverify.model.errors import InputError, UnsupportedError
 from bnnverify.model.rationals import Array
 
 _FILTERS = {h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_FLETCHER32}  # Others load plug-ins.
 _CONTAINERS = ("layers", "_layer_checkpoint_dependencies")
+_WORDS = re.compile(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])")
 _LAYER_PATH = re.compile(rf"(?:{'|'.join(_CONTAINERS)})[/\\](\w+?)(?:_([0-9]{{1,9}}))?")
 
 
 class Store:
-    """`config` describes the model. `weights` must be called for its layers in order."""
+    """`config` describes the model."""
 
     def __init__(self, data: bytes) -> None:
         self._zipped = data.startswith(ZIP)
@@ -44,35 +47,14 @@ class Store:
     def close(self) -> None:
         self._file.close()
 
-    def weights(self, kind: str, name: str) -> list[Array]:
-        """The variables of the next layer, in the order in which Keras makes them."""
+    def shelf(self) -> "Shelf":
+        """The weights of the whole model."""
+        return _Numbered(self._file) if self._zipped else _Named(self._file)
+
+    def values(self, members: list[Any], count: int) -> list[Array]:
+        """The first few of a shelf's members, read."""
         with decoding("HDF5 file"):
-            members = self._numbered(kind) if self._zipped else self._named(name)
-            return [self._values(member) for member in members]
-
-    def _named(self, name: str) -> list[Any]:
-        group = _member(self._file, f"model_weights/{name}")
-        paths = [] if group is None else group.attrs["weight_names"]
-        return [_member(group, _as_bytes(path).decode()) for path in paths]
-
-    def _numbered(self, kind: str) -> list[Any]:
-        """A .keras file names a layer by its class in snake case and a number, which rises but may skip."""
-        name = re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", kind).lower()
-        if not (paths := self._layer_paths[name]):
-            return []
-        group = _member(self._file, f"{paths.pop()[1]}/vars")
-        return [_member(group, str(index)) for index in range(len(group))]
-
-    @cached_property
-    def _layer_paths(self) -> defaultdict[str, list[tuple[int, str]]]:
-        """The number and the path of each layer of a class, the last one first."""
-        paths = list(self._file)  # Where Windows wrote the file, a backslash joins the container and the layer.
-        for container in _CONTAINERS:
-            paths += [f"{container}/{name}" for name in _member(self._file, container) or ()]
-        found = defaultdict(list)
-        for match in filter(None, map(_LAYER_PATH.fullmatch, paths)):
-            found[match[1]].append((int(match[2] or 0), match[0]))
-        return defaultdict(list, {name: sorted(entries, reverse=True) for name, entries in found.items()})
+            return [self._values(member) for member in members[:count]]
 
     def _values(self, dataset: Any) -> Array:
         if not isinstance(dataset, h5py.Dataset):
@@ -92,6 +74,67 @@ class Store:
         if not np.isfinite(values).all():
             raise InputError("its weights hold NaN or infinity")
         return values
+
+
+class Shelf(Protocol):
+    """Where the weights of a layer or a model lie."""
+
+    def members(self) -> list[Any]:
+        """A layer's variables, in the order in which Keras makes them."""
+
+    def split(self, entries: list[Config]) -> Sequence["Shelf"]:
+        """The shelf of each layer of a model."""
+
+
+class _Named(NamedTuple):
+    """A .h5 file has a group for each layer of the outermost model. In it, paths tell nested layers apart."""
+
+    file: Any
+    names: tuple[str, ...] = ()
+
+    def members(self) -> list[Any]:
+        with decoding("HDF5 file"):
+            group = _member(self.file, f"model_weights/{self.names[0]}")
+            paths = [] if group is None else [_as_bytes(path).decode() for path in group.attrs["weight_names"]]
+            paths = [path for path in paths if "flip_ratio" not in path]  # A metric of Larq's.
+            if len(self.names) > 1:
+                paths = [path for path in paths if f"/{path}".rpartition("/")[0].endswith(f"/{self.names[-1]}")]
+            return [_member(group, path) for path in paths]
+
+    def split(self, entries: list[Config]) -> Sequence[Shelf]:
+        return [_Named(self.file, (*self.names, name_of(entry))) for entry in entries]
+
+
+class _Numbered(NamedTuple):
+    """A .keras file names a layer by its class in snake case and a number, which rises but may skip."""
+
+    file: Any
+    path: str | None = ""  # None where the file has nothing.
+
+    def members(self) -> list[Any]:
+        with decoding("HDF5 file"):
+            group = _member(self.file, f"{self.path}/vars") if self.path else None
+            return [_member(group, str(index)) for index in range(0 if group is None else len(group))]
+
+    def split(self, entries: list[Config]) -> Sequence[Shelf]:
+        found = defaultdict(list)
+        with decoding("HDF5 file"):
+            for path in self._paths():
+                if match := _LAYER_PATH.fullmatch(path, len(self.path or "") + bool(self.path)):
+                    found[match[1]].append((int(match[2] or 0), path))
+        queues = {name: iter(sorted(paths)) for name, paths in found.items()}
+        kinds = (_WORDS.sub("_", entry["class_name"]).lower() for entry in entries)
+        return [_Numbered(self.file, next(queues.get(kind, iter(())), (0, None))[1]) for kind in kinds]
+
+    def _paths(self) -> list[str]:
+        if self.path is None:
+            return []
+        prefix = self.path and f"{self.path}/"
+        # Where Windows wrote the file, backslashes join a whole path into one name.
+        paths = [name for name in self.file if name.startswith(self.path)]
+        for container in _CONTAINERS:
+            paths += [f"{prefix}{container}/{name}" for name in _member(self.file, prefix + container) or ()]
+        return paths
 
 
 def _as_bytes(text: str | bytes) -> bytes:

@@ -4,11 +4,9 @@ A straight-through estimator adds a surrogate to a staircase and takes it away a
 shape, so a node that cannot be followed is only refused once an output depends on it.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto
 
 from bnnverify.formats.onnx import qonnx, signatures
@@ -16,17 +14,17 @@ from bnnverify.formats.onnx.external import Beside
 from bnnverify.formats.onnx.messages import attribute, tensor
 from bnnverify.formats.onnx.node import Node, Operator, Result
 from bnnverify.formats.onnx.operators import OPERATORS
-from bnnverify.formats.tracing import elementwise as ops
+from bnnverify.formats.tracing.addends import Addends
 from bnnverify.formats.tracing.budget import Budget, tracing
 from bnnverify.formats.tracing.signal import Signal
 from bnnverify.model.errors import InputError, UnsupportedError
 
 _SIGNS = {"Add": (1, 1), "Sub": (1, -1), "Neg": (-1,)}
-_MAX_ADDENDS, _SMALL = 16, 4096
+_SMALL = 4096
 
 
 class Run:
-    """Values that are computed alike go by the first one's name. `_addends` writes a sum in terms of such names."""
+    """Values that are computed alike go by the first one's name."""
 
     def __init__(self, model: ModelProto, opset: int, beside: Beside | None, start: str, signal: Signal) -> None:
         self._opset, self._beside, self._budget = opset, beside, Budget()
@@ -34,7 +32,7 @@ class Run:
         self._values: dict[str, Result | UnsupportedError] = {start: signal}
         self._origins, self._same = {start: f"input {start!r:.100}"}, {start: start}
         self._first: dict[Any, Sequence[str]] = {}
-        self._addends: dict[str, dict[str, int]] = {}
+        self._addends = Addends(self._values)
         nodes, wanted = _needed(model.graph)
         for message in model.graph.initializer:
             if message.name in wanted:
@@ -81,7 +79,9 @@ class Run:
         if standard and message.op_type == "Identity" and len(names) == 1 and names[0] and not settings:
             self._same[message.output[0]] = names[0]
         elif standard and len(signs := _SIGNS.get(message.op_type, ())) == len(names) > 0 and not settings:
-            self._cancel(message.output[0], names, signs)
+            step = self._addends.cancelled(message.output[0], names, signs)
+            if step is not None:
+                self._values[message.output[0]] = step
 
     def _apply(self, message: NodeProto, place: str, names: list[str]) -> list[Result | None]:
         inputs: list[Any] = [self._values.get(name) for name in names]
@@ -110,31 +110,6 @@ class Run:
             return qonnx.OPERATORS[kind], signatures.QONNX[kind]
         where = f" of the domain {domain!r:.60}" if domain else ""
         raise UnsupportedError(f"this operator{where} is not supported, and nothing is approximated")
-
-    def _cancel(self, output: str, names: list[str], signs: tuple[int, ...]) -> None:
-        """If all addends but one staircase cancel, the result is that staircase."""
-        if isinstance(result := self._values.get(output), np.ndarray) or _is_staircase(result):
-            return
-        counts: Counter[str] = Counter()
-        for name, sign in zip(names, signs, strict=True):
-            counts.update({part: sign * count for part, count in self._addends.get(name, {name: 1}).items()})
-        addends = {name: count for name, count in counts.items() if count}
-        if list(addends.values()) == [1] and _is_staircase(step := self._values.get(left := next(iter(addends)))):
-            assert isinstance(step, Signal)
-            other = next((name for name in names if left not in self._addends.get(name, [name])), names[0])
-            if self._addends.get(other) == {}:
-                self._values[output] = step
-                return
-            surrogate = self._values.get(other)
-            if not (isinstance(result, Signal) and isinstance(surrogate, Signal)) or surrogate.mirrors(step):
-                self._values[output] = ops.straight_through(step, surrogate)
-                return
-        if len(addends) <= _MAX_ADDENDS:
-            self._addends[output] = addends
-
-
-def _is_staircase(value: object) -> bool:
-    return isinstance(value, Signal) and not ops.is_curve(value)
 
 
 def _needed(graph: GraphProto) -> tuple[list[tuple[int, NodeProto]], set[str]]:
