@@ -1,6 +1,7 @@
 """Bands: how near a value may be to a threshold, or a score to another, before float32 runs can differ on it."""
 
 import math
+from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -101,11 +102,18 @@ def _fixed(network: Network) -> _Fixed:
         if isinstance(node, Steps):
             if node.source == 0 or not reads:
                 bands[place] = _band(network, place, spreads)
-            reads = reads and bool(node.rounding and node.rounding.bypass[0])
+            uneven = node.source == 0 and bool(np.ptp(np.abs(node.values), axis=1).any())
+            reads = uneven or (reads and bool(node.rounding and node.rounding.bypass[0]))
         varies.append(reads)
         spreads.append(_UNKNOWN if reads else _known(rounding.spread(network, place, spreads)))
     finite = all(spread.error.max() < math.inf for spread in spreads if spread is not _UNKNOWN)
     return _Fixed(varies, spreads, bands, None if varies[-1] else Ends.of(network, spreads[-1]), finite)
+
+
+def power_above(size: float) -> float:
+    """The first power of two from 1 on that is at least so large, or infinity where float32 may overflow."""
+    mantissa, exponent = math.frexp(max(size, 1.0))
+    return math.ldexp(1, exponent - (mantissa == 0.5)) if size < rounding.OVERFLOW else math.inf
 
 
 def _rounded_up(value: float) -> float:
@@ -119,18 +127,40 @@ def _shared_ends(network: Network, size: float, error: float, grain: float) -> E
     return Ends.of(network, Spread(np.full(1, size), np.full(1, error), grain))
 
 
-class Bands:
-    """The bands of a network on inputs of given sizes. Without sizes, those that would need them are infinite."""
+def _spreads(network: Network, sizes: Sizes, assumed: Mapping[int, Array]) -> list[Spread]:
+    fixed = _fixed(network)
+    spreads = list(fixed.spreads)
+    for place, varies in enumerate(fixed.varies):
+        if varies:
+            found = _known(rounding.spread(network, place, spreads) if place else rounding.given(*sizes))
+            if place in assumed and not found.moved:
+                found = found._replace(size=np.minimum(found.size, assumed[place] + found.error))
+            spreads[place] = found
+    return spreads
 
-    def __init__(self, network: Network, sizes: Sizes | None) -> None:
+
+@per_network
+def _spreads_up_to(network: Network, size: float) -> list[Spread]:
+    return _spreads(network, Sizes(np.full(1, size)), {})
+
+
+class Bands:
+    """The bands of a network on inputs of given sizes. Without sizes, those that would need them are infinite.
+
+    The bound on a real value that later sums read is far above what it mostly is. `assumed` gives smaller ones by
+    place, and the bands then hold for as long as the exact values keep to those.
+    """
+
+    def __init__(self, network: Network, sizes: Sizes | None, assumed: Mapping[int, Array] | None = None) -> None:
         self.network = network
         with np.errstate(all="ignore"):
-            self._fixed = fixed = _fixed(network)
-            self.spreads = spreads = list(fixed.spreads)
-            for place, varies in enumerate(fixed.varies if sizes else ()):
-                if varies and sizes:
-                    found = rounding.spread(network, place, spreads) if place else rounding.given(*sizes)
-                    spreads[place] = _known(found)
+            self._fixed = _fixed(network)
+            if sizes is None:
+                self.spreads = self._fixed.spreads
+            elif isinstance(network.front, Steps) and not assumed:  # Only the largest input matters.
+                self.spreads = _spreads_up_to(network, power_above(max(float(sizes.values.max()), sizes.reach)))
+            else:
+                self.spreads = _spreads(network, sizes, assumed or {})
 
     @property
     def varies(self) -> list[bool]:

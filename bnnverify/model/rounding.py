@@ -221,7 +221,13 @@ class _Row:
 
 
 def _steps(node: Steps, source: Spread) -> Spread:
-    size = _alike(np.abs(node.values).max(axis=1))
+    sizes = np.abs(node.values)
+    if node.source == 0:  # A rounding of the input has thousands of levels, of which few are reached.
+        tables, most = np.arange(len(sizes)), np.full(len(sizes), min(source.most.max() * (1 + 2 * UNIT), OVERFLOW))
+        low, high = (node.count(tables, end)[:, None] for end in (-most, most))
+        levels = np.arange(sizes.shape[1])
+        sizes = sizes if most[0] == OVERFLOW else np.where((low <= levels) & (levels <= high), sizes, 0)
+    size = _alike(sizes.max(axis=1))
     size = size if len(size) == 1 else size[node.table]
     error, grains = _rounded(
         size, grain(node.values), UNIT * size * (node.values != node.values.astype(np.float32)).any()

@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bnnverify.model.bands import Bands, Sizes
+from bnnverify.model.bands import Bands, Sizes, power_above
 from bnnverify.model.evaluate import Evaluation, Outcome, ramp_floats
 from bnnverify.model.goals import Atom, ClassGoal, Formula, Goal, meets
 from bnnverify.model.linear import per_neuron
@@ -28,20 +28,34 @@ Range = tuple[Array, Array]  # The middles and the radii of intervals, with a ro
 
 
 @per_network
-def _widest(network: Network, exponent: int) -> Bands:
+def _widest(network: Network, size: float) -> Bands:
     """Bands for all inputs up to a power of two. Most points clear these, and then need none of their own."""
-    return Bands(network, Sizes(np.full(1, 2.0**exponent)))
+    return Bands(network, Sizes(np.full(1, size)))
+
+
+@per_network
+def _carried(network: Network) -> list[int]:
+    """The real nodes that a sum or a ramp reads. A normaliser is left out, as a run may fold it into its reader."""
+    read = {source for node in network.nodes if isinstance(node, Sum | Ramp) for source in node.sources}
+    first = 2 if network.front else 1
+    return [place for place in sorted(read) if place >= first and isinstance(network.nodes[place], Sum | Ramp)]
 
 
 class Runs:
     """The runs on each point of a batch."""
 
-    def __init__(self, evaluation: Evaluation) -> None:
-        self.evaluation, self.network = evaluation, evaluation.network
+    def __init__(self, evaluation: Evaluation, room: float = 1 / 16) -> None:
+        self.evaluation, self.network, self._room = evaluation, evaluation.network, room
 
     @cached_property
     def bands(self) -> Bands:
-        return Bands(self.network, Sizes.of_points(self.evaluation.points))
+        return Bands(self.network, Sizes.of_points(self.evaluation.points), self._assumed)
+
+    @cached_property
+    def _assumed(self) -> dict[int, Array]:
+        """Bounds on the real values that sums and ramps read, with room for some levels to change."""
+        sizes = ((place, np.abs(self.evaluation.values[place].floats)) for place in _carried(self.network))
+        return {place: size + self._room * size.max(axis=1, keepdims=True) for place, size in sizes if self._room <= 1}
 
     def _first_doubts(self, bands: Bands) -> list[int]:
         """For each point, the first staircase on which runs may differ, or 0."""
@@ -70,7 +84,7 @@ class Runs:
         """For each point, whether it is evident that every run gives the exact class, and with no tie."""
         size = self.evaluation.values[0].size
         if len(self.evaluation.points) == 1 and size < OVERFLOW:
-            widest = _widest(self.network, math.ceil(math.log2(max(size, 1.0))))
+            widest = _widest(self.network, power_above(size))
             if self._leading(widest)[0] and not self._first_doubts(widest)[0]:
                 return [True]
         if not self._finite:
@@ -99,15 +113,19 @@ class Runs:
         if isinstance(goal, ClassGoal) and self._steady[point]:
             return meets(goal, Outcome(self.evaluation, point))
         if not self._finite:
-            points = self.evaluation.points
-            return len(points) > 1 and Runs(Evaluation(self.network, points[point : point + 1])).confirm(0, goal)
+            return len(self.evaluation.points) > 1 and self._alone(point, self._room).confirm(0, goal)
         scores = self.evaluation.values[-1].floats[point : point + 1]
-        middles, radii = self._scores(point) if self._doubts[point] else (scores, np.zeros_like(scores))
+        ranges = self._scores(point) if self._doubts[point] else (scores, np.zeros_like(scores))
+        if ranges is None:
+            return self._alone(point, 16 * self._room).confirm(0, goal)
         failure = replace(goal, wanted=not goal.wanted) if isinstance(goal, ClassGoal) else goal.negated()
-        return not _may_hold(self.bands.possible(failure), middles, radii).any()
+        return not _may_hold(self.bands.possible(failure), *ranges).any()
 
-    def _scores(self, point: int) -> Range:
-        """Cases of the exact scores that cover all the levels that runs may take."""
+    def _alone(self, point: int, room: float) -> "Runs":
+        return Runs(Evaluation(self.network, self.evaluation.points[point : point + 1]), room)
+
+    def _scores(self, point: int) -> Range | None:
+        """Cases of the exact scores that cover all the levels that runs may take. None if one leaves its room."""
         nodes, first = self.network.nodes, self._doubts[point]
         most = min(max(_CASE_VALUES // max(node.size for node in nodes), _LEAST_CASES), _MOST_CASES)
         last_use = {source: place for place, node in enumerate(nodes) for source in node.sources}
@@ -137,6 +155,9 @@ class Runs:
                 low, high, cases = _split(low, high, most)
                 ranges = {at: (found[0][cases], found[1][cases]) for at, found in ranges.items()}
                 ranges[place] = _between(*_value_range(node, low, high))
+            limit = self._assumed.get(place)
+            if limit is not None and (np.abs(ranges[place][0]) + ranges[place][1] > limit[point]).any():
+                return None
         return ranges[len(nodes) - 1]
 
     def _sum(self, place: int, node: Sum, given: list[Range]) -> Range:

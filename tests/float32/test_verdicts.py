@@ -27,7 +27,7 @@ TIED = network(([[TENTH, TENTH, -TENTH, -TENTH]], 0), ([[1]], 0))
 
 @pytest.mark.parametrize(
     ("name", "meets"),
-    [("softmax", lambda y: y[2] >= y[1]), ("threshold", lambda y: y[0] >= 0)],
+    [("sigmoid-class", lambda y: y[0] <= 0), ("softmax", lambda y: y[2] >= y[1]), ("threshold", lambda y: y[0] >= 0)],
 )
 def test_a_property_that_only_float32_meets_is_not_refuted(name, meets):
     files = CASES / f"{name}.onnx", CASES / f"{name}.vnnlib"
