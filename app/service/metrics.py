@@ -11,7 +11,7 @@ ACTIVE = Gauge("bnnverify_jobs", "Unfinished jobs in the store.", ["state"])
 JOBS = Counter("bnnverify_jobs_ended", "Jobs that this process ended.", ["state"])
 RESULTS = Counter("bnnverify_results", "Results that this worker found.", ["verdict"])
 CRASHES = Counter("bnnverify_solver_crashes", "Solver processes that died during a job.")
-KILLS = Counter("bnnverify_solver_kills", "Solver processes that were killed for overrunning a time-out.")
+KILLS = Counter("bnnverify_solver_kills", "Solver processes that were killed for overrunning a limit.")
 
 
 def count_results(verdicts: Iterable[str]) -> None:

@@ -38,22 +38,19 @@ class Attempt:
 
     def run(self) -> bool:
         """Whether the part is done with. Raises what must fail the job."""
-        overdue = None
+        killed: dict[str, Any] | None = None  # What the result of the image at a kill must say.
         while not self.completed:
             try:
-                if overdue is not None:
-                    self._give_up(overdue)
-                    overdue = None
-                    continue
-                return self._call("solve", self._must_stop)
-            except Overdue as kill:
-                if overdue is not None:
+                if killed is None:
+                    return self._call("solve", self._must_stop)
+                self._give_up(**killed)
+                killed = None
+            except (Overdue, OutOfMemory) as kill:
+                if killed is not None:  # Not even that fits in the limits.
                     raise
-                overdue = kill.seconds
+                killed = {"seconds": kill.seconds if isinstance(kill, Overdue) else self._spent, "reason": kill.reason}
                 metrics.KILLS.inc()
                 self._warn(kill)
-            except OutOfMemory:
-                raise
             except Stopped:
                 return False
             except Unavailable as error:
@@ -73,12 +70,13 @@ class Attempt:
             target = f"{solver.__name__}:{function}"
             return watched(child, target, [self._job, self._start], grace, memory, self._hear, stop)
 
-    def _give_up(self, seconds: float) -> None:
+    def _give_up(self, seconds: float, reason: str) -> None:
         place, result = self._next or self._start, None
         if place not in self._so_far:
             place, result = self._call("give_up") or (place, None)
         if result := self._so_far.get(place, result):
-            self._store([ResultRow.of(place, result.model_copy(update={"seconds": seconds}))])
+            changes = {"seconds": seconds, "reason": result.reason and reason}
+            self._store([ResultRow.of(place, result.model_copy(update=changes))])
 
     def _hear(self, pulse: Pulse) -> None:
         self._spent = pulse.spent

@@ -55,8 +55,6 @@ def solve(job: str, start: int, watch: Watch) -> bool:
 
     task = _task(part)
     watch.due(part.query.timeout)
-    if part.total == 1:  # After a kill, another solver would first have to load the network.
-        keep(0, task.undecided(0, 0))
     for place, result in enumerate(task.results(note, watch.stop, keep), part.start):
         if watch.stop.is_set():  # This result was cut short.
             return False
