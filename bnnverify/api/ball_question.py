@@ -27,7 +27,8 @@ class BallQuestion(ImageQuestion[Q]):
         if query.norm == "l0":
             self.scale.ends("l0")
         self.unit = None if query.unit is None else _units(network, query.unit)
-        self.off_grid = self.scale.step is not None and not (
+        self.grid = self.scale.mixed or self.scale
+        self.off_grid = self.grid.step is not None and not (
             self.images.pixels.dtype == np.uint8 and isinstance(levels := self.query.levels, int) and levels % 255 == 1
         )
         if self.off_grid:
@@ -64,10 +65,10 @@ class BallQuestion(ImageQuestion[Q]):
         count = max(1, _CHUNK // self.network.inputs)
         for start in range(0, len(self.images), count):
             values = self.images.points(slice(start, start + count), self.scale).floats
-            wrong = np.abs(values - self.scale.nearest(values).floats) > self.scale.slack
+            wrong = np.abs(values - self.grid.nearest(values).floats) > self.scale.slack
             if wrong.any():
                 image, at = np.argwhere(wrong)[0].tolist()
-                axis = self.scale.axis(at)
+                axis = self.grid.axis(at)
                 assert axis.low is not None and axis.high is not None and axis.step is not None
                 below = axis.low + (Fraction(values[image, at]) - axis.low) // axis.step * axis.step
                 raise InputError(
@@ -78,7 +79,7 @@ class BallQuestion(ImageQuestion[Q]):
 
     def points(self, which: slice) -> Rationals:
         points = super().points(which)
-        return self.scale.nearest(points.floats) if self.off_grid else points
+        return self.grid.nearest(points.floats) if self.off_grid else points
 
     def ball(self, image: Rationals) -> Ball:
         return Ball(self.network, image, self.scale, self.query.norm, self.unit)

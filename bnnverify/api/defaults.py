@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bnnverify.model.errors import InputError
+from bnnverify.model.errors import InputError, UnsupportedError
 from bnnverify.model.network import Network, Range
 from bnnverify.model.queries import ClassOptions, Query
 from bnnverify.model.scale import Counts, Scale
@@ -25,7 +25,14 @@ def scale_of(network: Network, query: ClassOptions) -> Scale:
         _check_by_channel(network, query)
     unit = getattr(query, "unit", None)
     frozen = np.array(unit) == 0 if unit and len(unit) == network.inputs else None
-    return Scale.of(network, query.range, level_count(query), frozen=frozen)
+    scale = Scale.of(network, query.range, level_count(query), frozen=frozen)
+    box = getattr(query, "norm", None) == "linf" and getattr(query, "radius", None) is not None
+    if scale.mixed and not (query.kind == "sat" or (query.kind == "robustness" and box)):
+        raise UnsupportedError(
+            "levels: some inputs that move have levels and some are real, which only sat and a radius in linf allow. "
+            "Freeze one sort with a unit of 0, or give them all levels, or none"
+        )
+    return scale
 
 
 def _check_by_channel(network: Network, query: ClassOptions) -> None:

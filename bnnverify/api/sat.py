@@ -1,5 +1,6 @@
 """`sat`: can the network give a class? For a DIMACS formula, the network is its reduction."""
 
+from dataclasses import replace
 from fractions import Fraction
 
 from bnnverify.api.defaults import check_label, input_range, scale_of
@@ -37,7 +38,7 @@ class SatQuestion(Question[SatQuery]):
             raise InputError("range, levels and target are fixed for a DIMACS formula: leave them out")
         self.query = query.model_copy(update={"range": span, "levels": levels, "target": target})
         self.scale = scale = scale_of(network, self.query)
-        self.region = Region.box(*scale.ends("sat"), scale.step)
+        self.region = replace(Region.box(*scale.ends("sat"), scale.step), some_steps=scale.some_steps)
         self.goal = ClassGoal(target, True, query.ties == "violate")
 
     def problem(self) -> Problem:

@@ -61,13 +61,16 @@ class Ball:
             if scale.step is not None:
                 lengths, steps, _ = reach.align(scale.step)
                 reach = scale.step * Rationals(lengths // steps)
+            elif scale.some_steps is not None:
+                lengths, steps, denominator = reach.align(scale.some_steps)
+                reach = Rationals(lengths - np.where(steps != 0, lengths % np.maximum(steps, 1), 0), denominator)
             low, high = image - reach, image + reach
             if scale.low is not None and scale.high is not None:
                 low, high = low.maximum(scale.low), high.minimum(scale.high)
         if scale.step is None:  # A pixel that was rounded to float32 may lie just outside the range.
             low, high = low.minimum(image), high.maximum(image)
         inputs = np.arange(len(image))
-        return Region(image, inputs, inputs, low, high, scale.step, self._budget(size))
+        return Region(image, inputs, inputs, low, high, scale.step, self._budget(size), scale.some_steps)
 
     def _budget(self, size: Fraction) -> Budget | None:
         if (power := POWERS[self.norm]) is None:

@@ -43,6 +43,7 @@ class Region:
     Variable v lies in `[low[v], high[v]]`: anywhere, or with `step` on `low[v] + k × step[v]`, of which
     `high[v]` is one. Steps are positive. Inputs that share a variable are equal, as in a patch of one colour.
     With a budget no variable is shared, and `base` is in the region.
+    A real box without a budget may have `some_steps`, which are 0 for the variables that are real indeed.
     """
 
     base: Rationals
@@ -52,6 +53,7 @@ class Region:
     high: Rationals
     step: Rationals | None = None
     budget: Budget | None = None
+    some_steps: Rationals | None = None
 
     @classmethod
     def box(cls, low: Rationals, high: Rationals, step: Rationals | None = None) -> "Region":
@@ -81,9 +83,9 @@ class Region:
             return False
         if not ((self.low <= values) & (values <= self.high)).all():
             return False
-        if self.step is not None:
-            distances, steps, _ = (values - self.low).align(self.step)
-            if (distances % steps).any():
+        if (step := self.some_steps if self.step is None else self.step) is not None:
+            distances, steps, _ = (values - self.low).align(step)
+            if (distances[steps != 0] % steps[steps != 0]).any():
                 return False
         return self.budget is None or self.budget.spent(values - self.values(self.base)) <= self.budget.limit
 

@@ -40,7 +40,8 @@ def check_whole(network: Network, values: Rationals, option: str) -> None:
 class Scale:
     """The low and high end of each input, None if unbounded; and its step, None if inputs are real.
 
-    Among inputs with steps, those that are `loose` are real, but do not move. Their steps mean nothing.
+    Among inputs with steps, those that are `loose` are real, and their steps mean nothing. If such an input moves, the
+    scale itself is real, and has the one with steps as `mixed`.
     An input of an integer type is `whole`, and always has steps.
     """
 
@@ -49,6 +50,7 @@ class Scale:
     step: Rationals | None
     loose: Array | None = None
     whole: bool = False
+    mixed: "Scale | None" = None
 
     @classmethod
     def of(
@@ -60,6 +62,7 @@ class Scale:
             return scale
         low, high = scale.ends("an integer input")
         step = Rationals(np.ones(network.inputs, dtype=np.int64))
+        scale = scale.mixed or scale
         if scale.step is not None:
             step = scale.step if scale.loose is None else scale.step.replaced(scale.loose, step[:1])
         for values, name in ((low, option), (high, option), (low + step * Rationals((low < high) * 1), "levels")):
@@ -88,15 +91,21 @@ class Scale:
             return cls(low, high, None)
         counts, still = np.broadcast_to(levels, network.inputs), high <= low
         moving = ~still if frozen is None else ~still & ~frozen
-        if counts.all() or counts[moving].any():
-            _check_unmixed(counts, moving)
-            distinct, which = (
-                np.unique(counts, return_inverse=True) if np.ndim(levels) else (np.array([levels]), 0 * which)
-            )
-            shares = _exact([Fraction(1, max(count - 1, 1)) for count in distinct.tolist()], "levels")[which]
-            step = ((high - low) * shares).replaced(still, Rationals(np.ones(1, dtype=np.int64)))
-            return cls(low, high, _reduced(step), None if counts.all() else counts == 0)
-        return cls(low, high, None)
+        if not counts.all() and not counts[moving].any():
+            return cls(low, high, None)
+        distinct, which = np.unique(counts, return_inverse=True) if np.ndim(levels) else (counts[:1], 0 * which)
+        shares = _exact([Fraction(1, max(count - 1, 1)) for count in distinct.tolist()], "levels")[which]
+        step = ((high - low) * shares).replaced(still, Rationals(np.ones(1, dtype=np.int64)))
+        grid = cls(low, high, _reduced(step), None if counts.all() else counts == 0)
+        return grid if counts[moving].all() else cls(low, high, None, mixed=grid)
+
+    @cached_property
+    def some_steps(self) -> Rationals | None:
+        """Where the scale is mixed: the step of each input that has levels, and 0 for the others."""
+        if (grid := self.mixed) is None:
+            return None
+        assert grid.step is not None and grid.loose is not None
+        return grid.step * Rationals(~grid.loose * 1)
 
     def ends(self, purpose: str) -> tuple[Rationals, Rationals]:
         """Low and high, for a `purpose` that cannot do without them."""
@@ -176,11 +185,3 @@ def _exact(values: Sequence[Fraction], option: str) -> Rationals:
 def _reduced(values: Rationals) -> Rationals:
     common = math.gcd(values.denominator, int(np.gcd.reduce(values.numerators)))
     return Rationals(compact(ceil_div(values.numerators, common)), values.denominator // common)
-
-
-def _check_unmixed(counts: Array, moving: Array) -> None:
-    if len(real := np.flatnonzero(moving & (counts == 0))):
-        raise UnsupportedError(
-            f"levels: input {np.argmax(moving & (counts > 0))} has levels and input {real[0]} is real, but all that "
-            "move must be of one sort. Freeze one sort with a unit of 0, or give them all levels, or none"
-        )

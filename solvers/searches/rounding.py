@@ -8,18 +8,22 @@ from collections.abc import Callable
 
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.bands import Bands, Sizes
+from bnnverify.model.errors import UnsupportedError
 from bnnverify.model.goals import Goal
 from bnnverify.model.network import Arithmetic, Network
 from bnnverify.model.region import Region
 from bnnverify.solvers.portfolio.schedule import decide
 from bnnverify.solvers.runtime.limits import Answer, Limits
 from bnnverify.solvers.searches.firming import firm
+from bnnverify.solvers.searches.mixed import branch
 
 Solve = Callable[[Problem, Limits], Answer]
 
 
 def posed(network: Network, region: Region, goal: Goal, arithmetic: Arithmetic | None) -> Problem | None:
     """The problem whose refutation is a proof in this arithmetic. There is none where a run may overflow."""
+    if region.some_steps is not None:
+        raise UnsupportedError("levels: one formula cannot hold both real inputs and inputs with levels")
     if arithmetic != "float32":
         return Problem(network, region, goal)
     bands = Bands(network, Sizes.of_region(region))
@@ -35,6 +39,8 @@ def possible(network: Network, region: Region, goal: Goal, limits: Limits, solve
 
 def settle(network: Network, region: Region, goal: Goal, limits: Limits, solve: Solve = decide) -> Answer:
     """A proof in the options' arithmetic, or a point that meets the goal exactly, and if it can be in every run."""
+    if region.some_steps is not None:
+        return branch(region, lambda box, named: settle(network, box, goal, named, solve), limits)
     answer = possible(network, region, goal, limits, solve)
     if answer.point is None or limits.options.arithmetic != "float32":
         return answer

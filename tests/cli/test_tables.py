@@ -91,7 +91,7 @@ def test_headings_name_the_inputs_by_default(tmp_path):
         ({"features": FEATURES.replace("0.5", "")}, "line 3, column unit: the cell is empty"),
         ({"features": FEATURES.replace("18", "91")}, "line 2: low is above high"),
         ({"features": "low,high\n0,99\n0,9\n0,9\n"}, "range: 3 pairs for 2 inputs"),
-        ({"features": "low,high,levels\n0,99,100\n0,4,\n"}, "input 0 has levels and input 1 is real"),
+        ({"features": "low,high,levels\n0,99,100\n0,4,\n", "options": "--minimum"}, "some are real"),
         (
             {"features": "low,high,levels\n0,99,100\n0,4,9\n"},
             "line 3, column 'income' is 0.25, which is not one of the 9",
@@ -133,6 +133,31 @@ def test_inputs_with_ranges_and_levels_of_their_own(seed):
     points = np.array([[*point, Fraction(3, 8)] for point in itertools.product(*near)])
     labels = {prediction.label for prediction in bnnverify.predict(network, points)}
     assert result.verdict == ("robust" if len(labels) == 1 else "non_robust")
+
+
+@generate.seeds(40)
+def test_real_inputs_beside_inputs_with_levels(seed):
+    """Against a real query for each choice of the levels."""
+    rng = np.random.default_rng(seed)
+    network = generate.network(rng, shape=(1, 1, 3), conv=False, kind="integer")
+    image, radius = [rng.integers(-2, 3), rng.integers(2), rng.integers(-4, 5) / 4], generate.pick(rng, [0.5, 1, 2.5])
+    options = {"range": [(-2, 2), (0, 1), (-1, 1)], "radius": radius, "threads": 1}
+    result = bnnverify.robustness(network, image, levels=[5, 2, "real"], **options)
+    choices = [
+        pair for pair in itertools.product(range(-2, 3), (0, 1)) if np.abs(np.subtract(pair, image[:2])).max() <= radius
+    ]
+    parts = [
+        bnnverify.robustness(network, [*pair, image[2]], unit=[0, 0, 1], label=result.label, **options)
+        for pair in choices
+    ]
+    assert result.verdict == ("robust" if all(part.verdict == "robust" for part in parts) else "non_robust")
+    assert not result.witness or tuple(result.witness.input[:2]) in choices
+
+
+def test_a_violation_between_two_levels_is_none():
+    band = {"layers": [{"weights": [[1, 1], [-1, -1]], "bias": [-0.4, 0.6]}, {"weights": [[1, 1]], "bias": [-1]}]}
+    verdicts = [bnnverify.sat(band, range=[(0, 1), (0, top)], levels=[2, "real"]).verdict for top in (0.25, 0.5)]
+    assert verdicts == ["unsat", "sat"]
 
 
 @needs_shared
