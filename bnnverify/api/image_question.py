@@ -1,6 +1,8 @@
 """What the queries about an image share: the exact image, its label, and the clean prediction."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -17,6 +19,8 @@ from bnnverify.model.rationals import Rationals
 from bnnverify.solvers.runtime.limits import Limits
 
 Q = TypeVar("Q", bound=ImageOptions)
+
+_goal = lru_cache(maxsize=1 << 12)(ClassGoal)
 
 
 class Subject(NamedTuple):
@@ -72,17 +76,24 @@ class ImageQuestion(Question[Q]):
         return self._ahead[index]
 
     def subject(self, index: int) -> Subject:
-        image, leaders = self.image(index), self._leaders(index)
+        return self._subject(index, self.image(index), self._leaders(index))
+
+    def _subject(self, index: int, image: Rationals, leaders: list[int]) -> Subject:
         label = self.query.label if self.labels is None else int(self.labels[index])
-        goal = ClassGoal(
-            label if isinstance(label, int) else leaders[0], False, self.query.ties == "violate", self.target
-        )
+        goal = _goal(label if isinstance(label, int) else leaders[0], False, self.query.ties == "violate", self.target)
         return Subject(image, goal, leaders[0], goal.rival(leaders) is not None)
 
     def answer(self, index: int, limits: Limits) -> Fields:
         subject, number = self.subject(index), self.images.number(index)
         named = limits if number is None else limits.named(f"image-{number}")
         return self.attack(subject, named) | self._identity(index, subject)
+
+    def answers(self, indices: range, limits: Limits) -> list[Fields]:
+        points = self.points(slice(indices.start, indices.stop))
+        outcomes = zip(indices, evaluate_batch(self.network, points), strict=True)
+        subjects = [self._subject(index, points[one.point], one.leaders()) for index, one in outcomes]
+        found = zip(indices, subjects, self.attack_each(subjects, limits), strict=True)
+        return [fields | self._identity(index, subject) for index, subject, fields in found]
 
     def unanswered(self, index: int) -> Fields:
         return super().unanswered(index) | self._identity(index, self.subject(index))
@@ -99,3 +110,7 @@ class ImageQuestion(Question[Q]):
     @abstractmethod
     def attack(self, subject: Subject, limits: Limits) -> Fields:
         """The verdict, the engine and the evidence."""
+
+    def attack_each(self, subjects: Sequence[Subject], limits: Limits) -> list[Fields]:
+        """`attack` for a batch. A query that gains from one gives this and `batch_length`."""
+        return [self.attack(subject, limits) for subject in subjects]

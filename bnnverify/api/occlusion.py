@@ -1,25 +1,29 @@
 """`occlusion`: does the class hold when a window is covered?"""
 
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from functools import lru_cache, partial
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from bnnverify.api.defaults import level_count
 from bnnverify.api.image_question import ImageQuestion, Subject
-from bnnverify.api.question import Fields, proof_names
-from bnnverify.api.replay import replay, require
+from bnnverify.api.question import Fields, one_problem, proof_names
+from bnnverify.api.replay import borderline, replay_batch, require
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.errors import InputError
 from bnnverify.model.images import Images
 from bnnverify.model.network import Network
 from bnnverify.model.patch import Axis, Patch, Position
 from bnnverify.model.queries import OcclusionQuery
+from bnnverify.model.rationals import Rationals
 from bnnverify.model.results import Sides, Verdict, Violation, Witness
 from bnnverify.model.scale import Scale, check_domain
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.searches.findings import Findings
+
+_EVALUATED = Findings("evaluation")
 
 
 class OcclusionQuestion(ImageQuestion[OcclusionQuery]):
@@ -88,75 +92,129 @@ class OcclusionQuestion(ImageQuestion[OcclusionQuery]):
             raise InputError("position: one formula covers one window, so give its size and position")
         subject = self.subject(0)
         region = self.patch.region(self.network, subject.image, self.query.position or (0, 0))
-        return Problem(self.network, region, subject.goal)
+        return one_problem(self.network, region, subject.goal, self.query)
 
-    def _search(self, subject: Subject, patch: Patch, limits: Limits) -> Findings:
-        # Each engine is imported only when it is used, as most of them load numba.
-        if self.fill == "free" or self.query.engine in ("cnf", "cpsat"):
-            from bnnverify.solvers.searches.windows import scan as search
-        elif self.sweeps:
-            from bnnverify.solvers.sweep import sweep as search
-        else:
-            from bnnverify.solvers.searches.colors import solve_colors as search
-        return search(self.network, subject.image, patch, subject.goal, self.query.report, limits)
+    @property
+    def _by_sweep(self) -> bool:
+        return self.sweeps and self.query.engine not in ("cnf", "cpsat")
 
-    def attack(self, subject: Subject, limits: Limits) -> Fields:
-        if self.query.largest:
-            return self._largest(subject, limits)
-        skip = subject.broken and self.query.report == "first"
-        return self._report(
-            subject, self.patch, Findings("evaluation") if skip else self._search(subject, self.patch, limits)
+    def batch_length(self) -> int:
+        if not self._by_sweep or self.query.report == "intervals":
+            return 1
+        from bnnverify.solvers.sweep.compiled import images_at_once
+
+        return images_at_once(
+            self.network, self._patch(self._sides()[:5][-1:] * 2) if self.query.largest else self.patch
         )
 
-    def _largest(self, subject: Subject, limits: Limits) -> Fields:
-        """A uniform window may be robust where a smaller one is not, so every side is tried in turn."""
-        row, column = self.query.position or (0, 0)
-        most = min(self.network.grid.shape[0] - row, self.network.grid.shape[1] - column)
-        side, files = 0, list[Path]()
-        patch, found = self.patch, Findings("evaluation")
-        while side < most and not subject.broken:
-            patch = self._patch((side + 1, side + 1))
-            found = self._search(subject, patch, limits)
-            files += found.files
-            if found.failing or found.undecided:
-                break
-            side += 1
-            limits.keep(partial(dict, engine=found.engine, largest=Sides(lower=side, upper=most)))
-        sides = Sides(lower=side, upper=side if found.failing or subject.broken else most)
-        return self._report(subject, patch, found._replace(files=files)) | {"largest": sides}
+    def _search(self, subjects: Sequence[Subject], patch: Patch, limits: Limits) -> list[Findings]:
+        # Each engine is imported only when it is used, as most of them load numba.
+        if self._by_sweep and subjects:
+            from bnnverify.solvers.sweep import sweep_each
 
-    def _report(self, subject: Subject, patch: Patch, found: Findings) -> Fields:
-        witness = None
-        if subject.broken:
-            witness = replay(self.network, subject.goal, subject.image)
-        elif found.failing:
-            witness = self._witness(subject, patch, found)
-        violations = None
-        if self.query.report == "intervals" and found.intervals is not None:
-            violations = [Violation(position=at, intervals=found.intervals[at]) for at in found.failing]
-        elif self.query.report != "first":
-            violations = list(map(_violation, found.failing))
-        return {
-            "verdict": Verdict.NON_ROBUST if witness else Verdict.UNKNOWN if found.undecided else Verdict.ROBUST,
-            "engine": found.engine,
-            "reason": found.reason,
-            "witness": witness,
-            "violations": violations,
-            "undecided": list(found.undecided) or None,
-            "proofs": proof_names(found.files),
-        }
-
-    def _witness(self, subject: Subject, patch: Patch, found: Findings) -> Witness:
-        position, point, color = found.failing[0], found.point, None
-        if patch.fill == "free":
-            assert point is not None
-            require(patch.region(self.network, subject.image, position).contains(point), "leaves its window")
+            images, goals = Rationals.stack([one.image for one in subjects]), [one.goal for one in subjects]
+            return sweep_each(self.network, images, patch, goals, self.query.report, limits)
+        if self.fill == "color" and self.query.engine not in ("cnf", "cpsat"):
+            from bnnverify.solvers.searches.colors import solve_colors as search
         else:
-            color = list(found.color)
-            inside = len(color) == len(patch.axes) and all(map(Axis.__contains__, patch.axes, color))
-            require(inside, "has a colour outside the range")
-            point = patch.painted(self.network, subject.image, position, color)
-        return replay(self.network, subject.goal, point, position=position, size=patch.size, color=color)
+            from bnnverify.solvers.searches.windows import scan as search
+        return [search(self.network, one.image, patch, one.goal, self.query.report, limits) for one in subjects]
+
+    def attack(self, subject: Subject, limits: Limits) -> Fields:
+        return self.attack_each([subject], limits)[0]
+
+    def attack_each(self, subjects: Sequence[Subject], limits: Limits) -> list[Fields]:
+        if self.query.largest:
+            return self._largest(subjects, limits)
+        skipped = [one.broken and self.query.report == "first" for one in subjects]
+        searched = [one for one, skip in zip(subjects, skipped, strict=True) if not skip]
+        found = iter(self._search(searched, self.patch, limits) if searched else ())
+        findings = [_EVALUATED if skip else next(found) for skip in skipped]
+        return self._report(subjects, [self.patch] * len(subjects), findings)
+
+    def _sides(self) -> tuple[int, ...]:
+        row, column = self.query.position or (0, 0)
+        return tuple(range(1, min(self.network.grid.shape[0] - row, self.network.grid.shape[1] - column) + 1))
+
+    def _largest(self, subjects: Sequence[Subject], limits: Limits) -> list[Fields]:
+        """A uniform window may be robust where a smaller one is not, so every side is tried in turn."""
+        patches, findings, lower = [self.patch] * len(subjects), [_EVALUATED] * len(subjects), [0] * len(subjects)
+        robust, most = [at for at, one in enumerate(subjects) if not one.broken], len(self._sides())
+        for side in self._sides():
+            if not robust:
+                break
+            patch = self._patch((side, side))
+            for at, found in zip(robust, self._search([subjects[at] for at in robust], patch, limits), strict=True):
+                patches[at], findings[at] = patch, found._replace(files=[*findings[at].files, *found.files])
+                lower[at] += not (found.failing or found.undecided)
+            if robust := [at for at in robust if lower[at] == side]:
+                limits.keep(partial(dict, engine=findings[0].engine, largest=Sides(lower=side, upper=most)))
+        return [
+            fields | {"largest": Sides(lower=side, upper=side if fields["witness"] else most)}
+            for fields, side in zip(self._report(subjects, patches, findings), lower, strict=True)
+        ]
+
+    def _report(self, subjects: Sequence[Subject], patches: list[Patch], findings: list[Findings]) -> list[Fields]:
+        """All witnesses are replayed together."""
+        cases = list(zip(subjects, patches, findings, strict=True))
+        failing = [case for case in cases if case[0].broken or case[2].failing]
+        witnesses: Iterator[Witness] = iter(())
+        if failing:
+            goals = [subject.goal for subject, _, _ in failing]
+            witnesses = iter(replay_batch(self.network, goals, *self._occluded(failing)))
+        reports = []
+        for case in cases:
+            subject, _, found = case
+            witness = next(witnesses) if subject.broken or found.failing else None
+            fields: Fields = {
+                "verdict": Verdict.NON_ROBUST if witness else Verdict.UNKNOWN if found.undecided else Verdict.ROBUST,
+                "engine": found.engine,
+                "reason": found.reason,
+                "witness": witness,
+                "violations": self._violations(found),
+                "undecided": list(found.undecided) or None,
+                "proofs": proof_names(found.files),
+            }
+            if not witness and found.reason == "rounding" and (found.color or found.point is not None):
+                points, (details,) = self._occluded([case])
+                fields["borderline"] = borderline(self.network, points[0], **details)
+            reports.append(fields)
+        return reports
+
+    def _violations(self, found: Findings) -> list[Violation] | None:
+        if self.query.report == "intervals" and found.intervals is not None:
+            return [Violation(position=at, intervals=found.intervals[at]) for at in found.failing]
+        return None if self.query.report == "first" else list(map(_violation, found.failing))
+
+    def _occluded(self, cases: list[tuple[Subject, Patch, Findings]]) -> tuple[Rationals, list[Fields]]:
+        """The input that each finding stands for, checked to lie in the query, and a witness's further fields."""
+        images, details = [], []
+        for subject, patch, found in cases:
+            image, more = subject.image, dict[str, Any]()
+            if not subject.broken:
+                more = {"position": found.position or (found.failing or found.undecided)[0], "size": patch.size}
+                if patch.fill == "free":
+                    region, image = patch.region(self.network, image, more["position"]), found.point or image
+                    require(region.contains(image), "leaves its window")
+                else:
+                    color = more["color"] = list(found.color)
+                    inside = len(color) == len(patch.axes) and all(map(Axis.__contains__, patch.axes, color))
+                    require(inside, "has a colour outside the range")
+            images.append(image)
+            details.append(more)
+        return _painted(self.network, Rationals.stack(images), details), details
+
+
+def _painted(network: Network, images: Rationals, details: list[Fields]) -> Rationals:
+    """The images, each with its window in its colour if it has one."""
+    colors = Rationals.from_fractions(value for more in details for value in more.get("color", ()))
+    numerators, values, denominator = images.align(colors)
+    numerators, start = numerators.astype(np.result_type(numerators, values)), 0
+    for point, more in zip(numerators, details, strict=True):
+        if "color" in more:
+            (row, column), (height, width), end = more["position"], more["size"], start + len(more["color"])
+            point[network.grid[row : row + height, column : column + width]], start = values[start:end], end
+    return Rationals(numerators, denominator)
 
 
 @lru_cache(maxsize=1 << 14)

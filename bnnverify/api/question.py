@@ -50,6 +50,14 @@ class Question(ABC, Generic[Q]):
     def answer(self, index: int, limits: Limits) -> Fields:
         """Solve one of the results."""
 
+    def batch_length(self) -> int:
+        """How many results are best solved together. That should take some tens of milliseconds at most."""
+        return 1
+
+    def answers(self, indices: range, limits: Limits) -> list[Fields]:
+        """Solve a batch of results within one time-out. Those that it does not decide are then solved one by one."""
+        return [self.answer(index, limits) for index in indices]
+
     @abstractmethod
     def problem(self) -> Problem:
         """The single problem that the first result comes down to, or an `InputError` saying why there is none."""

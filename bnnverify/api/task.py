@@ -32,6 +32,8 @@ from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.runtime.memory import Shares
 from bnnverify.solvers.runtime.threads import cores, in_order, in_time
 
+_AHEAD = 32  # Results per thread that may be ready before an earlier, slower one.
+_BATCH_SECONDS = 1.0  # After this, what a batch has left is solved one by one.
 _GRACE = 0.25  # Seconds past its time-out at which a query on a large network is left behind.
 
 
@@ -125,8 +127,27 @@ class Task:
             fields = in_time(answer, limits.expired, _GRACE) if self._footprint.long else answer()
             return self._result(fields or dict(kept), clock.now() - start)
 
+        def solve_batch(indices: range) -> list[Result]:
+            if len(indices) == 1:
+                return [solve(indices[0])]
+            start = clock.now()
+            with blas.one_thread():
+                deadline = start + min(query.timeout, _BATCH_SECONDS)
+                answers = self.question.answers(indices, replace(shared, deadline=deadline, report=self._limits.report))
+            seconds = (clock.now() - start) / len(indices)
+            late = clock.now() >= deadline
+            return [
+                solve(index) if late and _is_partial(fields) else self._result(fields, seconds)
+                for index, fields in zip(indices, answers, strict=True)
+            ]
+
+        length = (
+            1 if len(self) == 1 or self._footprint.long else min(self.question.batch_length(), len(self) // threads)
+        )
+        batches = (range(start, min(start + length, len(self))) for start in range(0, len(self), length))
         try:
-            yield from in_order(solve, range(len(self)), threads, left, delay=0.02)
+            for batch in in_order(solve_batch, batches, threads, left, delay=0.02, ahead=-(-_AHEAD // length) + 1):
+                yield from batch
         finally:
             left.set()
 
@@ -151,6 +172,10 @@ class Task:
         affordable = not self._footprint.long or 40 * self._footprint.seconds < self.question.query.timeout
         constant = constant_class(self.network) if affordable and not self._formula else None
         return {"query": self.question.statement(), "network_hash": self.network.digest, "constant_class": constant}
+
+
+def _is_partial(fields: Fields) -> bool:
+    return fields["verdict"] == Verdict.UNKNOWN or bool(fields.get("undecided"))
 
 
 def _make_directory(path: Path) -> None:

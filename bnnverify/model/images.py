@@ -178,8 +178,11 @@ def _recolor(stack: Array, network: Network) -> Array | None:
 
 def digest(point: Rationals) -> str:
     """A SHA-256 of a point's exact values, however they are held."""
-    common = math.gcd(point.denominator, int(np.gcd.reduce(point.numerators)))
-    numerators = ceil_div(point.numerators, common)
+    numerators = point.numerators
+    common = math.gcd(point.denominator, *numerators[numerators != 0][:8].tolist())  # As a rule, a few leave 1.
+    if common > 1:
+        common = math.gcd(common, int(np.gcd.reduce(numerators)))
+        numerators = ceil_div(numerators, common)
     try:
         data = numerators.astype("<i8").tobytes()
     except OverflowError:

@@ -1,7 +1,7 @@
 """Arrays of exact rational numbers, and integer arithmetic on arrays that cannot overflow."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -97,6 +97,12 @@ class Rationals:
         denominator = math.lcm(*(value.denominator for value in listed))
         numerators = [value.numerator * (denominator // value.denominator) for value in listed]
         return cls(compact(np.array(numerators, dtype=object)), denominator)
+
+    @classmethod
+    def stack(cls, rows: Sequence["Rationals"]) -> "Rationals":
+        """Arrays of one shape along a new first axis."""
+        denominator = math.lcm(*{row.denominator for row in rows})
+        return cls(np.array([row.over(denominator) for row in rows]), denominator)
 
     @cached_property
     def floats(self) -> Array:

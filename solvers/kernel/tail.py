@@ -25,8 +25,8 @@ NO_GAPS = np.zeros(0, dtype=np.int16)
 # A popcount layer reads `words` words from `bits` on, and the next layer's words follow those. It has blocks of
 # neurons, one to a lane. From `masks` on, each block has its negative weights as [word][lane], and then the
 # members of each plane likewise. From `numbers` on, it has `Gates.sure`, `Gates.possible` and each plane's
-# factors. With no planes, all weights are ±1 and a block is a whole word.
-LAYER = np.dtype([(name, np.int64) for name in ("words", "outputs", "planes", "bits", "masks", "numbers")])
+# factors. With no planes, all weights are ±1 and a block is a whole word. Unless `banded`, `possible` is `sure`.
+LAYER = np.dtype([(name, np.int64) for name in ("words", "outputs", "planes", "bits", "masks", "numbers", "banded")])
 
 
 class Tail(NamedTuple):
@@ -42,6 +42,7 @@ class Tail(NamedTuple):
     numbers: Array
     exact: bool
     gaps: Array = NO_GAPS  # int16 [sums]: how far below 0 a sum may still fire its neuron. Empty if none may.
+    two_valued: bool = True  # As in `Gates`, for all layers.
 
 
 class Activations(NamedTuple):
@@ -188,6 +189,8 @@ def refine(tail: Tail, state: Activations) -> int:
     The result is -1 if that is the verdict of every case, and 0 if one has another or there are too many.
     A split is twice its bit, plus 1 once it has gone on from the clear case to the set one.
     """
+    if not tail.two_valued:
+        return 0
     depth, cases, verdict, word = 0, 0, 0, 0
     while True:
         if verdict == 0:
@@ -244,8 +247,10 @@ def _full(tail: Tail, state: Activations, layer: np.record, unknown: int) -> np.
             negative = load(tail.masks, layer.masks + (block * layer.words + word) * WORD, WORD)
             agreeing += popcount((negative ^ splat(low, WORD)) & splat(~(low ^ high), WORD))
         need = load(tail.numbers, layer.numbers + block * 2 * WORD, WORD)
-        most = agreeing + splat(unknown, WORD)
-        changed |= put(state, layer.bits + layer.words + block, agreeing >= need, most >= need)
+        low = agreeing >= need
+        if layer.banded:
+            need = load(tail.numbers, layer.numbers + (block * 2 + 1) * WORD, WORD)
+        changed |= put(state, layer.bits + layer.words + block, low, agreeing + splat(unknown, WORD) >= need)
     return changed
 
 

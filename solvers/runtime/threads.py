@@ -22,7 +22,7 @@ def cores() -> int:
 
 
 def in_order(
-    work: Callable[[T], R], items: Iterable[T], threads: int, stop: Event, delay: float = 0.0
+    work: Callable[[T], R], items: Iterable[T], threads: int, stop: Event, delay: float = 0.0, ahead: int = _AHEAD
 ) -> Generator[R, None, None]:
     """`map`, on several threads. `stop` is set if the caller leaves early, and `work` should then end soon.
 
@@ -42,7 +42,7 @@ def in_order(
     try:
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) >= threads * _AHEAD:
+            if len(pending) >= threads * ahead:
                 yield take()
         while pending:
             yield take()

@@ -47,4 +47,5 @@ def solve_colors(
         failing=sorted(position for part in parts for position in part.failing),
         undecided=parts[-1].undecided if left else (),
         color=earliest.color,
+        position=earliest.position,
     )

@@ -14,6 +14,7 @@ class Findings(NamedTuple):
     """Positions are listed row by row. With report `first`, the search stops at one failing position.
 
     A violation at `failing[0]` is read from `point` if the window is free, and else from `color`, a value per axis.
+    `position` replaces `failing[0]` there. With the reason `rounding` and no failure, those give a borderline input.
     `intervals` has every failing position where they were asked for.
     """
 
@@ -25,3 +26,4 @@ class Findings(NamedTuple):
     intervals: Mapping[Position, list[Interval]] | None = None
     files: Sequence[Path] = ()
     reason: Reason | None = None  # Why positions are undecided, unless the time ran out.
+    position: Position | None = None

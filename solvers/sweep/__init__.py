@@ -1,5 +1,5 @@
 """Uniform occlusion, decided for every colour of an axis by walking through its breakpoints."""
 
-from bnnverify.solvers.sweep.driver import sweep
+from bnnverify.solvers.sweep.driver import sweep, sweep_each
 
-__all__ = ["sweep"]
+__all__ = ["sweep", "sweep_each"]

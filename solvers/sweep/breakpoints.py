@@ -32,7 +32,7 @@ EVENT = np.dtype(
 # A cell of a path is reached by the first so many toggles. It holds the colours between `low` and `high`, which on a
 # grid count steps. A doubtful one has no colour outside the bands.
 _CELL = np.dtype([("low", np.float64), ("high", np.float64), ("toggles", np.int32), ("doubtful", np.int32)])
-_MOST_TOGGLES = 6  # Of a path, per event. It has no more cells.
+MOST_TOGGLES = 7  # Of a path, per event. It has no more cells.
 
 ROUNDING = 2.0**-50  # Eight roundoffs.
 _UNDERFLOW = 2.0**-1000
@@ -67,8 +67,8 @@ class Events(NamedTuple):
 
 def new_events(first: FirstLayer) -> Events:
     room = len(first.sizes) + BLOCK
-    numbers = (np.empty(length, dtype=np.int32) for length in (room, room, room, _MOST_TOGGLES * room))
-    return Events(np.empty(room, dtype=EVENT), *numbers, np.empty(_MOST_TOGGLES * room, dtype=_CELL))
+    numbers = (np.empty(length, dtype=np.int32) for length in (room, room, room, MOST_TOGGLES * room))
+    return Events(np.empty(room, dtype=EVENT), *numbers, np.empty(MOST_TOGGLES * room, dtype=_CELL))
 
 
 @lean

@@ -1,4 +1,4 @@
-"""The compiled sweep as Python calls it: one problem's tables, and the threads' memory that they run in."""
+"""The compiled sweep as Python calls it: the tables of a batch of images, and the threads' memory that they run in."""
 
 import math
 from collections.abc import Iterator
@@ -10,121 +10,171 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from bnnverify.model.rationals import Array
+from bnnverify.model.bands import Bands
+from bnnverify.model.goals import ClassGoal
+from bnnverify.model.network import Network
+from bnnverify.model.patch import Patch, Position
+from bnnverify.model.rationals import Array, Rationals
 from bnnverify.solvers.kernel.tail import Tail
-from bnnverify.solvers.sweep.breakpoints import new_events
+from bnnverify.solvers.sweep.breakpoints import MOST_TOGGLES, new_events
 from bnnverify.solvers.sweep.cone import new_cone_state
 from bnnverify.solvers.sweep.downstream import Downstream, new_downstream
 from bnnverify.solvers.sweep.layout import Layout, layout_of, tail_of
-from bnnverify.solvers.sweep.pending import UNSURE
-from bnnverify.solvers.sweep.problem import SweepProblem
 from bnnverify.solvers.sweep.scaling import ScaledTables, Scaling, scaling_of
 from bnnverify.solvers.sweep.screen import new_screen
-from bnnverify.solvers.sweep.walk import OPEN, TRACED, Trace, Upstream, walk
+from bnnverify.solvers.sweep.walk import OPEN, TRACED, TRACED_CELL, Trace, Upstream, walk
 from bnnverify.solvers.sweep.window import ScaledImage, new_window
+from bnnverify.solvers.sweep.window_bands import WindowBands
 
-_NO_CELLS, _NO_BITS = np.zeros((0, 2), dtype=np.int64), np.zeros((0, 0), dtype=np.uint64)
+_NO_TRACE = Trace(np.zeros(0, dtype=TRACED), np.zeros(0, dtype=TRACED_CELL), np.zeros((0, 0), dtype=np.uint64))
+_NO_BANDS = np.zeros((0, 0))
 _IDLE: WeakKeyDictionary[Layout, list["Memory"]] = WeakKeyDictionary()
+_BATCH_SLICES, _BATCH_VALUES = 4, 1 << 17
+_OTHER_SLICE = 16  # Positions, where the kernels do not hold the network.
 _SLICE_COST = 1 << 27  # Some 10 ms, in the units of `slice_length`.
 
 
 class Memory:
-    """What one thread needs behind the first layer. It outlives a problem, as a cone takes long to build."""
+    """What one thread needs on a layout. It outlives a query, as a cone takes long to build.
+
+    `front` and `back` are what the sweep used last. It goes on from there only if it comes with the same.
+    """
 
     def __init__(self, layout: Layout) -> None:
         self._cone, self._cone_state = layout.cone, new_cone_state(layout.cone)
         self._backs: dict[int, Downstream] = {}
+        self.screens = [new_screen(layout.first, wanted) for wanted in (False, not len(layout.cone.minimum))]
         self.front: Upstream | None = None
         self.back: Downstream | None = None
 
     def downstream(self, tail: Tail) -> Downstream:
-        """A kernel must `reconnect` it before use, unless it was the last to be used."""
+        """A kernel must `reconnect` it before use."""
         if id(tail) not in self._backs:
             self._backs[id(tail)] = new_downstream(self._cone, self._cone_state, tail)
+        self.back = None
         return self._backs[id(tail)]
 
 
 @contextmanager
 def thread_memory(layout: Layout) -> Iterator[Memory]:
     """Borrow memory that no other thread uses."""
+    idle = _IDLE.setdefault(layout, [])
     try:
-        memory = _IDLE.setdefault(layout, []).pop()
+        memory = idle.pop()
     except IndexError:
         memory = Memory(layout)
     yield memory
-    _IDLE.setdefault(layout, []).append(memory)
+    idle.append(memory)
 
 
-class Walked(NamedTuple):
-    """SAFE, FAILS or UNSURE for each position, and the trace of the first that fails.
+def slice_length(network: Network, patch: Patch) -> int:
+    """How many positions to take at once: a position costs about its first-layer neurons times a flip."""
+    if (layout := layout_of(network)) is None:
+        return _OTHER_SLICE
+    first, cone, (height, width) = layout.first, layout.cone, patch.size
+    margin = math.sqrt(len(first.links) * first.grid.shape[2] / first.grid.size)
+    neurons = min((height + margin) * (width + margin) * first.small.shape[1], len(first.sizes))
+    read = len(layout.hidden[-1].weights) if layout.hidden else math.prod(layout.exit)
+    weights = sum(gates.weights.size for gates in layout.hidden[1:]) + 2 * read * network.scores
+    flip = 32 + weights / 512 + 32 * len(cone.links) / max(cone.exit, 1)
+    steps = len(scaling_of(network, patch.axes).cuts) / 64
+    return max(int(_SLICE_COST / (neurons * (flip * (1 + steps) + height))), 1)
 
-    `cells` counts that one's cells, and is 0 if one of them is unsure. `openings` has an event that opens each
-    of them but the first, if the trace has rows for cells and the network no quantiser.
-    """
 
-    verdicts: Array
-    cells: int
-    traced: Array
+def images_at_once(network: Network, patch: Patch) -> int:
+    """How many images make a batch of a few slices' work, and of few enough numbers to stay in the cache."""
+    if layout_of(network) is None:
+        return 1
+    widest = max(node.size for node in network.nodes)
+    return max(min(_BATCH_SLICES * slice_length(network, patch) // len(patch.positions), _BATCH_VALUES // widest), 1)
+
+
+class Examined(NamedTuple):
+    """The trace of one position. `openings` has an event that opens each exact cell but the first, if events do."""
+
+    verdict: int
+    cells: Array
     openings: Array | None
 
 
 @dataclass(frozen=True, eq=False)
 class Compiled:
-    """One problem's tables. Several threads may walk at once."""
+    """The tables of some images under one patch. Several threads may walk at once."""
 
-    problem: SweepProblem
+    network: Network
+    patch: Patch
     layout: Layout
-    tail: Tail
     scaling: Scaling
-    image: ScaledImage
+    images: ScaledImage
     scaled: ScaledTables
+    first_bands: Array
+    later_bands: Bands | None
 
     @classmethod
-    def of(cls, problem: SweepProblem) -> "Compiled | None":
-        """None if the kernels cannot hold the problem."""
-        layout = layout_of(problem.network)
-        if layout is None or (tail := tail_of(problem.network, problem.goal)) is None:
+    def of(
+        cls, network: Network, images: Rationals, patch: Patch, bands: WindowBands | None = None
+    ) -> "Compiled | None":
+        """For [N, inputs] images, in exact arithmetic unless there are bands. None if the kernels cannot hold them."""
+        if (layout := layout_of(network, bands and bands.later)) is None:
             return None
-        scaling = scaling_of(problem.network, problem.patch.axes)
-        painted = scaling.scale_image(problem.image)
-        return cls(problem, layout, tail, scaling, *painted) if painted else None
+        scaling = scaling_of(network, patch.axes)
+        if (scaled := scaling.scale_images(images)) is None:
+            return None
+        first_bands = bands.scaled(scaled[1].denominator) if bands else _NO_BANDS
+        return cls(network, patch, layout, scaling, *scaled, first_bands, bands and bands.later)
 
-    def slice_length(self) -> int:
-        """How many positions to take at once: a position costs about its first-layer neurons times a flip."""
-        first, cone, (height, width) = self.layout.first, self.layout.cone, self.problem.patch.size
-        margin = math.sqrt(len(first.links) * first.grid.shape[2] / first.grid.size)
-        neurons = min((height + margin) * (width + margin) * first.small.shape[1], len(first.sizes))
-        flip = 32 + self.tail.masks.size / 8 + 32 * len(cone.links) / max(cone.exit, 1)
-        steps = len(self.scaling.cuts) / 64
-        return max(int(_SLICE_COST / (neurons * (flip * (1 + steps) + height))), 1)
-
-    def _upstream(self, memory: Memory, screened: bool) -> Upstream:
-        first, size, axis, levels = self.layout.first, self.problem.patch.size, self.scaled.axis, self.scaled.levels
-        image = self.image._replace(clean=self.image.clean[None])
-        if (old := memory.front) is None:
-            window, events = new_window(first, image, size), new_events(first)
-        else:
-            window, events = old.window._replace(images=image, size=size), old.events
-        window.status["image"] = -1
-        screened &= axis.high - axis.low < math.inf and not len(levels.colors) and not len(self.layout.cone.minimum)
-        cursors = np.empty((size[0] * size[1] * first.grid.shape[2], 2), dtype=np.int64)
-        memory.front = Upstream(window, axis, levels, events, cursors, new_screen(first, screened))
-        return memory.front
-
-    def walk(self, positions: Array, first_only: bool, cells: Array = _NO_CELLS, bits: Array = _NO_BITS) -> Walked:
-        """If `first_only`, all positions after a failure are left UNSURE."""
-        verdicts, traced = np.full((1, len(positions)), OPEN, dtype=np.int8), np.array([(-1, 0, 0, 0, 0)], TRACED)
+    def walk(
+        self, goal: ClassGoal, images: Array, positions: Array, verdicts: Array, first_only: bool, trace: Trace
+    ) -> None:
+        """Run the kernel, which leaves all OPEN if it cannot hold the goal."""
         with thread_memory(self.layout) as memory:
-            front, back = self._upstream(memory, len(positions) > 1), memory.downstream(self.tail)
-            walk(front, back, Trace(traced, cells, bits), np.array(positions, order="C"), verdicts, first_only)
-            count, events = int(traced["cells"][0]) * (traced["at"][0] >= 0), front.events
-            listed = count and len(cells) and not len(front.levels.colors)
-            openings = events.found[events.order[events.path["toggles"][: count - 1]]] if listed else None
-        return Walked(np.where(verdicts[0] == OPEN, UNSURE, verdicts[0]), count, traced[0], openings)
+            self._walk(memory, goal, trace, images, positions, verdicts, first_only)
 
-    def verdicts(self, positions: Array, first_only: bool) -> tuple[Array, Fraction | None]:
-        """Each position's verdict, and a witness's colour for the first that fails if floats can tell one."""
-        walked = self.walk(positions, first_only)
-        low, high = float(walked.traced["low"]), float(walked.traced["high"])
-        roomy = walked.cells and low < high and not self.scaled.axis.grid
-        return walked.verdicts, self.scaling.float32_between(low, high, self.scaled.denominator) if roomy else None
+    def examine(self, goal: ClassGoal, image: int, position: Position, bits: Array = _NO_TRACE.bits) -> Examined:
+        """Trace a position. Its sums start anew, so that nothing depends on how threads shared the positions."""
+        cells = np.empty(
+            max(MOST_TOGGLES * len(self.layout.first.sizes), len(self.scaling.cuts)) + 1, dtype=TRACED_CELL
+        )
+        trace, verdicts = self.new_trace()._replace(cells=cells, bits=bits), np.full((image + 1, 1), OPEN, np.int8)
+        with thread_memory(self.layout) as memory:
+            if self.images.drift:
+                memory.back = None
+            self._walk(memory, goal, trace, np.array([image]), np.array([position]), verdicts, True)
+            traced, openings = trace.images[image], None
+            if memory.front and traced["cells"] and not len(self.first_bands) and self.scaling.rises is None:
+                events = memory.front.events
+                openings = events.found[events.order[events.path["toggles"][: traced["cells"] - 1]]]
+        return Examined(int(traced["verdict"]), cells[: traced["cells"]].copy(), openings)
+
+    def new_trace(self, wanted: bool = True) -> Trace:
+        return _NO_TRACE._replace(images=np.zeros(len(self.images.clean) * wanted, dtype=TRACED))
+
+    def color_between(self, low: float, high: float) -> Fraction | None:
+        return self.scaling.color_between(low, high, self.scaled.denominator, len(self.first_bands) > 0)
+
+    def _walk(
+        self,
+        memory: Memory,
+        goal: ClassGoal,
+        trace: Trace,
+        images: Array,
+        positions: Array,
+        verdicts: Array,
+        first_only: bool,
+    ) -> None:
+        if (tail := tail_of(self.network, goal, self.later_bands)) is None:
+            return
+        axis, levels, first, front = self.scaled.axis, self.scaled.levels, self.layout.first, memory.front
+        screen = memory.screens[len(positions) > 1 and axis.high - axis.low < math.inf and not len(levels.colors)]
+        before, back = memory.back, memory.downstream(tail)
+        if front is None or front.window.images is not self.images or front.screen is not screen or back is not before:
+            size = self.patch.size
+            window = (
+                front.window._replace(images=self.images, size=size) if front else new_window(first, self.images, size)
+            )
+            window.status["image"] = -1
+            cursors = np.empty((math.prod(size) * first.grid.shape[2], 2), dtype=np.int64)
+            events = front.events if front else new_events(first)
+            front = Upstream(window, axis, levels, events, cursors, screen, self.first_bands)
+        walk(front, back, trace, images, np.array(positions, dtype=np.int64, order="C"), verdicts, first_only)
+        memory.front, memory.back = front, back

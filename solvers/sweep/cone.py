@@ -13,7 +13,6 @@ from bnnverify.model.rationals import Array
 from bnnverify.solvers.kernel.bits import NONE, ONE, WORD, aligned
 from bnnverify.solvers.kernel.simd import lean, lowest_bit, popcount
 from bnnverify.solvers.kernel.tail import (
-    NO_GAPS,
     Activations,
     Tail,
     add_column,
@@ -40,7 +39,8 @@ class Cone(NamedTuple):
     floor: Array  # int16 [words of signs, 64]: the sums, less their thresholds, when all outputs are clear.
     first_words: int  # The words of signs that the window sets.
     exit: int  # The first word of outputs that the tail reads.
-    gaps: Array = NO_GAPS  # As a tail's, for `floor` made flat.
+    gaps: Array  # As a tail's, for `floor` made flat.
+    two_valued: int  # The words of outputs before this one are, as in `Gates`.
 
 
 class ConeState(NamedTuple):

@@ -10,7 +10,8 @@ from bnnverify.model.pool import Pool
 from bnnverify.model.rationals import Array, magnitude
 from bnnverify.model.sliding import Sliding
 from bnnverify.solvers.kernel.bits import WORD, aligned, pack, padded
-from bnnverify.solvers.kernel.packing import MAX_WEIGHTS
+from bnnverify.solvers.kernel.packing import MAX_WEIGHTS, is_two_valued
+from bnnverify.solvers.kernel.tail import NO_GAPS
 from bnnverify.solvers.sweep.cone import Cone
 from bnnverify.solvers.sweep.shapes import Shape, covered, grouped, ungrouped
 
@@ -24,15 +25,18 @@ class ConeBuilder:
     """Collects a cone layer by layer. `shape` is that of the layer added last."""
 
     shape: Shape
-    floors: list[Array] = field(default_factory=lambda: _none(WORD))
+    floors: list[Array] = field(default_factory=lambda: _none(WORD, dtype=np.int16))
+    gaps: list[Array] = field(default_factory=lambda: _none(WORD, dtype=np.int16))
     minimum: list[Array] = field(default_factory=lambda: _none(dtype=np.uint64))
     columns: list[Array] = field(default_factory=lambda: _none(WORD, dtype=np.int8))
     pooled: list[Array] = field(default_factory=lambda: _none(2))  # (word of outputs, word of signs)
     links: list[Array] = field(default_factory=lambda: _none(3))  # (word of outputs, word of signs, column)
+    two_valued: int = 1 << 60
 
     def take(self, stages: list[Step | Pool]) -> list[Step | Pool]:
         """Take the pools and convolutions that follow the first layer, and return the other stages."""
-        self.floors.append(np.zeros((self.shape.places * self.shape.words, WORD), dtype=np.int64))
+        self.floors.append(np.zeros((self.shape.places * self.shape.words, WORD), dtype=np.int16))
+        self.gaps.append(self.floors[-1])
         while True:
             if stages and isinstance(stages[0], Pool) and self.shape.feeds(stages[0].sliding):
                 self._pool(stages[0])
@@ -72,8 +76,11 @@ class ConeBuilder:
         self.links.append(np.stack(triples, axis=-1).reshape(-1, 3))
         weights = padded(padded(ungrouped(conv).astype(np.int8)).swapaxes(1, 2))  # [tap, filter, input channel]
         self.columns.append(weights.reshape(-1, WORD, before.words * WORD).swapaxes(1, 2).reshape(-1, WORD))
-        needs = np.clip(step.cuts(), -size, size + 1).astype(np.int64)
-        self.floors.append(after.arranged(-needs, WORD, -1).reshape(-1, WORD))
+        possible, sure = (np.clip(cuts, -size, size + 1).astype(np.int16) for cuts in step.band_cuts())
+        self.floors.append(after.arranged(-sure, WORD, -1).reshape(-1, WORD))
+        self.gaps.append(after.arranged(sure - possible, WORD, 0).reshape(-1, WORD))
+        if not is_two_valued(step):
+            self.two_valued = min(self.two_valued, sum(map(len, self.minimum)))
         self.shape = after
         return True
 
@@ -89,7 +96,9 @@ class ConeBuilder:
             *grouped(links[:, 0], len(minimum), links[:, 1], links[:, 2]),
             minimum,
             aligned(np.concatenate(self.columns)),
-            floor.astype(np.int16),
+            floor,
             sum(map(len, self.floors[:2])),
             sum(map(len, self.minimum[:-1])),
+            np.concatenate(self.gaps, axis=None) if any(gaps.any() for gaps in self.gaps) else NO_GAPS,
+            self.two_valued,
         )

@@ -82,6 +82,13 @@ def set_first(back: Downstream, index: int, low: np.uint64, high: np.uint64) -> 
 
 
 @lean
+def make_known(back: Downstream) -> None:
+    """Clear the unknown signs of a dense first layer."""
+    for index in range(len(back.state.bits) if back.cone_state.unknown[0] else 0):
+        set_first(back, index, back.state.bits[index], back.state.bits[index])
+
+
+@lean
 def toggle(back: Downstream, code: int) -> None:
     """Flip a sign of the first layer, make it unknown, or make it known again. To do so twice changes nothing."""
     index, shift = np.uint64(code >> 8), np.uint64(code >> 2 & 63)
@@ -151,9 +158,10 @@ def decide_by_cases(back: Downstream) -> int:
             verdict = refine(back.tail, back.state)
         elif verdict == UNSURE and depth < MOST_SPLITS and cases < MOST_CASES:
             splits[depth] = 2 * _first_unknown(back, splits[depth - 1] >> 7 if depth else 0)
-            _force(back, splits[depth], False, False)
-            depth, cases = depth + 1, cases + 1
-            continue
+            if splits[depth] >> 7 < back.cone.two_valued:
+                _force(back, splits[depth], False, False)
+                depth, cases = depth + 1, cases + 1
+                continue
         if not depth:
             return verdict
         ending = verdict != SAFE

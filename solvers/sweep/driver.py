@@ -1,13 +1,20 @@
-"""Share the positions among threads, give the plain sweep those that the compiled one leaves, and collect."""
+"""Take images through the sweeps, share their positions among threads, and collect.
 
+For float32 the walk with bands comes first. What it shows to be safe, or to fail, is so in every run. The exact walk
+takes the other positions: where it finds no failure, only rounding can cause one. Networks that are no binary chain
+take the same two steps with the event-driven walk, and the plain sweep takes whatever is left.
+"""
+
+from collections.abc import Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
 from threading import Event
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from bnnverify.model.bands import Bands
 from bnnverify.model.errors import EngineError
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.network import Network
@@ -17,27 +24,34 @@ from bnnverify.model.results import Interval, Progress
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.runtime.threads import in_order
 from bnnverify.solvers.searches.findings import Findings
-from bnnverify.solvers.sweep.compiled import Compiled
+from bnnverify.solvers.sweep.cells import FLOAT32_MAX
+from bnnverify.solvers.sweep.compiled import Compiled, slice_length
 from bnnverify.solvers.sweep.failing import FailingCells
+from bnnverify.solvers.sweep.layout import layout_of
 from bnnverify.solvers.sweep.pending import FAILS, SAFE, UNSURE
 from bnnverify.solvers.sweep.plain import Expired, plain_failure
 from bnnverify.solvers.sweep.problem import Failure, SweepProblem
+from bnnverify.solvers.sweep.walk import OPEN
+from bnnverify.solvers.sweep.window_bands import WindowBands, covered_sizes
 
 if TYPE_CHECKING:
     from bnnverify.solvers.events.engine import Events
 
 ENGINE = "sweep"
-
-_EVENTS_SLICE = 16  # Positions.
+_EXACTLY_FAILS, _ROUNDING = 2, -3  # Further verdicts, for float32, where FAILS is a failure of every run.
 
 
 def sweep(network: Network, image: Rationals, patch: Patch, goal: ClassGoal, report: str, limits: Limits) -> Findings:
     """The positions at which some colour breaks the goal's label. The patch is grey, or has one fixed colour."""
-    problem, total = SweepProblem(network, image, patch, goal), len(patch.positions)
-    compiled = Compiled.of(problem)
-    events = None if compiled else _events(problem)
-    run = _Sweep(problem, compiled, events, report, limits, np.full(total, UNSURE, dtype=np.int8))
-    length = compiled.slice_length() if compiled else _EVENTS_SLICE if events else 1
+    return sweep_each(network, image[None], patch, [goal], report, limits)[0]
+
+
+def sweep_each(
+    network: Network, images: Rationals, patch: Patch, goals: Sequence[ClassGoal], report: str, limits: Limits
+) -> list[Findings]:
+    """`sweep` for [N, inputs] images, each with its own goal."""
+    run, total = _Sweep(network, images, patch, goals, report, limits), len(patch.positions)
+    length = slice_length(network, patch)
     if total <= length:
         run.decide(slice(0, total))
     else:
@@ -45,84 +59,210 @@ def sweep(network: Network, image: Rationals, patch: Patch, goal: ClassGoal, rep
     return run.findings()
 
 
-def _events(problem: SweepProblem) -> "Events | None":
-    from bnnverify.solvers.events.engine import Events
-
-    return Events.of(problem)
-
-
-@dataclass
 class _Sweep:
-    """Threads write to `verdicts` and `intervals`, each for its own positions. What stays UNSURE is undecided."""
+    """Threads write to `verdicts` and to what is kept by (image, position's index), each for its own positions."""
 
-    problem: SweepProblem
-    compiled: Compiled | None
-    events: "Events | None"  # For a network that is no binary chain.
-    report: str
-    limits: Limits
-    verdicts: Array
-    intervals: dict[Position, list[Interval]] = field(default_factory=dict)
-    colors: dict[Position, Fraction] = field(default_factory=dict)
+    def __init__(
+        self, network: Network, images: Rationals, patch: Patch, goals: Sequence[ClassGoal], report: str, limits: Limits
+    ) -> None:
+        self.network, self.images, self.patch, self.goals = network, images, patch, goals
+        self.report, self.limits, self.float32 = report, limits, limits.options.arithmetic == "float32"
+        self.verdicts = np.full((len(goals), len(patch.positions)), OPEN, dtype=np.int8)
+        self.colors: dict[tuple[int, int], Fraction] = {}
+        self.intervals: dict[tuple[int, int], list[Interval]] = {}
+        self.rows: dict[ClassGoal, list[int]] = {}
+        for image, goal in enumerate(goals):
+            self.rows.setdefault(goal, []).append(image)
+        bands = WindowBands.of(network, images, patch) if self.float32 and layout_of(network) else None
+        self.banded = Compiled.of(network, images, patch, bands) if bands and bands.finite else None
+        compiled = self.banded if self.float32 else self.exact
+        self.events = [None if compiled else self._events(image) for image in range(len(goals))]
+
+    @cached_property
+    def exact(self) -> Compiled | None:
+        return Compiled.of(self.network, self.images, self.patch)
+
+    def problem(self, image: int) -> SweepProblem:
+        return SweepProblem(self.network, self.images[image], self.patch, self.goals[image])
+
+    def _events(self, image: int) -> "Events | None":
+        from bnnverify.solvers.events.engine import Events
+
+        if not self.float32:
+            return Events.of(self.problem(image))
+        bands = Bands(self.network, covered_sizes(self.network, self.images[image], self.patch))
+        if not bands.finite:
+            return None
+        inexact = bands.margins.any() or any(band.any() for band in bands.stairs.values())
+        return Events.of(self.problem(image), bands if inexact else None)
 
     def share(self, slices: list[slice]) -> None:
         """Decide the slices on all threads. They are taken in order, so `first` finds the same with any number."""
-        stop, total = Event(), len(self.verdicts)
+        stop, total = Event(), self.verdicts.shape[1]
         self.limits = self.limits.until(stop)
         with closing(in_order(self.decide, slices, min(self.limits.threads, len(slices)), stop)) as decided:
             for part in decided:
-                if self.limits.expired() or (self.report == "first" and FAILS in self.verdicts[part]):
+                if self.limits.expired():
+                    break
+                if self.report == "first" and (self.verdicts[:, : part.stop] == FAILS).any(axis=1).all():
                     break
                 self.limits.report(Progress(done=part.stop, total=total))
 
     def decide(self, part: slice) -> slice:
         if self.limits.expired():
             return part
-        patch, first_only = self.problem.patch, self.report == "first"
-        verdicts = quick = self.verdicts[part]
-        if self.compiled:
-            quick, color = self.compiled.verdicts(patch.positions[part], first_only)
-            verdicts[:] = np.minimum(quick, UNSURE) if self.report == "intervals" else quick
-            if color is not None:
-                self.colors[patch.corners[part.start + quick.argmax()]] = color
-        elif self.events:
-            quick = self.events.verdicts(patch.positions[part], self.limits)
-            verdicts[:] = np.minimum(quick, UNSURE) if self.report == "intervals" else quick
-        with suppress(Expired):
-            for index in (verdicts == UNSURE).nonzero()[0].tolist():
-                if first_only and FAILS in verdicts[:index]:
-                    break
-                verdicts[index] = self._examine(patch.corners[part.start + index], quick[index] == FAILS)
+        verdicts = self.verdicts[:, part].copy()
+        if self.banded:
+            self._walk(self.banded, verdicts, part)
+        for image, events in enumerate(self.events):
+            if events:
+                verdicts[image] = events.verdicts(self.patch.positions[part], self.limits)
+        left = (verdicts == OPEN) | (verdicts == UNSURE)
+        if self.report == "first":  # In float32, a failure of every run is preferred to any before it.
+            failed = np.logical_or.accumulate(verdicts == FAILS, axis=1)
+            left &= ~(failed[:, -1:] if self.float32 else failed)
+        if left.any():
+            exact = np.where(left, OPEN, SAFE).astype(np.int8)
+            self._decide_exactly(exact, part)
+            if self.float32:
+                self._decide_rounding(exact, verdicts, left, part)
+            verdicts[left] = exact[left]
+        if self.report == "intervals":
+            self._list_intervals(verdicts, part)
+        self.verdicts[:, part] = verdicts
         return part
 
-    def _examine(self, position: Position, fails: bool) -> int:
-        """The verdict of a position that is still open, or that `fails` and lacks its intervals."""
+    def _walk(self, compiled: Compiled, verdicts: Array, part: slice) -> None:
+        """Where one slice is all, the kernel also traces each image's witness while it is at it."""
+        whole, wanted = verdicts.shape == self.verdicts.shape, (verdicts == OPEN).any(axis=1).tolist()
+        trace, positions = compiled.new_trace(whole), self.patch.positions[part]
+        for goal, rows in self.rows.items():
+            if images := [image for image in rows if wanted[image]]:
+                compiled.walk(goal, np.array(images), positions, verdicts, self.report == "first", trace)
+        for image, (at, verdict, _, _, low, high) in enumerate(trace.images.tolist()):
+            if verdict == FAILS and (color := compiled.color_between(low, high)) is not None:
+                self.colors[image, at] = color
+
+    def _decide_exactly(self, verdicts: Array, part: slice) -> None:
+        if self.exact:
+            self._walk(self.exact, verdicts, part)
+        verdicts[verdicts == UNSURE] = OPEN
+        left = verdicts == OPEN
+        if self.report == "first":
+            left &= ~np.logical_or.accumulate(verdicts == FAILS, axis=1)
+        with suppress(Expired):
+            for image, at in np.argwhere(left).tolist():
+                if self.report != "first" or FAILS not in verdicts[image, :at]:
+                    verdicts[image, at] = FAILS if self._fails_plainly(image, part.start + at) else SAFE
+
+    def _fails_plainly(self, image: int, at: int) -> bool:
         if self.limits.expired():
             raise Expired
-        if fails and self.compiled and (traced := FailingCells.of(self.compiled, position, labelled=True)):
-            self.intervals[position] = traced.intervals()
-            return FAILS
-        failure = self._failure(position, self.limits)
-        if failure:
-            self.colors[position], self.intervals[position] = failure
-        return FAILS if failure else SAFE
+        if failure := self._failure(image, at, self.limits):
+            self.colors.setdefault((image, at), failure.color)
+            self.intervals[image, at] = failure.intervals
+        return failure is not None
 
-    def _failure(self, position: Position, limits: Limits | None) -> Failure | None:
-        return self.events.failure(position, limits) if self.events else plain_failure(self.problem, position, limits)
+    def _failure(self, image: int, at: int, limits: Limits | None) -> Failure | None:
+        events, position = self.events[image], self.patch.corners[at]
+        return events.failure(position, limits) if events else plain_failure(self.problem(image), position, limits)
 
-    def findings(self) -> Findings:
-        failing, undecided = (
-            self.problem.patch.corners[self.verdicts == verdict].tolist() for verdict in (FAILS, UNSURE)
-        )
-        if failing and self.report == "first":
-            failing, undecided = failing[:1], []
-        color = self.problem.color(self._color(failing[0])) if failing else ()
-        return Findings(ENGINE, failing, undecided, None, color, self.intervals if self.report == "intervals" else None)
+    def _decide_rounding(self, exact: Array, banded: Array, left: Array, part: slice) -> None:
+        """Mark what holds only in exact arithmetic. Where the bands were not walked, the general engines try."""
+        safe, unwalked = exact == SAFE, left & (banded == OPEN)
+        safe[[events is not None and not events.bands for events in self.events]] = False
+        exact[(exact == FAILS) & ~unwalked], exact[safe] = _EXACTLY_FAILS, _ROUNDING
+        if any(axis.low is None or axis.high is None for axis in self.patch.axes):
+            return  # They take no such region.
+        for image, at in np.argwhere(safe & unwalked).tolist():
+            exact[image, at], position = OPEN, self.patch.corners[part.start + at]
+            if self.limits.expired():
+                continue
+            from bnnverify.solvers.searches.rounding import possible  # It loads all engines.
 
-    def _color(self, position: Position) -> Fraction:
-        if position in self.colors:
-            return self.colors[position]
-        if self.compiled and (traced := FailingCells.of(self.compiled, position)):
-            return traced.color()
-        if failure := self._failure(position, None):
+            region = self.patch.region(self.network, self.images[image], position)
+            answer = possible(self.network, region, self.goals[image], self.limits)
+            if answer.decided:
+                exact[image, at] = SAFE if answer.refuted else _ROUNDING
+            if answer.point is not None:
+                self.colors[image, part.start + at] = region.values(answer.point).fraction(0)
+
+    def _list_intervals(self, verdicts: Array, part: slice) -> None:
+        """A position that lacks its intervals when the time runs out is undecided."""
+        for image, at in np.argwhere(verdicts >= FAILS).tolist():
+            if (key := (image, part.start + at)) not in self.intervals:
+                try:
+                    self._trace_intervals(*key)
+                except Expired:
+                    verdicts[image, at] = OPEN
+
+    def _trace_intervals(self, image: int, at: int) -> None:
+        if self.limits.expired():
+            raise Expired
+        problem, position = self.problem(image), self.patch.corners[at]
+        if self.exact and (cells := FailingCells.of(self.exact, problem, image, position, labelled=True)):
+            self.intervals[image, at] = cells.intervals()
+        elif not self._fails_plainly(image, at):
+            raise _disagreement(position)
+
+    def findings(self) -> list[Findings]:
+        corners, verdicts = self.patch.corners, self.verdicts
+        failing, left = verdicts >= FAILS, (verdicts == OPEN) | (verdicts == _ROUNDING) | (verdicts == UNSURE)
+        chosen = np.argmax(2 * (verdicts == FAILS).view(np.int8) + failing, axis=1)
+        found = []
+        for image, (at, fails, any_left) in enumerate(
+            zip(chosen.tolist(), failing.any(axis=1).tolist(), left.any(axis=1).tolist(), strict=True)
+        ):
+            undecided = corners[left[image]].tolist() if any_left and not (fails and self.report == "first") else []
+            listed = [] if not fails else [corners[at]] if self.report == "first" else corners[failing[image]].tolist()
+            intervals = None
+            if self.report == "intervals":
+                intervals = {corners[k]: self.intervals[image, k] for k in np.flatnonzero(failing[image]).tolist()}
+            if fails:
+                color = self._spread(self._color(image, at))
+                found.append(Findings(ENGINE, listed, undecided, None, color, intervals, position=corners[at]))
+            elif any_left and OPEN not in verdicts[image]:
+                at = int(left[image].argmax())
+                color = self._spread(self._borderline(image, at))
+                found.append(
+                    Findings(ENGINE, [], undecided, None, color, intervals, reason="rounding", position=corners[at])
+                )
+            else:
+                found.append(Findings(ENGINE, [], undecided, intervals=intervals))
+        return found
+
+    def _spread(self, value: Fraction) -> list[Fraction]:
+        return [value, *(axis.low for axis in self.patch.axes[1:] if axis.low is not None)]
+
+    def _color(self, image: int, at: int) -> Fraction:
+        """A colour from the widest cell that fails in every run, or else in exact arithmetic."""
+        position = self.patch.corners[at]
+        if (image, at) in self.colors:
+            return self.colors[image, at]
+        if self.banded and self.verdicts[image, at] == FAILS:
+            cells = self.banded.examine(self.goals[image], image, position).cells
+            widest = max(cells[cells["verdict"] == FAILS].tolist(), key=lambda cell: cell[3] - cell[2], default=None)
+            if widest and (color := self.banded.color_between(*widest[2:])) is not None:
+                return color
+        if self.exact and (failing := FailingCells.of(self.exact, self.problem(image), image, position)):
+            return failing.color()
+        if failure := self._failure(image, at, None):
             return failure.color
-        raise EngineError(f"the two sweeps disagree at position {list(position)}")
+        raise _disagreement(position)
+
+    def _borderline(self, image: int, at: int) -> Fraction:
+        """A colour at which a run may fail. Where runs overflow, that is the largest in size."""
+        if (image, at) in self.colors:
+            return self.colors[image, at]
+        if self.banded:
+            cells = self.banded.examine(self.goals[image], image, self.patch.corners[at]).cells
+            if len(unsure := cells[cells["verdict"] != SAFE]):
+                return self.banded.scaling.color_near(*unsure[0].tolist()[2:], self.banded.scaled.denominator)
+        if (events := self.events[image]) and (color := events.borderline(self.patch.corners[at], None)) is not None:
+            return color
+        axis, most = self.patch.axes[0], Fraction(FLOAT32_MAX)
+        return max(most if axis.high is None else axis.high, -most if axis.low is None else axis.low, key=abs)
+
+
+def _disagreement(position: Position) -> EngineError:
+    return EngineError(f"the two sweeps disagree at position {list(position)}")

@@ -15,6 +15,7 @@ from bnnverify.solvers.sweep.cells import Cell, Cut, interval, runs
 from bnnverify.solvers.sweep.compiled import Compiled
 from bnnverify.solvers.sweep.lines import Lines
 from bnnverify.solvers.sweep.pending import FAILS, UNSURE
+from bnnverify.solvers.sweep.problem import SweepProblem
 from bnnverify.solvers.sweep.shapes import Shape, bit_of
 
 _LABEL_BATCH = 1 << 22  # Signs that are unpacked at once.
@@ -24,6 +25,7 @@ class FailingCells(NamedTuple):
     """`cells` and `openings` are the trace's. `rivals` has a label for each failing cell, if they were asked for."""
 
     compiled: Compiled
+    problem: SweepProblem
     position: Position
     cells: Array
     openings: Array | None
@@ -31,27 +33,28 @@ class FailingCells(NamedTuple):
     rivals: list[int]
 
     @classmethod
-    def of(cls, compiled: Compiled, position: Position, labelled: bool = False) -> "FailingCells | None":
-        """None if a cell is unsure, or if rounded weights could leave its label open."""
-        layout, positions = compiled.layout, np.array([position])
+    def of(
+        cls, compiled: Compiled, problem: SweepProblem, image: int, position: Position, labelled: bool = False
+    ) -> "FailingCells | None":
+        """None if a cell is unsure, or if rounded weights could leave its label open. The problem is the image's."""
+        layout = compiled.layout
         if labelled and not all(gates.exact for gates in layout.hidden):
             return None
-        cells = np.empty((max(len(layout.first.sizes), len(compiled.scaling.cuts)) + 1, 2), dtype=np.int64)
-        walked = compiled.walk(positions, True, cells)
-        if not walked.cells or UNSURE in cells[: walked.cells, 0]:
+        verdict, cells, openings = compiled.examine(problem.goal, image, position)
+        if verdict != FAILS or UNSURE in cells["verdict"]:
             return None
-        failing, rivals = np.flatnonzero(cells[: walked.cells, 0] == FAILS).tolist(), []
+        failing, rivals = np.flatnonzero(cells["verdict"] == FAILS).tolist(), []
         if labelled:
             read = Shape(len(layout.hidden[-1].weights), 1) if layout.hidden else layout.exit
             bits = np.empty((len(failing), read.places * read.words), dtype=np.uint64)
-            compiled.walk(positions, True, bits=bits)
-            rivals = list(_rivals(compiled, bits, bit_of(read)))
-        return cls(compiled, position, cells[: walked.cells], walked.openings, failing, rivals)
+            compiled.examine(problem.goal, image, position, bits)
+            rivals = list(_rivals(problem, bits, bit_of(read)))
+        return cls(compiled, problem, position, cells, openings, failing, rivals)
 
     def color(self) -> Fraction:
         """A colour from inside the widest failing cell."""
         spans = self._spans([(cell, cell) for cell in self.failing])
-        return max(spans, key=lambda cell: cell.width).inside(self.compiled.problem.axis.step)
+        return max(spans, key=lambda cell: cell.width).inside(self.problem.axis.step)
 
     def intervals(self) -> list[Interval]:
         labelled = runs(zip(self.failing, self.rivals, strict=True))
@@ -62,13 +65,13 @@ class FailingCells(NamedTuple):
         """The colours of each range (first, last) of cells."""
         opened = sorted({cell for first, last in ranges for cell in (first, last + 1)} - {0, len(self.cells)})
         cuts = dict(zip(opened, self._cuts(np.array(opened)) if opened else [], strict=True))
-        return [Cell.between(self.compiled.problem.axis, cuts.get(first), cuts.get(last + 1)) for first, last in ranges]
+        return [Cell.between(self.problem.axis, cuts.get(first), cuts.get(last + 1)) for first, last in ranges]
 
     def _cuts(self, opened: Array) -> list[Cut]:
         """The cuts that open these cells."""
-        problem, scaling = self.compiled.problem, self.compiled.scaling
+        problem, scaling = self.problem, self.compiled.scaling
         if self.openings is None:
-            return [scaling.cuts[step] for step in self.cells[opened, 1].tolist()]
+            return [scaling.cuts[step] for step in self.cells["step"][opened].tolist()]
         events = self.openings[opened - 1]
         if problem.axis.step is not None:
             return [Cut(scaling.origin + int(key) * problem.axis.step) for key in events["key"].tolist()]
@@ -77,10 +80,10 @@ class FailingCells(NamedTuple):
         return Lines(problem, self.position).breakpoints(neurons)
 
 
-def _rivals(compiled: Compiled, bits: Array, places: Array) -> Iterator[int]:
+def _rivals(problem: SweepProblem, bits: Array, places: Array) -> Iterator[int]:
     """Where the label fails, its rival is the first largest of the other scores."""
-    network, label = compiled.problem.network, compiled.problem.goal.label
-    target = compiled.problem.goal.target
+    network, label = problem.network, problem.goal.label
+    target = problem.goal.target
     if network.scores == 1 or target is not None:
         yield from [-label if target is None else target] * len(bits)
         return

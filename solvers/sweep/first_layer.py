@@ -4,9 +4,10 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from bnnverify.encoders.binary_chain import first_step
 from bnnverify.encoders.graph import Step
 from bnnverify.model.linear import Conv, Dense, Linear
-from bnnverify.model.network import Network
+from bnnverify.model.network import Network, per_network
 from bnnverify.model.rationals import Array, magnitude
 from bnnverify.solvers.kernel.bits import aligned, padded
 from bnnverify.solvers.sweep.numbers import LARGEST, residues
@@ -14,7 +15,9 @@ from bnnverify.solvers.sweep.shapes import MAX_ENTRIES, Shape, covered, grouped,
 from bnnverify.solvers.sweep.window import LANES, FirstLayer
 
 
-def first_layer(network: Network, step: Step) -> FirstLayer | None:
+@per_network
+def first_layer(network: Network) -> FirstLayer | None:
+    step = first_step(network)
     linear, shape, inputs = step.weights.linear, Shape.of(step), np.arange(network.inputs)
     width = shape.channels + -shape.channels % LANES
     rows = linear.weights[0].size * linear.groups if isinstance(linear, Conv) else linear.inputs

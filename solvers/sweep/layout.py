@@ -1,10 +1,17 @@
 """Split a network into the sweep's three parts: first layer, cone and tail."""
 
+import math
+import operator
 from dataclasses import dataclass
+from itertools import chain as chained
+
+import numpy as np
 
 from bnnverify.encoders.binary_chain import binary_chain, first_step
 from bnnverify.encoders.comparisons import goal_steps
-from bnnverify.model.goals import ClassGoal
+from bnnverify.encoders.graph import Step
+from bnnverify.model.bands import Bands, Sizes
+from bnnverify.model.goals import ClassGoal, Formula, Goal
 from bnnverify.model.linear import Conv
 from bnnverify.model.network import Network, per_network
 from bnnverify.solvers.kernel.bits import WORD
@@ -15,6 +22,9 @@ from bnnverify.solvers.sweep.cone_builder import ConeBuilder
 from bnnverify.solvers.sweep.first_layer import first_layer
 from bnnverify.solvers.sweep.shapes import Shape, bit_of
 from bnnverify.solvers.sweep.window import FirstLayer
+
+# Reads "some run may meet the goal" and "every run does", and is unknown where only the first holds.
+_BETWEEN = Gates(np.ones((1, 2), dtype=np.int8), np.array([2]), np.array([1]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +37,41 @@ class Layout:
     exit: Shape
 
 
+def place_of(network: Network, step: Step) -> int:
+    """The place of a stage's staircase in the network."""
+    return next(place for place, node in enumerate(network.nodes) if node is step.steps)
+
+
+def later_bands(network: Network, size: float) -> Bands:
+    """The bands behind a binary chain's first layer, on inputs up to a size. As a rule, all sizes share one object."""
+    shared, first = _bands_within(network, None), place_of(network, first_step(network))
+    if not any(shared.varies[first + 1 :]):
+        return shared
+    return _bands_within(network, 2.0 ** math.frexp(size)[1] if size < 2.0**200 else math.inf)
+
+
 @per_network
-def layout_of(network: Network) -> Layout | None:
-    """None if the network is no binary chain, or is too large to be written out."""
-    chain = binary_chain(network)
-    if chain is None or (first := first_layer(network, step := first_step(network))) is None:
+def _bands_within(network: Network, size: float | None) -> Bands:
+    return Bands(network, None if size is None else Sizes(np.full(network.inputs, size)))
+
+
+def layout_of(network: Network, bands: Bands | None = None) -> Layout | None:
+    """None if the network is no binary chain, or is too large to be written out. `bands` are `later_bands`."""
+    return _layout(network, bands)
+
+
+@per_network
+def _layout(network: Network, bands: Bands | None) -> Layout | None:
+    if (chain := binary_chain(network)) is None:
         return None
-    builder, rest = ConeBuilder(Shape.of(step)), chain.stages[1:]
+    step, rest = first_step(network), chain.stages[1:]
+    if bands:
+        rest = [part.banded(bands.band(place_of(network, part))) if isinstance(part, Step) else part for part in rest]
+        if all(map(operator.is_, rest, chain.stages[1:])):
+            return layout_of(network)
+    if (first := first_layer(network)) is None:
+        return None
+    builder = ConeBuilder(Shape.of(step))
     if isinstance(step.weights.linear, Conv):
         rest = builder.take(rest)
     hidden = stage_gates(rest)
@@ -42,16 +80,31 @@ def layout_of(network: Network) -> Layout | None:
     return Layout(first, builder.finish(), hidden, builder.shape)
 
 
+def tail_of(network: Network, goal: Goal, bands: Bands | None = None) -> Tail | None:
+    """The tail that follows the cone. With bands, its verdict is +1 or -1 only if that of every float32 run is."""
+    return _tail(network, goal, bands)
+
+
 @per_network
-def tail_of(network: Network, goal: ClassGoal) -> Tail | None:
-    """The tail that follows the network's cone."""
-    layout, chain = layout_of(network), binary_chain(network)
+def _tail(network: Network, goal: Goal, bands: Bands | None) -> Tail | None:
+    layout, chain = layout_of(network, bands), binary_chain(network)
     if layout is None or chain is None:
         return None
-    compared = stage_gates([*goal_steps(chain.head, [goal.formula(network.scores)], 1)])
+    formulas: list[Formula] = [goal.formula(network.scores) if isinstance(goal, ClassGoal) else goal]
+    if bands:
+        formulas = [bands.possible(goal), bands.possible(formulas[0].negated()).negated()]
+    each = [stage_gates([*goal_steps(chain.head, [formula], 1)]) for formula in formulas]
+    if (compared := each[0]) and not _same(compared, each[-1]):
+        compared = stage_gates([*goal_steps(chain.head, formulas, 1)])
+        compared = compared and [*compared, _BETWEEN]
     if compared is None or (not layout.hidden and (compared := _reading(compared, layout.exit)) is None):
         return None
     return pack_gates([*layout.hidden, *compared])
+
+
+def _same(layers: list[Gates], others: list[Gates] | None) -> bool:
+    mine, theirs = ([(gates.weights, gates.sure, gates.possible) for gates in some] for some in (layers, others or []))
+    return len(mine) == len(theirs) and all(map(np.array_equal, chained(*mine), chained(*theirs)))
 
 
 def _reading(layers: list[Gates], shape: Shape) -> list[Gates] | None:

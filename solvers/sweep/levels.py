@@ -16,12 +16,14 @@ class QuantizerSteps(NamedTuple):
 
     Where all inputs share a table, the window has the scaled colour `colors[c]` in cell c, and that is all.
     Otherwise input i takes `values[k]` at step `steps[k]`, for k from `starts[i]` on, until a step is END.
+    Step s lies at `borders[s + 1]`, between the axis's ends. Those are colours, or on a grid, counts of its steps.
     """
 
     colors: Array
     starts: Array
     steps: Array
     values: Array
+    borders: Array
 
 
 @lean

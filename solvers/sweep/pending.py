@@ -57,6 +57,11 @@ def doubt(pending: Pending, row: int, doubtful: bool) -> None:
 
 
 @lean
+def undoubt(pending: Pending) -> None:
+    store(pending.doubtful, 0, splat(NONE, _LANES))
+
+
+@lean
 def defer(tail: Tail, state: Activations, pending: Pending) -> None:
     """Record a cell. No input of the tail may be unknown."""
     row = pending.status[0].count
@@ -162,5 +167,5 @@ def decide_pending(tail: Tail, state: Activations, pending: Pending) -> int:
     count, pending.status[0].count = pending.status[0].count, 0
     each = len(pending.batch) and count > 1
     verdict = _decide_each(tail, pending, count) if each else _decide_runs(tail, state, pending, count)
-    store(pending.doubtful, 0, splat(NONE, _LANES))
+    undoubt(pending)
     return verdict

@@ -19,7 +19,7 @@ from bnnverify.model.rows import Rows, offsets, spans
 from bnnverify.solvers.kernel.bits import aligned
 from bnnverify.solvers.sweep.breakpoints import ScaledAxis
 from bnnverify.solvers.sweep.cells import FLOAT32_MAX, Cut
-from bnnverify.solvers.sweep.layout import layout_of
+from bnnverify.solvers.sweep.first_layer import first_layer
 from bnnverify.solvers.sweep.levels import END, QuantizerSteps
 from bnnverify.solvers.sweep.numbers import LARGEST, MODULUS, numbers
 from bnnverify.solvers.sweep.window import THRESHOLD, FirstLayer, ScaledImage
@@ -28,6 +28,7 @@ _EXACT = 1 << 51  # Sums below this are exact as floats, and so are their change
 _WHOLE_THRESHOLDS = 1 << 72  # A denominator up to this may also clear those of the thresholds.
 _KEPT = 16
 _NOTHING = np.zeros(0, dtype=np.int64)
+_NO_LEVELS = QuantizerSteps(numbers(_NOTHING), _NOTHING, _NOTHING, numbers(_NOTHING), np.zeros(0))
 
 
 class ScaledTables(NamedTuple):
@@ -87,9 +88,9 @@ class Scaling:
 
         return choose
 
-    def scale_image(self, image: Rationals) -> tuple[ScaledImage, ScaledTables] | None:
+    def scale_images(self, images: Rationals) -> tuple[ScaledImage, ScaledTables] | None:
         """None if the numbers are too wide for floats."""
-        features = self.network.features(image)
+        features = self.network.features(images)
         denominator = self._denominator(features.denominator)
         scaled, numerators = self._scaled(denominator), features.over(denominator)
         if scaled is None:
@@ -104,15 +105,44 @@ class Scaling:
             numbers(numerators), scaled.offsets, scaled.slopes, scaled.thresholds, scaled.edges, *drifts
         ), scaled
 
-    def float32_between(self, low: float, high: float, denominator: int) -> Fraction | None:
-        """The float32 colour in the middle of two scaled ones, if it is clear of both by far more than floats err."""
-        origin, rate = self._floats
-        scale = rate * denominator
+    def color_between(self, low: float, high: float, denominator: int, short: bool) -> Fraction | None:
+        """The colour in the middle of a traced cell: a grid's value, or a float32 that is clear of both ends.
+
+        Floats may not be able to tell one. A `short` one has few bits, which keeps sums of whole pixels exact.
+        """
+        if self.axis.step is not None or self._is_fixed:
+            return self.color_near(low, high, denominator)
+        origin, scale = self._units(denominator)
         if not 1 / LARGEST < scale < LARGEST or not abs(middle := origin + (low + high) / 2 / scale) < FLOAT32_MAX:
             return None
+        if short and (width := (high - low) / scale) > 1 / LARGEST:
+            grain = math.ldexp(0.25, math.frexp(width)[1])  # At most half the width.
+            middle = round(middle / grain) * grain
         color = float(np.float32(middle))
         scaled, slack = (color - origin) * scale, 8 * EPSILON * (abs(color) + abs(origin)) * scale + TINY
         return Fraction(color) if low + slack < scaled < high - slack else None
+
+    def color_near(self, low: float, high: float, denominator: int) -> Fraction:
+        """A colour of the axis at about the middle of a traced cell, which may be empty."""
+        axis, (origin, scale) = self.axis, self._units(denominator)
+        if self._is_fixed:
+            return self.origin
+        if axis.step is not None:
+            color = self.origin + int((low + high) // 2) * axis.step
+        else:
+            with np.errstate(all="ignore"):
+                color = Fraction(float(np.nan_to_num(np.float32(origin + np.float64(low + high) / 2 / scale))))
+        if axis.low is not None and color < axis.low:
+            return axis.low
+        return color if axis.high is None else min(color, axis.high)
+
+    @cached_property
+    def _is_fixed(self) -> bool:
+        return not self.rate and self.rises is None
+
+    def _units(self, denominator: int) -> tuple[float, float]:
+        """The origin and the scale of a trace's colours."""
+        return (0.0, 1.0) if self.rises else (self._floats[0], self._floats[1] * denominator)
 
     @cached_property
     def _floats(self) -> tuple[float, float]:
@@ -144,16 +174,25 @@ class Scaling:
 
     def _levels(self) -> QuantizerSteps:
         if self.rises is None:
-            return QuantizerSteps(numbers(_NOTHING), _NOTHING, _NOTHING, numbers(_NOTHING))
-        starts, steps, values = self.rises
+            return _NO_LEVELS
+        axis, (starts, steps, values) = self.axis, self.rises
+        if axis.step is None or axis.high is None:
+            ends = [
+                -math.inf if axis.low is None else to_float(axis.low),
+                math.inf if axis.high is None else to_float(axis.high),
+            ]
+            borders = np.array([ends[0], *(float(cut.color) for cut in self.cuts), ends[1]])
+        else:
+            colors = [self.origin, *(cut.color for cut in self.cuts), axis.high + axis.step]
+            borders = np.array([float((color - self.origin) / axis.step) for color in colors]) - 0.5
         if self.slopes.any():
             last = np.flatnonzero(np.diff(steps))  # Of several levels that one step passes, the last counts.
-            colors = np.append(0, values[last] - self.offsets.numerators[0])
-            return QuantizerSteps(numbers(colors), _NOTHING, _NOTHING, numbers(_NOTHING))
+            return _NO_LEVELS._replace(
+                colors=numbers(np.append(0, values[last] - self.offsets.numerators[0])), borders=borders
+            )
         assert isinstance(self.network.front, Steps)
-        return QuantizerSteps(
-            numbers(np.zeros(1, dtype=np.int64)), starts[self.network.front.table], steps, numbers(values)
-        )
+        zero = numbers(np.zeros(1, dtype=np.int64))
+        return QuantizerSteps(zero, starts[self.network.front.table], steps, numbers(values), borders)
 
 
 def _thresholds(thresholds: list[Fraction], denominator: int) -> tuple[Array, Array]:
@@ -180,14 +219,12 @@ def _scalings(network: Network) -> Callable[[tuple[Axis, ...]], Scaling]:
 
 
 def _scaling(network: Network, axes: tuple[Axis, ...]) -> Scaling:
-    layout = layout_of(network)
-    assert layout
+    first = first_layer(network)
+    assert first
     axis, front = axes[0], network.front
     origins = [next(end for end in (axis.low, axis.high, Fraction(0)) if end is not None) for axis in axes]
     colors = Rationals.from_fractions(origins)[network.channel_of % len(axes)]
-    flat = Scaling(
-        network, layout.first, axis, origins[0], network.features(colors), np.zeros(network.inputs, np.int64)
-    )
+    flat = Scaling(network, first, axis, origins[0], network.features(colors), np.zeros(network.inputs, np.int64))
     if axis.low is not None and axis.low == axis.high:
         return flat
     if isinstance(front, Steps):

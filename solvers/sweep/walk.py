@@ -8,6 +8,7 @@ from bnnverify.model.rationals import Array
 from bnnverify.solvers.kernel.bits import NONE, WORD
 from bnnverify.solvers.kernel.simd import lean
 from bnnverify.solvers.runtime.jit import kernel, outlined
+from bnnverify.solvers.sweep.banded import list_bands, plan_bands
 from bnnverify.solvers.sweep.breakpoints import Events, ScaledAxis, list_crossings, plan_cells, sort_events
 from bnnverify.solvers.sweep.downstream import Downstream, reconnect, set_first, toggle, visit
 from bnnverify.solvers.sweep.levels import END, QuantizerSteps, lowest_levels, next_levels
@@ -17,15 +18,20 @@ from bnnverify.solvers.sweep.screen import Screen, round_image, try_position
 from bnnverify.solvers.sweep.window import WindowSums, add_up, move, signs, start_image
 
 OPEN = -2  # In place of a verdict: the position is still to be walked.
-# Per image: the position that was traced, how many cells it has and how many fail, and the widest of those.
+# Per image: the position that was traced, its verdict, how many cells it has, how many fail, and the widest of those.
 TRACED = np.dtype(
-    [*((name, np.int64) for name in ("at", "cells", "failures")), ("low", np.float64), ("high", np.float64)]
+    [*((name, np.int64) for name in ("at", "verdict", "cells", "failures")), ("low", np.float64), ("high", np.float64)]
 )
+TRACED_CELL = np.dtype([("verdict", np.int64), ("step", np.int64), ("low", np.float64), ("high", np.float64)])
 _MOST_UPDATES = 8  # Per input. Sums that round are then begun anew.
 
 
 class Upstream(NamedTuple):
-    """The first layer under the window."""
+    """The first layer under the window.
+
+    `bands` is empty in exact arithmetic. Otherwise it has a row of scaled bands for the neurons that see the window,
+    followed in a convolution by one for the others. It has that for each image, or once for all.
+    """
 
     window: WindowSums
     axis: ScaledAxis
@@ -33,14 +39,21 @@ class Upstream(NamedTuple):
     events: Events
     cursors: Array
     screen: Screen
+    bands: Array
 
 
 class Trace(NamedTuple):
     """What is kept of each image's first failing position, which is walked once more, to its end and cell by cell."""
 
     images: Array  # TRACED records, or none if no trace is wanted.
-    cells: Array  # If it has rows: each cell's verdict, and the quantiser's step that opens it.
+    cells: Array  # If there are any: TRACED_CELL records for the first position, whatever its verdict.
     bits: Array  # The signs that the scores read, for as many failing cells as it has rows.
+
+
+@lean
+def _band_row(front: Upstream) -> int:
+    rows = 1 + (len(front.window.covered) > 1)
+    return front.window.status[0].image * rows if len(front.bands) > rows else 0
 
 
 @lean
@@ -54,15 +67,22 @@ def _read_signs(front: Upstream, back: Downstream, color: float, residue: np.uin
     add_up(window)
     for entry in range(length(window.touched)):
         place = item(window.touched, entry)
+        last = axis.high if window.covered[place] and axis.low < axis.high else color
+        row, unknown = _band_row(front) + (not window.covered[place]), NONE
         for offset in range(words):
             start, index = place * width + offset * WORD, place * words + offset
             end = min(start + WORD, (place + 1) * width)
-            low = high = signs(window, start, end, color, residue)
-            if window.covered[place] and axis.low < axis.high:
-                high = signs(window, start, end, axis.high, np.uint64(axis.top) * axis.step_residue)
-                count = list_crossings(window, axis, front.events, count, start, index, low, high)
-            word = high if downwards else low
-            set_first(back, index, word, word)
+            if len(front.bands):
+                count, before, after, unknown = list_bands(
+                    window, axis, front.events, count, front.bands, row, (index, start, end), color, last
+                )
+            else:
+                before = after = signs(window, start, end, color, residue)
+                if color < last:
+                    after = signs(window, start, end, last, np.uint64(axis.top) * axis.step_residue)
+                    count = list_crossings(window, axis, front.events, count, start, index, before, after)
+            word = after if downwards else before
+            set_first(back, index, word & ~unknown, word | unknown)
     return count
 
 
@@ -71,7 +91,8 @@ def _record(back: Downstream, trace: Trace, image: int, verdict: int, step: int,
     """Trace a cell. The tail's last layer is the goal's formula, and the one before compares the scores."""
     traced, layers = trace.images[image], back.tail.layers
     if traced.cells < len(trace.cells):
-        trace.cells[traced.cells, 0], trace.cells[traced.cells, 1] = verdict, step
+        cell = trace.cells[traced.cells]
+        cell.verdict, cell.step, cell.low, cell.high = verdict, step, low, high
     traced.cells += 1
     if verdict != FAILS:
         return
@@ -89,7 +110,7 @@ def _walk_path(front: Upstream, back: Downstream, trace: Trace, tracing: bool, d
     events, path, axis = front.events, front.events.path, front.axis
     count = _read_signs(front, back, axis.low, NONE, downwards)
     sort_events(front.window, events, count, axis.shrink)
-    cells, worst = plan_cells(axis, events, count), SAFE
+    cells, worst = plan_bands(axis, events, count) if len(front.bands) else plan_cells(axis, events, count), SAFE
     made = path[cells - 1].toggles if downwards else 0
     for visited in range(cells):
         cell = path[np.uint64(cells - 1 - visited if downwards else visited)]
@@ -118,7 +139,8 @@ def _walk_levels(front: Upstream, back: Downstream, trace: Trace, tracing: bool)
         verdict = visit(back, False, tracing or last, worst)
         worst = max(worst, verdict)
         if tracing:
-            _record(back, trace, window.status[0].image, verdict, step, 0.0, 0.0)
+            borders = levels.borders[step + 1], levels.borders[-1 if last else following + 1]
+            _record(back, trace, window.status[0].image, verdict, step, *borders)
         if last or (worst == FAILS and not tracing):
             return worst
         step, following = following, following + 1 if shared else next_levels(window, levels, front.cursors, following)
@@ -143,30 +165,32 @@ def _start(front: Upstream, back: Downstream, image: int) -> None:
         start_image(window, image)
         reconnect(back)
         if len(front.screen.clean):
-            round_image(window, front.axis.high, front.screen)
+            round_image(window, front.axis.high, front.bands, _band_row(front), front.screen)
 
 
 @kernel
-def walk(front: Upstream, back: Downstream, trace: Trace, positions: Array, verdicts: Array, first_only: bool) -> None:
-    """Replace each OPEN in the [images, positions] verdicts; if `first_only`, only until one of an image fails."""
-    for image in range(len(verdicts)):
-        failing = -1
+def walk(
+    front: Upstream, back: Downstream, trace: Trace, images: Array, positions: Array, verdicts: Array, first_only: bool
+) -> None:
+    """Replace each OPEN in these rows of the [images, positions] verdicts; if `first_only`, up to a failure in each."""
+    for image in images:
+        traced, started = -1, False
         for at in range(len(positions)):
             if verdicts[image, at] != OPEN:
                 continue
-            if not at or front.window.status[0].image != image:
+            if not started:
                 _start(front, back, image)
-            corner, verdict = (positions[at, 0], positions[at, 1]), UNSURE
+            started, corner, verdict = True, (positions[at, 0], positions[at, 1]), UNSURE
             if len(front.screen.clean):
                 verdict = try_position(front.window, front.screen, back, corner)
             if verdict == UNSURE or (verdict == FAILS and front.axis.grid):  # A grid may miss the failing cells.
                 verdict = _walk_position(front, back, trace, corner, False)
             verdicts[image, at] = verdict
-            if verdict == FAILS and failing < 0:
-                failing = at
+            if traced < 0 and (verdict == FAILS or len(trace.cells)):
+                traced = at
                 if first_only:
                     break
-        if failing >= 0 and len(trace.images):
-            corner = positions[failing, 0], positions[failing, 1]
-            if _walk_position(front, back, trace, corner, True) == FAILS:
-                trace.images[image].at = failing
+        if traced >= 0 and len(trace.images):
+            corner = positions[traced, 0], positions[traced, 1]
+            trace.images[image].at = traced
+            trace.images[image].verdict = _walk_position(front, back, trace, corner, True)

@@ -84,7 +84,7 @@ def test_no_engine_gets_a_false_witness_past_the_replay(monkeypatch, values):
 
 def test_no_sweep_gets_a_false_colour_past_the_replay(monkeypatch):
     monkeypatch.setattr(
-        occlusion_api.OcclusionQuestion, "_search", lambda *_: Findings("liar", [(0, 0)], color=[Fraction(2)])
+        occlusion_api.OcclusionQuestion, "_search", lambda *_: [Findings("liar", [(0, 0)], color=[Fraction(2)])]
     )
     with pytest.raises(bnnverify.EngineError):
         bnnverify.occlusion(PAPER, IMAGE, size=(1, 1))

@@ -15,8 +15,8 @@ from bnnverify.model.patch import Axis
 from bnnverify.model.rationals import Rationals
 from bnnverify.solvers.kernel import packing
 from bnnverify.solvers.runtime.limits import Limits
-from bnnverify.solvers.sweep import first_layer, sweep
-from bnnverify.solvers.sweep.compiled import Compiled
+from bnnverify.solvers.sweep import driver, first_layer, sweep
+from bnnverify.solvers.sweep.layout import tail_of
 from bnnverify.solvers.sweep.problem import SweepProblem
 from tests import generate
 from tests.sweep import oracle
@@ -34,7 +34,7 @@ def problem_of(seed, **options):
 
 @pytest.fixture(scope="module", autouse=True)
 def short_slices():
-    with mock.patch.object(Compiled, "slice_length", return_value=3):
+    with mock.patch.object(driver, "slice_length", return_value=3):
         yield
 
 
@@ -74,7 +74,7 @@ def test_a_network_past_the_kernels_limits_is_still_decided(limit, monkeypatch):
     monkeypatch.setattr(*limit, 0)
     for seed in range(3):
         problem = problem_of(seed, conv=True)
-        assert Compiled.of(problem) is None
+        assert tail_of(problem.network, problem.goal) is None
         oracle.check(*problem)
 
 

@@ -1,5 +1,6 @@
 """The screen's rounding must never hide a cell or make one up."""
 
+from dataclasses import replace
 from fractions import Fraction
 from unittest import mock
 
@@ -14,6 +15,7 @@ from bnnverify.model.patch import Axis
 from bnnverify.model.rationals import Rationals
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.sweep import compiled, screen, sweep
+from bnnverify.solvers.sweep.layout import layout_of
 from bnnverify.solvers.sweep.problem import SweepProblem
 from tests import generate
 from tests.sweep import oracle
@@ -93,8 +95,8 @@ def test_dense_networks_of_many_widths_against_the_exact_walk(seed):
     assert failing(problem) == expected
     assert sweep(*problem, "first", Limits.start()).failing == expected[:1]
     some = rng.permutation(problem.patch.positions)[:20]  # In no order, and with the memory that the others left.
-    verdicts = compiled.Compiled.of(problem).walk(some, False).verdicts
-    assert [tuple(at) in expected for at in some.tolist()] == (verdicts > 0).tolist()
+    shuffled = failing(problem._replace(patch=replace(problem.patch, positions=some)))
+    assert shuffled == [at for at in map(tuple, some.tolist()) if at in expected]
 
 
 def test_it_decides_ordinary_positions_alone():
@@ -102,5 +104,5 @@ def test_it_decides_ordinary_positions_alone():
     problems = (dense_problem(np.random.default_rng(seed), [100, 50, 10]) for seed in range(50))
     problem = next(problem for problem in problems if 1 < len(failing(problem)) < len(problem.patch.positions) / 2)
     first = failing(problem)[0]
-    (memory,) = compiled._IDLE[compiled.Compiled.of(problem).layout]
+    (memory,) = compiled._IDLE[layout_of(problem.network)]
     assert (memory.front.window.status["row"][0], memory.front.window.status["column"][0]) == first
