@@ -63,14 +63,19 @@ def corners(size):
     return np.array(list(itertools.product([-1.0, 1.0], repeat=size)))
 
 
-def run(data, inputs, optimized=False):
-    """The first output in onnxruntime. Its optimiser would fold batch norms into weights, and round them."""
+def session(data, optimized=False):
+    """onnxruntime's optimiser would fold batch norms into weights, and round them."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     if not optimized:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(data, options)
-    return session.run(None, {session.get_inputs()[0].name: inputs})[0]
+    return onnxruntime.InferenceSession(data, options)
+
+
+def run(data, inputs, optimized=False):
+    """The first output in onnxruntime."""
+    opened = session(data, optimized)
+    return opened.run(None, {opened.get_inputs()[0].name: inputs})[0]
 
 
 def outcomes(network, inputs, batch=50):
@@ -262,9 +267,11 @@ class RandomBranches:
     """A random graph with shortcuts, ramps, pools and staircases of many levels.
 
     Its numbers are short binary fractions, so float32 is exact on it and every tie must come out as in the file.
+    With `tenths` they are not, and rounding decides the ties.
     """
 
-    def __init__(self, rng):
+    def __init__(self, rng, tenths=False):
+        self.tenths = tenths
         self.rng, self.graph = rng, Graph([pick(rng, [2, 4]), 4, 4], opset=22)
         self.images = {"x": self.graph.shape}
         x = self._conv(self._staircase("x") if rng.random() < 0.4 else "x")
@@ -276,7 +283,7 @@ class RandomBranches:
             x = self._conv(x) if rng.random() < 0.8 else x
             x = self._join(x, before) if rng.random() < 0.7 else x
         self.x = self._head(x)
-        self.inputs = rng.integers(-4, 5, (30, *self.graph.shape)) / 2
+        self.inputs = rng.integers(-4, 5, (30, *self.graph.shape)) / (10 if tenths else 2)
 
     def _like(self, x, name):
         self.images[name] = self.images[x]
@@ -289,7 +296,10 @@ class RandomBranches:
     def _each(self, x, options):
         """One number for all, per channel or, rarely, per value."""
         shape = pick(self.rng, [(), *[(self.images[x][0], 1, 1)] * 4, self.images[x]])
-        return self.rng.choice(options, shape) * 1.0
+        return self.rng.choice(options, shape) * self._unit()
+
+    def _unit(self):
+        return pick(self.rng, [1.0, 0.1, 0.3, 10.0]) if self.tenths else 1.0
 
     def _conv(self, x):
         (channels, *sides), rng = self.images[x], self.rng
@@ -300,10 +310,13 @@ class RandomBranches:
         )
         bias = [rng.integers(-2, 3, filters) / 2] * rng.integers(2)
         return self._sized(
-            self.graph.Conv(x, weights * 1.0, *bias, group=groups, pads=[size // 2] * 4), filters, *sides
+            self.graph.Conv(x, weights * self._unit(), *bias, group=groups, pads=[size // 2] * 4), filters, *sides
         )
 
     def _scaling(self, x):
+        if self.tenths and self.rng.random() < 0.4:
+            gamma, beta, mean = self.rng.choice([0, 1, -0.3, 2], (3, self.images[x][0]))
+            return self._like(x, self.graph.BatchNormalization(x, gamma + 0.1, beta, mean, gamma**2 + 0.09))
         return self._like(
             x, self.graph.Add(self.graph.Mul(x, self._each(x, [1, -1, 0.5, 2, 0])), self._each(x, [0, 1, -0.5]))
         )

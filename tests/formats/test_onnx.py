@@ -12,10 +12,11 @@ from onnx import TensorProto, numpy_helper
 from bnnverify.formats.json_network import network_to_json
 from bnnverify.formats.networks import parse_network
 from bnnverify.model.chain import layers_of
-from bnnverify.model.evaluate import evaluate
+from bnnverify.model.evaluate import Evaluation, evaluate
 from bnnverify.model.linear import Conv, Dense, Sparse
 from bnnverify.model.network import Normalizer
 from bnnverify.model.rationals import Rationals
+from bnnverify.model.runs import Runs
 from tests import generate
 from tests.formats.graphs import QONNX, Graph, RandomBranches, RandomGraph, assert_agrees, corners, run, scores, signs
 
@@ -41,6 +42,19 @@ def test_random_branching_graphs_agree_with_onnxruntime_and_survive_saving(seed)
     random = RandomBranches(RNG(seed))
     network = assert_agrees(random.graph, random.x, random.inputs, unquantized=True)
     assert parse_network(json.dumps(network_to_json(network)).encode()).digest == network.digest
+
+
+@generate.seeds(80)
+def test_the_recorded_roundings_cover_onnxruntime(seed):
+    """On an input on which all runs must take the same levels, its scores stay within their bands."""
+    random = RandomBranches(RNG(seed), tenths=True)
+    data, inputs = random.graph.data(random.x), np.float32(random.inputs)
+    network = parse_network(data, unquantized=True)
+    evaluation = Evaluation(network, Rationals.from_floats(inputs.reshape(len(inputs), -1)))
+    runs, exact = Runs(evaluation), evaluation.values[-1].floats
+    found = [run(data, inputs, optimized).reshape(exact.shape) for optimized in (False, True)]
+    strays = np.abs(found - exact) > runs.bands.spreads[-1].error + 1e-12
+    assert not strays[:, np.array(runs._doubts) == 0].any()
 
 
 @generate.seeds(30)

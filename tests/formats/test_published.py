@@ -9,6 +9,7 @@ from bnnverify.formats.networks import read_network
 from bnnverify.formats.vnnlib import cases_of, read_property
 from bnnverify.model.errors import UnsupportedError
 from tests.formats.graphs import outcomes, run
+from tests.formats.qonnx import run_qonnx
 from tests.shared import SHARED, data_set, needs_shared, network_path
 
 pytestmark = needs_shared
@@ -42,6 +43,7 @@ def test_every_test_image_gets_the_class_that_onnxruntime_gives(name):
     ("path", "prepare", "accuracy"),
     [
         ("finn/TFC_1W1A.onnx", lambda images: images / np.float32(255), 93.0),
+        ("finn/TFC_1W1A.lowered.onnx", lambda images: images / np.float32(255), 93.0),
         ("finn/sfc.onnx", lambda images: images / np.float32(255), 97.8),
         ("finn/tfc_multithreshold.onnx", lambda images: images, 93.0),
         ("larq/mnist.h5", lambda images: images > 127, 82.8),
@@ -51,6 +53,32 @@ def test_qonnx_and_larq_networks_have_their_accuracy(path, prepare, accuracy):
     images, truth = data_set("mnist")
     found = 100 * (labels(read_network(PUBLIC / path), prepare(images)) == truth).mean()
     assert round(found, 1) == accuracy
+
+
+@pytest.mark.parametrize("name", ["conv-chain", "relu-head", "shortcut", "shortcut-prelu"])
+def test_networks_for_clothes_give_the_class_that_onnxruntime_gives(name):
+    inputs = data_set(name)[0][:100].reshape(-1, 1, 28, 28) / np.float32(255)
+    expected = run(read_bytes(network_path(name)), inputs, optimized=True).argmax(axis=1)
+    assert (labels(read_network(network_path(name)), inputs) == expected).all()
+
+
+@pytest.mark.parametrize("path", sorted(SHARED.glob("cases/exports/*.onnx")), ids=lambda path: path.stem)
+def test_each_export_gives_the_classes_that_its_library_gave(path):
+    with np.load(path.with_suffix(".npz")) as saved:
+        inputs, classes = saved.values()
+    assert (labels(read_network(path), inputs / np.float32(255 if inputs.dtype == np.uint8 else 1)) == classes).all()
+
+
+@pytest.mark.parametrize(
+    "path",
+    [path for folder in ("low-bit", "not-binary", "finn") for path in sorted(PUBLIC.glob(f"{folder}/*.onnx"))],
+    ids=lambda path: path.stem,
+)
+def test_each_qonnx_file_gives_what_its_operators_give_one_by_one(path):
+    network, rng = read_network(path), np.random.default_rng(0)
+    inputs = np.float32(rng.integers(0, 256, (3, 1, *network.input_shape)) / (1 if network.integers else 255))
+    for given, outcome in zip(inputs, outcomes(network, inputs), strict=True):
+        np.testing.assert_allclose(outcome.outputs(network.output), run_qonnx(path, given).ravel(), 1e-4, 1e-4)
 
 
 def test_mnist_as_idx_is_the_same_as_npz():

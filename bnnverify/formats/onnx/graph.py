@@ -1,5 +1,7 @@
 """Run an ONNX graph on a symbolic input, and collect the network that it computes."""
 
+import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +15,7 @@ from bnnverify.formats.onnx.operators import OPSETS
 from bnnverify.formats.onnx.run import Run
 from bnnverify.formats.tracing.budget import tracing
 from bnnverify.formats.tracing.outputs import Head, finish
-from bnnverify.formats.tracing.signal import Signal
+from bnnverify.formats.tracing.signal import MAX_SIGNAL, Signal
 from bnnverify.model.errors import InputError, LimitError, UnsupportedError
 from bnnverify.model.network import Network
 
@@ -33,7 +35,9 @@ def parse_onnx(data: bytes, beside: Beside | None = None, unquantized: bool = Fa
     _check_names(graph, inputs[0].name)
     with located(f"input {inputs[0].name!r:.100}"):
         declared = inputs[0].type.tensor_type
-        readings = list(_readings(declared.shape.dim, element_type(declared.elem_type)))
+        readings = list(
+            _readings(declared.shape.dim, element_type(declared.elem_type), _annotated(graph, inputs[0].name))
+        )
     failures = []
     for signal, shape in readings:
         try:
@@ -61,15 +65,30 @@ def _check_names(graph: GraphProto, start: str) -> None:
         seen.add(name)
 
 
-def _readings(dimensions: Any, dtype: np.dtype) -> Iterator[tuple[Signal, tuple[int, ...]]]:
+def _annotated(graph: GraphProto, name: str) -> tuple[int, int] | None:
+    """The limits of the integer type that QONNX notes for a float tensor, and that its runtime enforces."""
+    notes = (note for note in graph.quantization_annotation if note.tensor_name == name)
+    kinds = [
+        entry.value for note in notes for entry in note.quant_parameter_tensor_names if entry.key == "finn_datatype"
+    ]
+    kind = kinds[0] if kinds else ""
+    if not (found := re.fullmatch(r"(U?)INT([1-9][0-9]?)", kind)):
+        return {"BINARY": (0, 1), "TERNARY": (-1, 1)}.get(kind)
+    low = 0 if found[1] else -(2 ** (int(found[2]) - 1))
+    return low, low + 2 ** int(found[2]) - 1
+
+
+def _readings(
+    dimensions: Any, dtype: np.dtype, integers: tuple[int, int] | None
+) -> Iterator[tuple[Signal, tuple[int, ...]]]:
     """The input, and its shape without the batch. A first axis of fixed size is a batch if the graph treats it so."""
     sizes = tuple(dimension.dim_value for dimension in dimensions)
     if not sizes or min(sizes[1:] or sizes) < 1:
         raise UnsupportedError("its shape must be fixed, apart from the batch size")
     if len(sizes) > 1:
-        yield Signal.input((1, *sizes[1:]), max(1, sizes[0]), dtype), sizes[1:]
-    if len(sizes) == 1 or (sizes[0] > 1 and len(sizes) <= 3):
-        yield Signal.input(sizes, 1, dtype), sizes
+        yield Signal.input((1, *sizes[1:]), max(1, sizes[0]), dtype, integers), sizes[1:]
+    if len(sizes) == 1 or (sizes[0] > 1 and len(sizes) <= 3 and math.prod(sizes) <= MAX_SIGNAL):
+        yield Signal.input(sizes, 1, dtype, integers), sizes
 
 
 def _network(graph: GraphProto, run: Run, shape: tuple[int, ...], unquantized: bool) -> Network:

@@ -1,12 +1,15 @@
 """The operators of QONNX and FINN."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 
-from bnnverify.formats.onnx import shapes, sums
+from bnnverify.formats.onnx import arithmetic, shapes, sums
 from bnnverify.formats.onnx.node import Node, Operator, Patches, Result
 from bnnverify.formats.tracing import elementwise as ops
 from bnnverify.formats.tracing import windows
-from bnnverify.formats.tracing.signal import Signal, Value
+from bnnverify.formats.tracing.signal import Signal, Value, rearrange
 from bnnverify.formats.tracing.staircase import Function
 from bnnverify.model.errors import InputError, UnsupportedError
 
@@ -62,19 +65,26 @@ def _multi_threshold(node: Node) -> Result:
     return ops.combine(np.add, count, ops.constant(node.get("out_bias", 0)))
 
 
-def _channels_first(node: Node) -> Signal:
-    return node.signal().rearranged(lambda x: x.transpose(0, 3, 1, 2))
+def _channels_first(value: Value) -> Value:
+    return rearrange(value, lambda x: np.moveaxis(x, -1, 1))
+
+
+def _channels_last(operator: Callable[[Node], Result], moved: int = 1) -> Operator:
+    """A standard operator whose result and first `moved` inputs have their channels last."""
+
+    def wrapped(node: Node) -> Result:
+        inputs = [*(_channels_first(node.value(position)) for position in range(moved)), *node.inputs[moved:]]
+        result = operator(replace(node, inputs=inputs))
+        assert isinstance(result, Signal | np.ndarray)
+        return rearrange(result, lambda x: np.moveaxis(x, 1, -1))
+
+    return wrapped
 
 
 def _im2col(node: Node) -> Result:
     sizes = node.get("kernel_size"), node.get("stride"), node.get("dilations", [1, 1]), node.get("pad_amount", [0] * 4)
-    return Patches(_channels_first(node), windows.Window(*sizes), node.get("pad_value", 0))
-
-
-def _max_pool(node: Node) -> Result:
-    image = _channels_first(node)
-    pooled = windows.max_pool(image, sums.window(node, image, node.get("kernel_shape")))
-    return pooled.rearranged(lambda x: x.transpose(0, 2, 3, 1))
+    image = node.signal().rearranged(lambda x: x.transpose(0, 3, 1, 2))
+    return Patches(image, windows.Window(*sizes), node.get("pad_value", 0))
 
 
 def _xnor_popcount(node: Node) -> Result:
@@ -96,8 +106,13 @@ OPERATORS: dict[str, Operator] = {
     "DebugMarker": shapes.identity,
     "Im2Col": _im2col,
     "IntQuant": _quant,
-    "MaxPoolNHWC": _max_pool,
+    "MaxPoolNHWC": _channels_last(sums.max_pool),
     "MultiThreshold": _multi_threshold,
     "Quant": _quant,
     "XnorPopcountMatMul": _xnor_popcount,
+}
+CHANNELS_LAST: dict[str, Operator] = {
+    "BatchNormalization": _channels_last(arithmetic.batch_norm),
+    "Conv": _channels_last(sums.conv, 2),
+    "MaxPool": _channels_last(sums.max_pool),
 }

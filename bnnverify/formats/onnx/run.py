@@ -108,6 +108,8 @@ class Run:
             return OPERATORS[kind], signatures.standard(kind, self._opset)
         if domain in qonnx.DOMAINS and kind in qonnx.OPERATORS:
             return qonnx.OPERATORS[kind], signatures.QONNX[kind]
+        if domain == "qonnx.custom_op.channels_last" and kind in qonnx.CHANNELS_LAST:
+            return qonnx.CHANNELS_LAST[kind], signatures.standard(kind, self._opset)
         where = f" of the domain {domain!r:.60}" if domain else ""
         raise UnsupportedError(f"this operator{where} is not supported, and nothing is approximated")
 

@@ -41,16 +41,22 @@ class Signal:
         return cls(source, index, np.zeros(shape, dtype=np.int64), curve, batch=batch)
 
     @classmethod
-    def input(cls, shape: tuple[int, ...], batch: int = 1, dtype: type | np.dtype = np.float32) -> "Signal":
-        """The network's input. One of an integer type has only whole values, and those that float32 holds."""
+    def input(
+        cls,
+        shape: tuple[int, ...],
+        batch: int = 1,
+        dtype: type | np.dtype = np.float32,
+        integers: tuple[int, int] | None = None,
+    ) -> "Signal":
+        """The network's input. With an integer type, or with `integers`, it has only whole values up to 2²⁴."""
         if min(shape) < 1:
             raise InputError(f"the input has no values: its shape is {list(shape)}")
         check_size(shape, MAX_SIGNAL)
-        keys, integers = FLOAT32, limits_of(np.dtype(dtype))
+        keys, integers = FLOAT32, limits_of(np.dtype(dtype)) or integers
         if integers:
             integers = max(integers[0], -FLOAT32_EXACT), min(integers[1], FLOAT32_EXACT)
             keys = Keys.up_to(max(-integers[0], integers[1]))
-        elif dtype not in (np.float32, np.float64):
+        if not limits_of(np.dtype(dtype)) and dtype not in (np.float32, np.float64):
             raise UnsupportedError(f"the input is {np.dtype(dtype)}; export the network in float32")
         return cls.of(Source(Trace(math.prod(shape), integers), 0), Curve.identity(keys, dtype), shape, batch)
 
