@@ -19,7 +19,7 @@ from bnnverify.model.patch import Axis, Patch, Position
 from bnnverify.model.queries import OcclusionQuery
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.results import Sides, Verdict, Violation, Witness
-from bnnverify.model.scale import Scale, check_domain
+from bnnverify.model.scale import Scale, check_domain, check_whole
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.searches.findings import Findings
 
@@ -74,6 +74,7 @@ class OcclusionQuestion(ImageQuestion[OcclusionQuery]):
             if value not in Axis(axis.low, axis.high):
                 raise InputError(f"color: {value} is outside the range {self.scale.describe(at)}")
         check_domain(self.network, min(values), max(values), "color")
+        check_whole(self.network, Rationals.from_fractions(values), "color")
         return tuple(Axis(value, value) for value in values)
 
     def _patch(self, size: tuple[int, int]) -> Patch:

@@ -8,6 +8,7 @@ from threading import Event
 from typing import Any
 
 from bnnverify.api import blas
+from bnnverify.api.defaults import whole_levels
 from bnnverify.api.footprint import footprint
 from bnnverify.api.question import Fields, Question
 from bnnverify.encoders.problem import Problem
@@ -59,6 +60,7 @@ class Task:
             filled["engine"] = "cnf"
         if isinstance(subject, Network):
             footprint(subject).divide(memory, 1)
+            filled |= whole_levels(subject, query)
             if subject.scores == 1:  # Its classes may also be written 0 and 1.
                 filled |= {name: -1 for name in ("label", "target") if getattr(query, name, None) == 0}
         if images is not None:

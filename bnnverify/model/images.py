@@ -104,7 +104,17 @@ class Images:
         return Rationals(pixels.astype(np.int64))
 
     def check(self, scale: Scale) -> None:
-        """Refuse fitted images with a pixel that is not finite or lies outside the range."""
+        """Refuse fitted images with a pixel that the inputs cannot take."""
+        self._check_range(scale)
+        for index in range(len(self) if scale.whole else 0):
+            point = self.points(slice(index, index + 1), scale)[0]
+            if len(broken := np.flatnonzero(point.numerators % point.denominator)):
+                at = int(broken[0])
+                raise InputError(
+                    f"{self.place(index, at)} is {point.floats[at]:g}, but the network's input is an integer"
+                )
+
+    def _check_range(self, scale: Scale) -> None:
         if self.pixels.dtype == np.uint8:
             if scale.low is None:
                 raise InputError("range: an 8-bit image needs the [low, high] that 0..255 maps onto")
