@@ -15,7 +15,8 @@ thresholds, which bounds D. A constant may sit in every partial sum.
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +41,8 @@ UNIT = 2.0**-24 * (1 + 2.0**-10)  # The spare part covers the float64 in which b
 UNDERFLOW = 2.0**-100  # More than all that a row can lose below the least normal float32.
 OVERFLOW = 2.0**100  # Of a value. This leaves room for a sum before its scale.
 _COARSEST = 2.0**40
-_OWN_OPERATIONS = 4  # A weight's own rounding, its product, the scale and the shift.
+_OWN_OPERATIONS = 5  # The rounding of an input and of a weight, their product, the scale and the shift.
+_SHORT = 32  # Up to so many terms, the plain bound n P is as good.
 
 
 def grain(values: Array) -> float:
@@ -130,6 +132,7 @@ class Absolute:
         self.gain = per_neuron(linear, fold_filters(linear, np.add, sizes)) * self.scale
         self.largest = per_neuron(linear, fold_filters(linear, np.maximum, sizes)) * self.scale
         self.count = _alike(per_neuron(linear, fold_filters(linear, np.add, np.sign(sizes))))
+        self._largest = _alike(self.largest)
         self.padded = bool(linear.constants.any())
         self._even = isinstance(linear, Dense) and bool((sizes == sizes[:, :1]).all())
 
@@ -164,7 +167,7 @@ class Absolute:
             total = np.minimum(total + self._padding, self.gain * most)
         elif not dense and source.size.shape[-1] > 1:
             count = np.minimum(count, (source.size != 0).sum(axis=-1, keepdims=True) + source.moved)
-        return total, self.largest * most, count
+        return total, self._largest * most, count
 
     @cached_property
     def _padding(self) -> Array:
@@ -182,37 +185,39 @@ class _Row:
     folded: _Folded
     near: Array
     offset: bool
+    underflow: float
 
     def spread(self, spreads: list[Spread]) -> Spread:
         operations, constants, fineness = self.folded
         sources = [spreads[term.source] for term in self.terms]
-        zero = np.zeros(1)
-        total, largest, count, single, carried = zero, zero, zero, zero, zero
+        parts, singles, carried = [], [], []
         for term, source in zip(self.terms, sources, strict=True):
             if isinstance(term.term.linear, Diagonal):
-                single = single + term.gain * source.most
+                singles.append(term.gain * source.most)
             else:
-                more, most, many = term.terms(source, self.offset)
-                total, largest, count = total + more, np.maximum(largest, most), count + many
-            if source.error.any():
-                carried = carried + term.apply(source.error)
-        rest = constants + single
-        size = total + rest
-        near = np.minimum(self.near + single + carried, total)
-        width = 2 * largest + UNDERFLOW**2
-        partial = np.minimum(
-            (total + near) / 2 * (count + 2 - (total - near) / width), total * (count + 1 - total / width)
-        )
-        steps = (count + operations) * (4 * UNIT)
-        error = UNIT * (partial + count * rest + operations * size) / np.maximum(1 - steps, 0)
-        error += _underflow(size)
+                parts.append(term.terms(source, self.offset))
+            # The rounding of an input is one of the operations, unless it overflows.
+            if source.error.max() > (0 if term.source else OVERFLOW):
+                carried.append(term.apply(source.error))
+        totals, largest, counts = zip(*parts or [(np.zeros(1),) * 3], strict=True)
+        total, count, rest = reduce(add, totals), reduce(add, counts), reduce(add, singles, constants)
+        near = np.minimum(reduce(add, singles + carried, self.near), total)
+        if count.max() <= _SHORT:
+            partial = (total + near) * (count / 2)
+        else:
+            width = 2 * reduce(np.maximum, largest) + UNDERFLOW**2
+            partial = (total + near) / 2 * (count + 2 - (total - near) / width)
+            partial = np.minimum(partial, total * (count + 1 - total / width))
+        size, room = total + rest, 1 - (float(count.max()) + operations) * 4 * UNIT
+        error = (partial + count * rest + operations * size) * (UNIT / room if room > 0 else math.inf)
+        error += self.underflow * (size > 0)
         grains: Array | float = 0.0
         if fineness and all(np.any(source.grain) for source in sources):
             grains = fineness
             for term, source in zip(self.terms, sources, strict=True):
                 grains = np.minimum(grains, term.grain * np.minimum(source.grain, 1.0 if term.padded else math.inf))
         error, grains = _rounded(size, grains, error)
-        error = error + carried
+        error = reduce(add, carried, error)
         first, source = self.terms[0], sources[0]
         if source.moved and len(sources) == 1 and isinstance(first.term.linear, Diagonal):
             reach = (first.gain.max() * source.reach + error.max(axis=-1, keepdims=True)) * (1 + 2.0**-20)
@@ -258,7 +263,7 @@ def _ramp(node: Ramp, source: Spread) -> Spread:
 def _largest(pool: Pool, values: Array) -> Array:
     if values.shape[-1] == 1:
         return values
-    highest = replace(pool, minimum=np.zeros_like(pool.minimum))
+    highest = replace(pool, minimum=np.zeros_like(pool.minimum)) if pool.minimum.any() else pool
     return highest.apply(values.reshape(-1, pool.inputs)).reshape(*values.shape[:-1], -1)
 
 
@@ -301,7 +306,8 @@ def _row(node: Sum, readers: _Readers) -> _Row:
         min(own.grain, behind.grain, grain(node.shift)),
     )
     near = np.maximum(np.maximum(readers.high - shift, shift - readers.low), 0)
-    return _Row(tuple(map(Absolute, node.terms)), folded, near, bool(node.rounding and node.rounding.offset))
+    terms, offset = tuple(map(Absolute, node.terms)), bool(node.rounding and node.rounding.offset)
+    return _Row(terms, folded, near, offset, UNDERFLOW * (1 + sum(float(term.gain.max()) for term in terms)))
 
 
 @per_network
@@ -332,7 +338,7 @@ def spread(network: Network, place: int, spreads: list[Spread]) -> Spread:
     if isinstance(node, Ramp):
         return _ramp(node, source)
     assert isinstance(node, Extreme)
-    return Spread(_largest(node.pool, source.most), _largest(node.pool, source.error), source.grain)
+    return Spread(source.most.max(axis=-1, keepdims=True), _largest(node.pool, source.error), source.grain)
 
 
 def band(network: Network, node: Steps, source: Spread) -> Array:

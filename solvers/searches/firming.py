@@ -54,18 +54,22 @@ def _trials(region: Region, point: Rationals, batch: int) -> Iterator[Rationals]
         if region.step is None:
             moved = _real_moves(region, values, base, free, turn, rng)
         else:
-            chance = 2.0 ** (np.arange(_TRIALS)[:, None] % 4) / free.sum()
-            steps = rng.choice([-1, 1], (_TRIALS, len(free))) * (rng.random((_TRIALS, len(free))) < chance) * free
+            steps = rng.choice([-1, 1], (_TRIALS, len(free))) * _few(free, rng)
             moved = values + region.step * Rationals(steps)
         moved = moved.maximum(region.low).minimum(region.high)
         points = spread.replaced(np.s_[:, region.inputs], moved[:, region.variable_of])
         yield from (points[start : start + batch] for start in range(0, _TRIALS, batch))
 
 
+def _few(free: Array, rng: np.random.Generator) -> Array:
+    """For each trial, about 1 to 8 of the free variables."""
+    return (rng.random((_TRIALS, len(free))) * free.sum() < 2 ** (np.arange(_TRIALS)[:, None] % 4)) & free
+
+
 def _real_moves(
     region: Region, values: Rationals, base: Rationals, free: Array, turn: int, rng: np.random.Generator
 ) -> Rationals:
-    """Steps of every length: away from the base, at random, and onto coarse grids, where float32 adds exactly."""
+    """Steps from the base, onto coarse grids where float32 adds exactly, at random, or of a few values to an end."""
     here, low, high = (np.nan_to_num(part.floats) for part in (values, region.low, region.high))
     lengths = 2.0 ** -rng.uniform(2, 18, (_TRIALS, 1))
     with np.errstate(all="ignore"):
@@ -75,5 +79,7 @@ def _real_moves(
             floats[: len(units)] = np.clip(np.rint(here / units), np.ceil(low / units), np.floor(high / units)) * units
             lengths = 2.0 ** -np.linspace(16, 2, _TRIALS - len(units))[:, None]
             floats[len(units) :] = here + lengths * (here - base.floats)
+        elif turn % 2 == 0:
+            floats = np.where(_few(free, rng), np.where(rng.random(floats.shape) < 0.5, low, high), here)
         nearest = Rationals.from_floats(np.nan_to_num(np.where(free, floats, 0).astype(np.float32)))
     return nearest.replaced(np.s_[:, ~free], values[~free])
