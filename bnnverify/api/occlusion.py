@@ -198,12 +198,15 @@ class OcclusionQuestion(ImageQuestion[OcclusionQuery]):
                     region, image = patch.region(self.network, image, more["position"]), found.point or image
                     require(region.contains(image), "leaves its window")
                 else:
-                    color = more["color"] = list(found.color)
-                    inside = len(color) == len(patch.axes) and all(map(Axis.__contains__, patch.axes, color))
-                    require(inside, "has a colour outside the range")
+                    more["color"] = list(found.color)
+                    require(_on_axes(self.axes, found.color), "has a colour outside the range")
             images.append(image)
             details.append(more)
         return _painted(self.network, Rationals.stack(images), details), details
+
+
+def _on_axes(axes: tuple[Axis, ...], color: Sequence[Fraction]) -> bool:
+    return len(color) == len(axes) and all(map(Axis.__contains__, axes, color))
 
 
 def _painted(network: Network, images: Rationals, details: list[Fields]) -> Rationals:

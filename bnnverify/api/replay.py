@@ -11,11 +11,11 @@ from bnnverify.model.errors import EngineError
 from bnnverify.model.evaluate import evaluate, evaluate_batch
 from bnnverify.model.goals import ClassGoal, Goal, meets
 from bnnverify.model.network import Network
-from bnnverify.model.rationals import Rationals
+from bnnverify.model.rationals import FLOAT_EXACT, INT64_ROOM, Array, Rationals, magnitude
 from bnnverify.model.results import Witness
 from bnnverify.model.runs import confirmed
 
-_KEPT_TEXTS = 1024
+_MULTIPLES = 255
 
 
 def require(condition: bool, failure: str) -> None:
@@ -39,16 +39,15 @@ def replay_batch(
 ) -> list[Witness]:
     """The witnesses at [N, inputs] points, each with its own goal and further fields."""
     outcomes = evaluate_batch(network, points)
-    require(all(map(meets, goals, outcomes)), "fails its replay")
     witnesses = []
     for outcome, goal, sure, given, more in zip(
         outcomes, goals, confirmed(outcomes, goals), _inputs(points), details, strict=True
     ):
+        require(meets(goal, outcome), "fails its replay")
         leaders = outcome.leaders()
         rival = goal.rival(leaders) if isinstance(goal, ClassGoal) else None
-        witnesses.append(
-            Witness(**given, label=leaders[0] if rival is None else rival, replays_in_float32=sure, **more)
-        )
+        witness = Witness(input=[], label=leaders[0] if rival is None else rival, replays_in_float32=sure, **more)
+        witnesses.append(witness.model_copy(update=given))  # To validate the long lists would double the time.
     return witnesses
 
 
@@ -59,39 +58,39 @@ def borderline(network: Network, point: Rationals, **details: Any) -> Witness:
 
 
 def _inputs(points: Rationals) -> list[dict[str, Any]]:
-    floats = np.nan_to_num(points.floats) if points.numerators.dtype == object else points.floats
+    """Each point as floats, and as fractions unless those hold it. Equal values share their objects, for speed."""
+    numerators, twos = points.numerators, points.denominator & -points.denominator
+    odd = points.denominator // twos
+    if odd == 1 and numerators.dtype != object and twos < 1 << 900 and magnitude(numerators) < FLOAT_EXACT:
+        return [{"input": row} for row in points.floats.tolist()]
+    # The values of an 8-bit image are few multiples of one step, and those of the next image are the same.
+    table = _multiples(odd)
+    which, usual = np.zeros(numerators.shape, dtype=np.int64), np.zeros(numerators.shape, dtype=bool)
+    if numerators.dtype != object and twos < INT64_ROOM:
+        which = (numerators >> twos.bit_length() - 1) + _MULTIPLES
+        usual = (numerators & twos - 1 == 0) & (which.view(np.uint64) <= 2 * _MULTIPLES)
+    others, inverse = np.unique(numerators[~usual], return_inverse=True)
+    which[~usual] = inverse + 2 * _MULTIPLES + 1
+    floats, texts, held = map(
+        np.concatenate, zip(table, _described(Rationals(others, points.denominator)), strict=True)
+    )
     return [
-        {"input": row.tolist(), "input_exact": None if _holds(points[at], row) else _texts(points[at])}
-        for at, row in enumerate(floats)
+        {"input": floats.take(row).tolist(), "input_exact": None if exact else texts.take(row).tolist()}
+        for row, exact in zip(which, held.take(which).all(axis=1).tolist(), strict=True)
     ]
 
 
-def _holds(point: Rationals, floats: np.ndarray) -> bool:
-    """Whether the floats are the point exactly. An odd factor left in a denominator rules that out at once."""
-    odd = point.denominator // (point.denominator & -point.denominator)
-    if odd < 1 << 62 and (point.numerators % odd).any():
-        return False
-    return not (Rationals.from_floats(floats) - point).numerators.any()
+def _described(values: Rationals) -> tuple[Array, Array, Array]:
+    """Python's floats for some values, their texts, and whether the floats are exact."""
+    floats, texts, held = np.nan_to_num(values.floats).tolist(), [], []
+    for near, numerator in zip(floats, values.numerators.tolist(), strict=True):
+        common = math.gcd(numerator, values.denominator)
+        top, bottom = numerator // common, values.denominator // common
+        texts.append(f"{top}" if bottom == 1 else f"{top}/{bottom}")
+        held.append(near.as_integer_ratio() == (top, bottom))
+    return np.array(floats, dtype=object), np.array(texts, dtype=object), np.array(held, dtype=bool)
 
 
-def _texts(point: Rationals) -> list[str]:
-    """Each value as a fraction. An image has few distinct ones, and the next image has the same."""
-    return list(map(_texts_over(point.denominator).__getitem__, point.numerators.tolist()))
-
-
-class _Texts(dict[int, str]):
-    """The fractions over one denominator, by numerator."""
-
-    def __init__(self, denominator: int) -> None:
-        self.denominator = denominator
-
-    def __missing__(self, numerator: int) -> str:
-        if len(self) >= _KEPT_TEXTS:
-            self.clear()
-        common = math.gcd(numerator, self.denominator)
-        top, bottom = numerator // common, self.denominator // common
-        text = self[numerator] = f"{top}" if bottom == 1 else f"{top}/{bottom}"
-        return text
-
-
-_texts_over = lru_cache(maxsize=32)(_Texts)
+@lru_cache(maxsize=32)
+def _multiples(denominator: int) -> tuple[Array, Array, Array]:
+    return _described(Rationals(np.arange(-_MULTIPLES, _MULTIPLES + 1), denominator))

@@ -280,6 +280,15 @@ class Evaluation:
         floats = self.values[-1].floats
         return (floats if math.isfinite(self.values[-1].size) else np.nan_to_num(floats)).tolist()
 
+    @cached_property
+    def leads(self) -> list[tuple[int, float]]:
+        """For each point, the first largest of several scores, and by how much its float leads."""
+        floats = self.values[-1].floats
+        floats = floats if math.isfinite(self.values[-1].size) else np.nan_to_num(floats)
+        ordered = np.sort(floats)
+        with np.errstate(over="ignore"):
+            return list(zip(floats.argmax(axis=1).tolist(), (ordered[:, -1] - ordered[:, -2]).tolist(), strict=True))
+
 
 def _dot(linear: Linear, rows: Rows, inside: Array, inputs: Rationals) -> Rationals:
     """The exact sums of these rows, given the input under each entry that is not in the padding."""
@@ -308,14 +317,15 @@ class Outcome(NamedTuple):
 
     def leaders(self) -> list[int]:
         """The classes that share the lead, the predicted one first. One score of 0 ties +1 with -1."""
-        floats, slack = self.floats, 4 * self.evaluation.values[-1].worst
-        if len(floats) == 1:
-            score = floats[0] if abs(floats[0]) > slack else self.scores()[0]
+        values = self.evaluation.values[-1]
+        slack = 4 * values.worst
+        if values.floats.shape[1] == 1:
+            score = self.floats[0] if abs(self.floats[0]) > slack else self.scores()[0]
             return [label for label in (1, -1) if label * score >= 0]
-        lead = max(floats)
-        if lead - sorted(floats)[-2] > slack:
-            return [floats.index(lead)]
-        scores = self.scores() if slack else floats
+        leader, lead = self.evaluation.leads[self.point]
+        if lead > slack:
+            return [leader]
+        scores = self.scores() if slack else self.floats
         top = max(scores)
         return [index for index, score in enumerate(scores) if score == top]
 

@@ -61,8 +61,10 @@ class ClassGoal:
 
     def rival(self, leaders: Sequence[int]) -> int | None:
         """The class that takes the label's place, given `Outcome.leaders`; None where the label holds."""
-        rivals = (other for other in leaders[: None if self.alone else 1] if other != self.label)
-        return next((other for other in rivals if self.target in (None, other)), None)
+        for other in leaders if self.alone else leaders[:1]:
+            if other != self.label and self.target in (None, other):
+                return other
+        return None
 
     def formula(self, scores: int) -> Junction:
         """The same condition, with one atom per other class."""

@@ -98,7 +98,7 @@ class Runs:
         gap = bands.ends.gap
         if self.network.scores == 1:
             return [abs(score) > gap for (score,) in self.evaluation.scores]
-        return [scores[-1] - scores[-2] > gap for scores in map(sorted, self.evaluation.scores)]
+        return [lead > gap for _, lead in self.evaluation.leads]
 
     @cached_property
     def _finite(self) -> bool:
