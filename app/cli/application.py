@@ -42,7 +42,8 @@ def application(commands: Mapping[str, str], first_word: str | None) -> typer.Ty
         add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
     )
     parser.callback(invoke_without_command=True)(_root)
-    for name in [first_word] if first_word in commands else [] if first_word in ("--name", "--version") else commands:
+    called = [name for name in commands if name == first_word]
+    for name in called or ([] if first_word in ("--name", "--version") else commands):
         command = getattr(import_module(f"bnnverify.app.cli.{commands[name]}"), name)
         # The argument of `supports` looks like an option.
         parser.command(name, cls=_Command, context_settings={"ignore_unknown_options": name == "supports"})(command)

@@ -40,7 +40,7 @@ def count(
     Exit status: 0 counted or estimated, 3 neither, 2 bad input.
     """
     query, loaded, undecided = CountQuery.parse(options), load(network), False
-    chosen = images and selected_images(loaded, images, labels, select, query.names)
+    chosen = selected_images(loaded, images, labels, select, query.names) if images else None
     task = Task(loaded, query, chosen, None, in_bytes(memory))
     with Display(len(task)) as display, closing(task.results(display.report)) as results:
         for result in results:

@@ -35,7 +35,8 @@ def _cells(index: int, layer: LayerSummary) -> list[str]:
     sizes = [str(index), layer.kind, str(layer.inputs), _shape(layer.output_shape)]
     sources = " + ".join("input" if source < 0 else str(source) for source in layer.sources or ())
     reads = None if layer.sources == [index - 1] else f"reads {sources}"
-    notes = "; ".join(filter(None, [reads, layer.window, layer.activation != "sign" and layer.activation, layer.pool]))
+    activation = None if layer.activation == "sign" else layer.activation
+    notes = "; ".join(filter(None, [reads, layer.window, activation, layer.pool]))
     return [*sizes, layer.values, f"{layer.nonzero:,}", f"{layer.sparsity:.1%}", zero, notes]
 
 

@@ -15,7 +15,7 @@ from bnnverify.api.verify import VerifyQuestion
 from bnnverify.app.cli.arguments import Json, Memory, Proof, in_bytes
 from bnnverify.app.cli.options import with_options
 from bnnverify.app.cli.progress import Display
-from bnnverify.app.cli.wording import ROUNDING_ADVICE
+from bnnverify.app.cli.wording import ROUNDING_ADVICE, constancy
 from bnnverify.formats.files import read_text
 from bnnverify.formats.vnnlib.witness import assignment_text
 from bnnverify.model.errors import InputError
@@ -58,6 +58,8 @@ def verify(
     if result.witness and (results or not json):
         assignment = "\n" + assignment_text(stated, *_values(task.network, result.witness))
     print(result.model_dump_json() if json else ("timed-out" if timed_out else result.verdict) + assignment)
+    if result.constant_class is not None:
+        print(f"Note that {constancy(result.constant_class)}.", file=sys.stderr)
     if result.reason == "rounding":
         print(f"Only a float32 run may satisfy the property. {ROUNDING_ADVICE}", file=sys.stderr)
     if results:

@@ -68,14 +68,21 @@ def robustness_each(
 
 def count(network: NetworkSource, image: ImageSource | None = None, **options: Any) -> Result:
     """How do the points near an image, or without one all points, divide among the classes?"""
-    return _one(_task(CountQuery, load(network), None if image is None else load_images(image), options))
+    return _one(
+        _task(
+            CountQuery,
+            load(network),
+            None if image is None else load_images(image, None, options.get("names")),
+            options,
+        )
+    )
 
 
 def count_each(
     network: NetworkSource, images: ImageSource, labels: ArrayLike | None = None, **options: Any
 ) -> Iterator[Result]:
     """`count` for each image of a data set, in order, with images on parallel threads."""
-    return _task(CountQuery, load(network), load_images(images, labels), options).results()
+    return _task(CountQuery, load(network), load_images(images, labels, options.get("names")), options).results()
 
 
 def verify(network: NetworkSource, property: str | os.PathLike[str], **options: Any) -> Result:

@@ -9,6 +9,7 @@ import numpy as np
 
 from bnnverify.api.defaults import check_label, input_range, scale_of
 from bnnverify.api.question import Fields, Question
+from bnnverify.formats.table import heading
 from bnnverify.model.errors import InputError
 from bnnverify.model.evaluate import batch_size, evaluate_batch
 from bnnverify.model.goals import ClassGoal
@@ -38,6 +39,8 @@ class ImageQuestion(Question[Q]):
             raise InputError("image: required")
         self.network, self.images = network, images.fitted(network)
         filled: Fields = {"range": input_range(network, query.range, "unbounded"), "levels": query.levels or "real"}
+        if query.names and images.columns and list(map(heading, query.names)) != list(map(heading, images.columns)):
+            raise InputError("names: they are not the columns of the table, in their order")
         self.labels = self.images.labels if query.label is None else None
         if self.labels is not None:
             for label in np.unique(self.labels).tolist():

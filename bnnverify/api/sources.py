@@ -12,6 +12,7 @@ from pydantic_core import to_json
 from bnnverify.formats.files import decompress, located, read_bytes
 from bnnverify.formats.formulas import is_formula, parse_formula
 from bnnverify.formats.images import parse_images, read_images
+from bnnverify.formats.labels import as_labels
 from bnnverify.formats.networks import parse_network, read_network
 from bnnverify.formats.onnx.external import Beside, files_beside
 from bnnverify.model.cnf import Cnf
@@ -78,9 +79,10 @@ def load_images(source: ImageSource, labels: ArrayLike | None = None, columns: A
     if labels is None:
         return images
     given = _array(labels, "labels")
-    if given.ndim != 1 or given.dtype.kind not in "iu":
+    if given.ndim != 1 or given.dtype.kind not in "biuf":
         raise InputError("labels: give one whole number per image")
-    return replace(images, labels=given)
+    with located("labels"):
+        return replace(images, labels=as_labels(given))
 
 
 def _array(value: ArrayLike, name: str) -> np.ndarray:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,7 +42,7 @@ def rows_of(text: str) -> Iterator[Row]:
         raise InputError(f"line {line + 1}: a quoted cell does not end at its quote, or a cell is too long") from None
 
 
-def _reader(text: str, separator: str, strict: bool) -> "csv._reader":
+def _reader(text: str, separator: str, strict: bool) -> Any:
     return csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=strict)
 
 

@@ -54,7 +54,8 @@ def _span(node: Node, spans: list[_Span]) -> _Span:
     low, high, moves = spans[node.sources[0]]
     if isinstance(node, Extreme):
         any_of = replace(node.pool, minimum=np.zeros_like(node.pool.minimum))
-        return _Span(*node.pool.apply(np.stack([low, high])), any_of.apply(moves[None].view(np.int8))[0] > 0)
+        low, high = node.pool.apply(np.stack([low, high]))
+        return _Span(low, high, any_of.apply(moves[None].view(np.int8))[0] > 0)
     if not isinstance(node, Steps):
         return _unbounded(moves)
     largest = np.finfo(float).max

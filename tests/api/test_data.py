@@ -17,6 +17,8 @@ def test_one_score_takes_0_for_its_lower_class():
     options = {"range": (0, 1), "radius": 0}
     results = bnnverify.robustness_each(ONE_SCORE, BITS * 1.0, labels=np.uint8([0, 1, 0]), **options)
     assert [(r.label, r.verdict) for r in results] == [(-1, "robust"), (1, "robust"), (-1, "non_robust")]
+    results = bnnverify.robustness_each(ONE_SCORE, BITS * 1.0, labels=[0.0, 1.0, 1.0], **options)
+    assert {result.verdict for result in results} == {"robust"}
     assert bnnverify.robustness(ONE_SCORE, [0, 0], label=0, **options).verdict == "robust"
     assert bnnverify.occlusion(ONE_SCORE, [0, 0], label=0, size=(1, 1), range=(0, 0.25)).verdict == "robust"
     assert bnnverify.sat(ONE_SCORE, target=0).witness.label == -1
@@ -67,5 +69,5 @@ def test_no_input_contradicts_a_constant_class(seed):
 
 def test_a_few_bytes_cannot_ask_for_gigabytes():
     layers = [{"weights": [[[[1]]]], "conv": {"stride": [5000, 5000]}}]
-    with pytest.raises(bnnverify.LimitError, match="memory: a query on 25,000,000 inputs"):
+    with pytest.raises(bnnverify.LimitError, match="memory: a query on this network needs"):
         bnnverify.sat({"input_shape": [5000, 5000], "layers": layers})

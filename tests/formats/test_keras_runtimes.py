@@ -44,7 +44,8 @@ def test_a_straight_through_estimator_is_its_sign(name):
 def test_an_integer_input_takes_whole_values_only(name):
     network = parse_network(files()[name])
     assert network.integers == (0, 255)
-    assert bnnverify.robustness(network, np.full((2, 2), 9.0), range=(0, 255), radius=0.9).verdict == "robust"
+    witness = bnnverify.robustness(network, np.full((2, 2), 9.0), range=(0, 255), minimum=True).witness
+    assert all(value.is_integer() for value in witness.input)
 
 
 @generate.seeds(12)

@@ -166,3 +166,11 @@ def test_the_curl_commands_in_the_manual_run(service, page):
     script = strict + "".join(blocks).replace("localhost:8000", service.url)
     done = subprocess.run(["bash", "-e", "-o", "pipefail", "-c", script], cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0 and '"witness"' in done.stdout, done.stdout[-500:] + done.stderr
+
+
+def test_a_table_with_labels_0_and_1(client):
+    network = {"layers": [{"weights": [[0, 1]], "bias": [-1]}]}
+    table = file(b"note,income,age,label\nx,0.5,30,0\n")
+    options = {"names": ["age", "income"], "range": [[18, 90], [0, 4]], "levels": [73, "real"], "unit": [0, 1]}
+    result = solve(client, "robustness", {"network": network, "image": table, "radius": 1} | options)["result"]
+    assert (result["label"], result["predicted"], list(result["witness"]["changes"])) == (-1, -1, ["income"])

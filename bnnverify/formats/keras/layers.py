@@ -34,7 +34,7 @@ def _dense(signal: Signal, layer: Saved) -> Any:
     return _biased(matmul(given, activate(kernel, layer, "kernel_quantizer"), layer.place), bias, layer, -1)
 
 
-def _with_channels_first(signal: Signal, layer: Saved, operator: Callable[[Signal], Signal]) -> Signal:
+def _with_channels_first(signal: Signal, layer: Saved, operator: Callable[[Signal], Any]) -> Signal:
     if layer.channels_first:
         return operator(signal)
     return operator(signal.rearranged(lambda x: np.moveaxis(x, -1, 1))).rearranged(lambda x: np.moveaxis(x, 1, -1))
@@ -120,8 +120,10 @@ def _batch_norm(signal: Signal, layer: Saved) -> Any:
     shape = _shape_along(signal, axes)
     if [size for size in parts[2].shape if size > 1] != [size for size in shape if size > 1]:
         raise InputError(f"weights of shape {list(parts[2].shape)} do not fit its axis of {list(signal.shape)}")
-    gamma, beta, mean, variance = (part if part is None else part.reshape(shape) for part in parts)
-    gamma, beta = ops.constant(1) if gamma is None else gamma, ops.constant(0) if beta is None else beta
+    filled = zip(parts, (1, 0, 0, 1), strict=True)
+    gamma, beta, mean, variance = (
+        ops.constant(usual) if part is None else part.reshape(shape) for part, usual in filled
+    )
     return ops.batch_norm(signal, gamma, beta, mean, variance, settings.get("epsilon", 1e-3))
 
 
@@ -187,7 +189,7 @@ def _cropping(signal: Signal, layer: Saved) -> Any:
     return _with_channels_first(signal, layer, lambda x: x.rearranged(lambda values: values[:, :, *kept]))
 
 
-def _merge(signals: list[Signal], layer: Saved) -> Any:
+def _merge(signals: list[Any], layer: Saved) -> Any:
     if len({signal.ndim for signal in signals}) > 1:
         raise UnsupportedError("it merges tensors of different ranks")
     if layer.kind == "Concatenate":

@@ -13,7 +13,7 @@ from bnnverify.formats.keras.activations import relu
 from bnnverify.formats.tracing import elementwise as ops
 from bnnverify.formats.tracing import joining, windows
 from bnnverify.formats.tracing.outputs import ranked
-from bnnverify.formats.tracing.signal import Signal, Value
+from bnnverify.formats.tracing.signal import Signal, Value, rearrange
 from bnnverify.model.errors import UnsupportedError
 
 Operation = Callable[..., Any]  # The first argument is the place to blame.
@@ -58,7 +58,7 @@ def _reduction(how: Any) -> Operation:
     def operation(_: str, x: Signal, axis: Any = None, keepdims: bool = False) -> Value:
         axes = tuple(np.arange(x.ndim)[slice(None) if axis is None else np.atleast_1d(axis)].tolist())
         result = windows.reduce(floating(x), how, axes)
-        return result if keepdims else result.rearranged(lambda values: values.squeeze(axes))
+        return result if keepdims else rearrange(result, lambda values: values.squeeze(axes))
 
     return operation
 

@@ -49,7 +49,7 @@ def wiring(entries: list[Config], inputs: Any, outputs: Any) -> Wiring:
     numbers = defaultdict(set)
     for tensor in tensors_in([list(by_layer.values()), ends]):
         numbers[tensor.layer].add(tensor.call)
-    calls = {}
+    calls: dict[tuple[str, int], Call] = {}
     for entry in entries:
         # Some releases count a nested model's own making as its first call.
         name = name_of(entry)
