@@ -32,5 +32,5 @@ def warm() -> None:
     )
     circuit, limits = grid.residual.circuit, Limits.start()
     climb(circuit, 0, 0)
-    for name, problem in (("cdcl", grid), ("enumeration", grid), ("halfspaces", box), ("halfspaces", pixel)):
+    for name, problem in (("cdcl", grid), ("enumeration", grid), ("halfspaces", box), ("cells", pixel)):
         finish(bounded(ENGINES[name].start(problem, limits), _SECONDS), limits, name)

@@ -1,7 +1,7 @@
 """An occlusion: a window, the positions that it takes, and what it may show."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from fractions import Fraction
 from functools import cached_property
 from typing import Literal
@@ -10,7 +10,7 @@ import numpy as np
 
 from bnnverify.model.errors import InputError
 from bnnverify.model.network import Network
-from bnnverify.model.rationals import Array, Rationals
+from bnnverify.model.rationals import Array, Rationals, compact
 from bnnverify.model.region import Region
 
 Position = tuple[int, int]
@@ -38,13 +38,15 @@ class Patch:
     - `color`: all pixels in the window are equal. There is one axis per channel.
     - `free`: every value moves on its own, along its channel's axis.
 
-    A fixed colour has axes whose low and high are equal.
+    A fixed colour has axes whose low and high are equal. A free value stays within `radius` of the image's, or on a
+    grid within so many whole steps of the nearest value to that.
     """
 
     size: tuple[int, int]
     positions: Array
     fill: Literal["grey", "color", "free"]
     axes: tuple[Axis, ...]
+    radius: Fraction | None = None
 
     @cached_property
     def corners(self) -> Array:
@@ -60,22 +62,35 @@ class Patch:
         """The image with the window in one colour, which has a value per axis."""
         return image.replaced(self.inputs(network, position), Rationals.from_fractions(color))
 
+    def variables(self, network: Network) -> int:
+        """How many values the window chooses at one position."""
+        return self.size[0] * self.size[1] * network.grid.shape[2] if self.fill == "free" else len(self.axes)
+
     def region(self, network: Network, image: Rationals, position: Position) -> Region:
         """All that the window can make of the image at one position."""
-        lows = [axis.low for axis in self.axes if axis.low is not None]
-        highs = [axis.high for axis in self.axes if axis.high is not None]
-        steps = [axis.step for axis in self.axes if axis.step is not None]
-        if not len(lows) == len(highs) == len(self.axes):
-            raise InputError("range: this occlusion needs a bounded range or color_range")
-        inputs = self.inputs(network, position).ravel()
-        axis_of = np.arange(len(inputs)) % len(self.axes)
-        free = self.fill == "free"
-        axes = axis_of if free else np.arange(len(self.axes))
-        return Region(
-            image,
-            inputs,
-            np.arange(len(inputs)) if free else axis_of,
-            Rationals.from_fractions(lows)[axes],
-            Rationals.from_fractions(highs)[axes],
-            Rationals.from_fractions(steps)[axes] if steps else None,
+        inputs, count = self.inputs(network, position).ravel(), self.variables(network)
+        return Region(image, inputs, np.arange(len(inputs)) % count, *self._ends(image[inputs[:count]]))
+
+    def everywhere(self, network: Network, image: Rationals) -> Region:
+        """The box in which each input takes the values that it can under the window."""
+        inputs = network.grid.ravel()
+        return Region(image, inputs, np.arange(len(inputs)), *self._ends(image[inputs]))
+
+    def _ends(self, values: Rationals) -> tuple[Rationals, Rationals, Rationals | None]:
+        """The low and high ends and the steps for these values of the image, which take the axes in turn."""
+        low, high, step = (
+            None if None in part else Rationals.from_fractions(part)[np.arange(len(values)) % len(part)]
+            for part in zip(*map(astuple, self.axes), strict=True)
         )
+        if self.radius is None:
+            if low is None or high is None:
+                raise InputError("range: this occlusion needs a bounded range or color_range")
+            return low, high, step
+        reach = Rationals.from_fractions([self.radius])
+        if step is not None and low is not None:
+            (distances, steps, _), (reaches, units, _) = (values - low).align(step), reach.align(step)
+            values = low + step * Rationals(compact((2 * distances + steps) // (2 * steps)))
+            reach = step * Rationals(compact(reaches // units))
+        if low is None or high is None:
+            return values - reach, values + reach, step
+        return (values - reach).maximum(low).minimum(values), (values + reach).minimum(high).maximum(values), step

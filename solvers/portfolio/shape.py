@@ -1,5 +1,6 @@
 """What the choice of engines goes by."""
 
+import math
 from dataclasses import dataclass
 from enum import Flag, auto
 from functools import cached_property
@@ -7,11 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnnverify.encoders.binary_chain import binary_chain
 from bnnverify.encoders.graph import Step
 from bnnverify.encoders.problem import Problem
 from bnnverify.encoders.residual import first_steps, weights_left
 from bnnverify.model.linear import Sparse
 from bnnverify.model.nodes import Steps
+from bnnverify.solvers import cells
 from bnnverify.solvers.runtime import costs
 from bnnverify.solvers.runtime.limits import Limits
 
@@ -19,8 +22,6 @@ _THIN = 40  # Weights per gate.
 _QUICK = 1 << 16  # Weights left.
 _FEW_BITS = 22
 _FEW_SIGNS = 200
-_FEW_REALS, _FEW_GRIDS = 6, 4  # Variables.
-_FINE = 15  # Steps.
 
 
 class Trait(Flag):
@@ -97,13 +98,26 @@ class Shape:
         return not isinstance(self.problem.network.front, Steps) and self.problem.variables.top.max(initial=1) > 1
 
     @cached_property
-    def cube(self) -> bool:
-        """Whether there are only a few variables, each real or nearly so, as in one colour."""
-        variables = self.problem.variables
-        if variables.real:
-            return len(variables.top) <= _FEW_REALS
-        few = len(variables.top) <= _FEW_GRIDS and not variables.budget
-        return few and self.levels and variables.top.max() >= _FINE
+    def dimension(self) -> float:
+        """How many variables move at once, if the cell walk can take them and they are real or nearly so."""
+        variables, budget = self.problem.variables, self.problem.variables.budget
+        count = budget.pixels * np.bincount(budget.pixel_of).max() if budget else len(variables.top)
+        if not 0 < count <= cells.MAX_VARIABLES or len(variables.rung_of) or (budget and budget.power):
+            return math.inf
+        fine = variables.real or variables.top.max() >= cells.FINE_STEPS
+        return int(count) if fine and binary_chain(self.problem.network) else math.inf
+
+    @property
+    def few_variables(self) -> bool:
+        """Whether the cell walk is the quickest engine."""
+        return self.dimension <= cells.FEW_VARIABLES
+
+    @cached_property
+    def halfspaces(self) -> float:
+        """How many thresholds on sums of the features the bounds leave open."""
+        if (steps := first_steps(self.problem.graph)) is None:
+            return math.inf
+        return sum(int((high - low).sum()) for low, high in map(self.problem.bounds.__getitem__, steps))
 
     @property
     def few_points(self) -> bool:
@@ -119,9 +133,7 @@ class Shape:
     @property
     def few_halfspaces(self) -> bool:
         """Whether branching on the first layer's open signs mostly ends sooner than a turn of the falsifier."""
-        if not (self.problem.variables.real or self.levels) or (steps := first_steps(self.problem.graph)) is None:
-            return False
-        return sum(int((high - low).sum()) for low, high in map(self.problem.bounds.__getitem__, steps)) <= _FEW_SIGNS
+        return (self.problem.variables.real or self.levels) and self.halfspaces <= _FEW_SIGNS
 
     @cached_property
     def thin(self) -> bool:

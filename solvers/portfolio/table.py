@@ -3,10 +3,13 @@
 Times are nominal seconds. Bytes are peaks, measured and rounded up.
 """
 
+import math
+
 from bnnverify.solvers.enumeration import engine as enumeration
 from bnnverify.solvers.portfolio.engine import Does, Engine, Turn
 from bnnverify.solvers.portfolio.shape import Needs, Shape, Trait
 from bnnverify.solvers.runtime.costs import STEP, WEIGHT
+from bnnverify.solvers.searches.pixel import as_patch
 
 _ENUMERABLE, _PRUNABLE = 1e10, 1e16  # Points that enumeration finishes by itself, and with luck in its bounds.
 _THIN_LEAD = 0.01  # Nearly every thin circuit falls within this, which is about what enumeration takes to set up.
@@ -18,8 +21,19 @@ _DISCRETE = Trait.GRID | Trait.BUDGET | Trait.RUNGS | Trait.REAL_VALUES | Trait.
 def _falsifier(shape: Shape) -> Turn:
     """Where the circuit is costly to build, the falsifier first gets a few times that cost."""
     costly = Trait.REAL in shape.traits or not shape.quick
-    small = shape.cube or shape.few_points or shape.few_halfspaces
+    small = shape.few_variables or shape.few_points or shape.few_halfspaces
     return Turn(1, lead=4 * shape.weights * WEIGHT if costly and not small else 0)
+
+
+def _cells(shape: Shape) -> Turn:
+    """An L0 ball is shared among the threads. Each choice of pixels is cut by a part of the ball's halfspaces."""
+    budget = shape.problem.variables.budget
+    if not shape.few_variables:
+        return Turn(3 if shape.dimension < math.inf else 0)
+    if not budget:
+        return Turn(12, lead=math.inf, first=True)
+    supports = math.comb(int(budget.pixel_of.max()) + 1, budget.pixels)
+    return Turn(alone=supports * (1 + shape.halfspaces / 16) ** shape.dimension * 300 * STEP)
 
 
 def _cnf(shape: Shape) -> Turn:
@@ -27,7 +41,7 @@ def _cnf(shape: Shape) -> Turn:
 
 
 def _cdcl(shape: Shape) -> Turn:
-    return Turn(2, lead=_THIN_LEAD) if shape.thin else Turn(0 if shape.cube else 0.25 if shape.levels else 1)
+    return Turn(2, lead=_THIN_LEAD) if shape.thin else Turn(0.25 if shape.levels else 1)
 
 
 def _halfspaces(shape: Shape) -> Turn:
@@ -37,7 +51,7 @@ def _halfspaces(shape: Shape) -> Turn:
 
 
 def _enumeration(shape: Shape) -> Turn:
-    plan = None if shape.cube else enumeration.plan(shape.problem)
+    plan = enumeration.plan(shape.problem)
     if plan is None or plan.dials.points > _ENUMERABLE:
         return Turn(1 if plan and plan.dials.points <= _PRUNABLE else 0)
     seconds, budget = plan.dials.points * enumeration.point_steps(plan.layers) * STEP, shape.problem.variables.budget
@@ -52,6 +66,15 @@ def _enumeration_needs(shape: Shape) -> Needs:
 
 
 ENGINES = {
+    "one pixel": Engine(
+        "sweep",
+        "searches.pixel:sweep_pixel",
+        _DECIDES,
+        _DISCRETE | Trait.REAL,
+        lambda shape: Needs(),
+        lambda shape: Turn(alone=0 if as_patch(shape.problem) else None),
+        circuit=False,
+    ),
     "falsifier": Engine(
         "falsifier",
         "falsify.engine:falsifier",
@@ -59,6 +82,15 @@ ENGINES = {
         _DISCRETE | Trait.REAL,
         lambda shape: Needs(),
         _falsifier,
+        circuit=False,
+    ),
+    "cells": Engine(
+        "cells",
+        "cells.engine:search_cells",
+        _DECIDES,
+        Trait.GRID | Trait.REAL | Trait.BUDGET | Trait.BANDS,
+        lambda shape: Needs(),
+        _cells,
         circuit=False,
     ),
     "truth table": Engine(
@@ -108,7 +140,7 @@ ENGINES = {
         _DECIDES,
         _DISCRETE,
         lambda shape: Needs(150 * shape.weights),
-        lambda shape: Turn(1 if (shape.levels or shape.thin) and not shape.cube else 0),
+        lambda shape: Turn(1 if shape.levels or shape.thin else 0),
         outside=True,
     ),
 }

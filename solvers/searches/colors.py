@@ -1,7 +1,7 @@
 """Occlusion in any one colour, with a variable per channel.
 
 Most positions that fail do so at a corner of the colour cube, and a fixed colour is swept over all positions for
-the price of a few searches. What survives is decided one position at a time, by bisecting the cube.
+the price of a few searches. What survives goes to the cell walk.
 """
 
 import itertools

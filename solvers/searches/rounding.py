@@ -20,13 +20,18 @@ from bnnverify.solvers.searches.mixed import branch
 Solve = Callable[[Problem, Limits], Answer]
 
 
-def posed(network: Network, region: Region, goal: Goal, arithmetic: Arithmetic | None) -> Problem | None:
-    """The problem whose refutation is a proof in this arithmetic. There is none where a run may overflow."""
+def posed(
+    network: Network, region: Region, goal: Goal, arithmetic: Arithmetic | None, sizes: Sizes | None = None
+) -> Problem | None:
+    """The problem whose refutation is a proof in this arithmetic. There is none where a run may overflow.
+
+    `sizes` replace the region's, where the proof is to be about other points.
+    """
     if region.some_steps is not None:
         raise UnsupportedError("levels: one formula cannot hold both real inputs and inputs with levels")
     if arithmetic != "float32":
         return Problem(network, region, goal)
-    bands = Bands(network, Sizes.of_region(region))
+    bands = Bands(network, sizes or Sizes.of_region(region))
     return Problem(network, region, goal, bands.stairs, bands.possible(goal)) if bands.finite else None
 
 

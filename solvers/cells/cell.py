@@ -1,0 +1,157 @@
+"""A cell as a box and the sides of the planes that were chosen on the way to it.
+
+Each step follows from the box and at most two inequalities, so a cell may look larger than it is, and never smaller.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bnnverify.model.rationals import Array
+from bnnverify.solvers.cells.planes import ABOVE, BELOW, FIRES, RESTS, WEIGHTS, Planes, set_sign, swap
+from bnnverify.solvers.kernel.bits import NONE, ONE, aligned
+from bnnverify.solvers.kernel.simd import absolute, convert, load, lowest_bit, maximum, minimum, splat, store, total
+from bnnverify.solvers.runtime.jit import lean
+from bnnverify.solvers.sweep.window import LANES
+
+LOW, HIGH, MIDDLE, HALF, SIDE, _ROWS = range(6)
+_TINY = 2.0**-60
+
+# Bit k of `cutting` is set if the side chosen k depths ago still cuts the box. Older ones are forgotten.
+_DEPTH = np.dtype([("cutting", np.uint64), ("least", np.float32), ("surplus", np.float32)])
+
+
+class Cells(NamedTuple):
+    """The cell at each depth. It lies in a box, and there the product with row SIDE is at least `least`."""
+
+    vectors: Array  # [depth, row, variable]
+    depths: Array
+    top: Array  # Per variable, the steps of its grid.
+
+
+def new_cells(depths: int) -> Cells:
+    vectors = aligned(np.zeros((depths, _ROWS, LANES), dtype=np.float32))
+    return Cells(vectors, np.zeros(depths, dtype=_DEPTH), np.ones(LANES, dtype=np.float32))
+
+
+@lean
+def _row(cells: Cells, depth: int, row: int) -> Array:
+    return load(cells.vectors, (depth * _ROWS + row) * LANES, LANES)
+
+
+@lean
+def _all(value: float) -> Array:
+    return splat(np.float32(value), LANES)
+
+
+@lean
+def set_box(cells: Cells, depth: int, low: Array, high: Array) -> None:
+    at = depth * _ROWS * LANES
+    store(cells.vectors, at + LOW * LANES, low)
+    store(cells.vectors, at + HIGH * LANES, high)
+    store(cells.vectors, at + MIDDLE * LANES, (low + high) * _all(0.5))
+    store(cells.vectors, at + HALF * LANES, (high - low) * _all(0.5))
+
+
+@lean
+def set_cube(cells: Cells) -> None:
+    set_box(cells, 0, _all(0), _all(1))
+    cells.depths[0].cutting = NONE
+
+
+@lean
+def set_point(cells: Cells, depth: int, grid: bool) -> None:
+    """Make the cell the point that its row LOW holds, or one of the grid nearby."""
+    point, top = _row(cells, depth, LOW), load(cells.top, 0, LANES)
+    if grid:
+        point = _whole(point * top + _all(0.5)) / top
+    set_box(cells, depth, point, point)
+    cells.depths[depth].cutting = NONE
+
+
+@lean
+def _whole(values: Array) -> Array:
+    return convert(convert(values, np.int32), np.float32)
+
+
+@lean
+def cut(cells: Cells, depth: int, planes: Planes, plane: int, fires: bool, grid: bool) -> bool:
+    """Make the cell at `depth` from the one before and a side of a plane. False if that shows it to be empty."""
+    sign, here = np.float32(1 if fires else -1), cells.depths[depth]
+    for variable in range(len(planes.table) - WEIGHTS):
+        cells.vectors[depth, SIDE, variable] = sign * planes.table[WEIGHTS + variable, plane]
+    here.least = sign * planes.table[FIRES if fires else RESTS, plane]
+    low, high, top = _row(cells, depth - 1, LOW), _row(cells, depth - 1, HIGH), load(cells.top, 0, LANES)
+    left = here.cutting = cells.depths[depth - 1].cutting << ONE | ONE
+    while left:
+        age = lowest_bit(left)
+        left &= left - ONE
+        weights, least = _row(cells, depth - age, SIDE), cells.depths[depth - age].least
+        slack = total(maximum(weights * low, weights * high)) - least
+        if slack < 0:
+            return False
+        floor = maximum(high - _all(slack) / maximum(weights, _all(_TINY)), _all(0))
+        ceiling = minimum(low + _all(slack) / maximum(_all(0) - weights, _all(_TINY)), _all(1))
+        if grid:
+            floor, ceiling = (top - _whole((_all(1) - floor) * top)) / top, _whole(ceiling * top) / top
+        low, high = maximum(low, floor), minimum(high, ceiling)
+    set_box(cells, depth, low, high)
+    left = here.cutting
+    while left:
+        age = lowest_bit(left)
+        left &= left - ONE
+        weights, side = _row(cells, depth - age, SIDE), cells.depths[depth - age]
+        side.surplus = total(weights * _row(cells, depth, MIDDLE)) - side.least
+        here.cutting ^= np.uint64(side.surplus >= total(absolute(weights) * _row(cells, depth, HALF))) << np.uint64(age)
+    return not low > high
+
+
+@lean
+def _reach(cells: Cells, depth: int, table: Array, at: int) -> tuple[Array, Array]:
+    """How far the cell reaches into the two sides of some planes: in its box, and with each chosen side added."""
+    stride, variables, vectors = table.shape[1], np.uint64(len(table) - WEIGHTS), cells.vectors
+    first, here = WEIGHTS * stride + at, np.uint64(depth)
+    middle, rise = _all(0), _all(0)
+    for variable in range(variables):
+        weights = load(table, first + np.int64(variable) * stride, LANES)
+        middle += weights * _all(vectors[here, MIDDLE, variable])
+        rise += absolute(weights) * _all(vectors[here, HALF, variable])
+    fall, left = rise, cells.depths[here].cutting
+    while left:
+        chosen = np.uint64(depth - lowest_bit(left))
+        left &= left - ONE
+        up = down = _all(cells.depths[chosen].surplus)
+        for variable in range(variables):
+            weights = load(table, first + np.int64(variable) * stride, LANES)
+            side, half = _all(vectors[chosen, SIDE, variable]), _all(vectors[here, HALF, variable])
+            up += absolute(weights + side) * half
+            down += absolute(weights - side) * half
+        rise, fall = minimum(rise, up), minimum(fall, down)
+    fires, rests = load(table, FIRES * stride + at, LANES), load(table, RESTS * stride + at, LANES)
+    return middle + rise - fires, rests - middle + fall
+
+
+@lean
+def sift(cells: Cells, depth: int, planes: Planes, start: int, end: int) -> tuple[int, bool]:
+    """Set the sign of each of these planes that misses the cell, and move it to their front.
+
+    Returns where the others start, and whether the cell may still hold a point.
+    """
+    table, zero = planes.table, _all(0)
+    for at in range(start, end, LANES):
+        above, below = _reach(cells, depth, table, at)
+        store(table, ABOVE * table.shape[1] + at, above)
+        store(table, BELOW * table.shape[1] + at, below)
+        listed = (ONE << np.uint64(min(end - at, LANES))) - ONE
+        resting, firing = (zero > above) & listed, (zero > below) & listed
+        if resting & firing:
+            return start, False
+        missed = resting | firing
+        while missed:
+            lane = lowest_bit(missed)
+            missed &= missed - ONE
+            fires = firing >> np.uint64(lane) & ONE != NONE
+            set_sign(planes, at + lane, fires, fires)
+            swap(planes, start, at + lane)
+            start += 1
+    return start, True

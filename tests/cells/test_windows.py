@@ -1,0 +1,139 @@
+"""Windows at all positions and one changed pixel, through the searches that the queries call."""
+
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import bnnverify
+from bnnverify.encoders.problem import Problem
+from bnnverify.model.chain import Layer, chain
+from bnnverify.model.evaluate import evaluate_batch
+from bnnverify.model.goals import ClassGoal
+from bnnverify.model.linear import Conv, Dense
+from bnnverify.model.nodes import Steps
+from bnnverify.model.patch import Axis, Patch
+from bnnverify.model.pool import Pool
+from bnnverify.model.queries import Options
+from bnnverify.model.rationals import Rationals
+from bnnverify.model.sliding import Sliding
+from bnnverify.solvers.cells import positions
+from bnnverify.solvers.portfolio.table import ENGINES
+from bnnverify.solvers.runtime.limits import Answer, Limits
+from bnnverify.solvers.searches.rounding import settle
+from bnnverify.solvers.searches.windows import scan
+from tests import generate, real_reference, reference
+from tests.shared import data_set, needs_shared, network_path
+
+
+def breaking(network, image, alone=False):
+    return ClassGoal(reference.label(reference.scores(network, image.fractions())), False, alone)
+
+
+def all_positions(network, size):
+    return np.argwhere(np.ones(np.array(network.grid.shape[:2]) - size + 1))
+
+
+def small_case(seed, **options):
+    rng = np.random.default_rng(seed)
+    channels, size = generate.pick(rng, [(1, (1, 1)), (1, (1, 2)), (1, (2, 1)), (2, (1, 1))])
+    network = generate.network(rng, shape=(channels, 2, 3), width=4, **options)
+    image, step = generate.image(rng, network), generate.pick(rng, [None, Fraction(1, 2), Fraction(1, 4)])
+    axes = tuple(Axis(Fraction(-1), Fraction(int(rng.integers(0, 2))), step) for _ in range(channels))
+    radius = Fraction(1, 2) if seed % 3 == 0 else None
+    axes = tuple(replace(axis, high=Fraction(1)) for axis in axes) if radius else axes
+    patch = Patch(size, all_positions(network, size), "free", axes, radius)
+    return network, image, patch, breaking(network, image, bool(seed % 2))
+
+
+@generate.seeds(150)
+def test_failing_positions_agree_with_the_references(seed):
+    network, image, patch, goal = small_case(seed)
+    exact = reference if patch.axes[0].step or isinstance(network.front, Steps) else real_reference
+    regions = {position: patch.region(network, image, position) for position in patch.corners}
+    failing = [position for position, region in regions.items() if exact.satisfiable(network, region, goal)]
+    for report in ("positions", "first"):
+        found = scan(network, image, patch, goal, report, Limits.start())
+        assert not found.undecided and bool(found.failing) == bool(failing)
+        assert list(found.failing) == failing if report == "positions" else set(found.failing) <= set(failing)
+        if failing:
+            assert regions[found.position].contains(found.point)
+            assert reference.meets(network, goal, found.point.fractions())
+
+
+@generate.seeds(100)
+def test_in_float32_the_walk_proves_no_more_than_the_search_over_halfspaces(seed):
+    """Scaled weights on whole and half values put many sums right on their thresholds."""
+    network, image, patch, goal = small_case(seed, kind=["binary", "scaled"][seed % 5 == 0], front=False)
+    limits = Limits.start(Options(arithmetic="float32"))
+
+    def other(problem, limits):
+        if not problem.settled:
+            return ENGINES["halfspaces"].solve(problem, limits)
+        return Answer("bounds", problem.any_point()) if problem.settled > 0 else Answer("bounds", refuted=True)
+
+    answers = {at: settle(network, patch.region(network, image, at), goal, limits, other) for at in patch.corners}
+    found = scan(network, image, patch, goal, "positions", limits)
+    assert list(found.failing) == [at for at, answer in answers.items() if answer.point is not None]
+    assert set(found.undecided) >= {at for at, answer in answers.items() if answer.reason == "rounding"}
+    assert not found.undecided or found.failing or found.reason == "rounding"
+
+
+def pooled_network(rng):
+    """70 channels take two words, and the pools overlap."""
+    first = Conv(rng.choice([-1.0, 1.0], (70, 1, 2, 2)), Sliding((1, 5, 5), (2, 2)))
+    pool = Pool(Sliding((70, 4, 4), (2, 2)), rng.random(70) < 0.3)
+    second = Conv(rng.choice([-1.0, 1.0], (6, 70, 2, 2)), Sliding((70, 3, 3), (2, 2)))
+    layers = (
+        Layer(first, np.ones(1), rng.normal(size=70) * 2, 1, pool),
+        Layer(second, np.ones(1), rng.normal(size=6) * 20),
+        Layer(Dense(rng.choice([-1.0, 1.0], (3, 24))), np.ones(1), rng.normal(size=3)),
+    )
+    return chain((1, 5, 5), layers)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_walk_that_is_often_interrupted_misses_no_cell(seed, monkeypatch):
+    """Each round goes on from its bookmarks. The points of the grid are all evaluated for comparison."""
+    rng = np.random.default_rng(seed)
+    network = pooled_network(rng)
+    image = Rationals(rng.integers(0, 8, 25), 7)
+    patch = Patch((2, 2), all_positions(network, (2, 2)), "free", (Axis(Fraction(0), Fraction(1), Fraction(1, 7)),))
+    goal, contents = breaking(network, image), np.indices([8] * 4).reshape(4, -1).T
+    failing = []
+    for index, position in enumerate(patch.corners):
+        points = np.tile(image.numerators, (len(contents), 1))
+        points[:, patch.inputs(network, position).ravel()] = contents
+        scores = evaluate_batch(network, Rationals(points, 7))[0].evaluation.values[-1].floats
+        failing += [index] * bool((scores.argmax(axis=1) != goal.label).any())
+    monkeypatch.setattr(positions, "_FIRST_CELLS", 1)
+    monkeypatch.setattr(positions, "_GROWTH", 2)
+    monkeypatch.setattr(positions, "_CELLS_PER_SAMPLE", 1 << 30 if seed % 2 else 8)
+    walk = positions.Positions.of(Problem(network, patch.everywhere(network, image), goal), patch)
+    answers = walk.walk(False, replace(Limits.start(), threads=2))
+    assert len(answers) == len(patch.positions)
+    assert sorted(index for index, answer in answers.items() if answer.point is not None) == failing
+
+
+@needs_shared
+@pytest.mark.parametrize("levels", ["real", 256])
+def test_one_grey_pixel_takes_one_path_however_it_is_asked(levels):
+    network, images = bnnverify.load(network_path("dense-small")), data_set("dense-small")[0][[0, 8]]
+    options = {"range": (0, 1), "levels": levels, "label": "predicted"}
+    for image in images:
+        results = [
+            bnnverify.occlusion(network, image, size=(1, 1), **options),
+            bnnverify.occlusion(network, image, size=(1, 1), mode="free", **options),
+            bnnverify.robustness(network, image, norm="l0", radius=1, **options),
+        ]
+        assert len({result.verdict for result in results}) == 1
+        assert {result.engine for result in results} <= {"sweep", "bounds"}
+
+
+@needs_shared
+def test_the_witness_does_not_depend_on_the_threads():
+    network, image = bnnverify.load(network_path("dense-wide")), data_set("dense-wide")[0][4]
+    options = {"range": (0, 1), "size": (2, 2), "mode": "free"}
+    one, two = (bnnverify.occlusion(network, image, threads=threads, **options) for threads in (1, 2))
+    assert one.engine == "cells" and one.witness == two.witness and one.witness.replays_in_float32
