@@ -98,7 +98,7 @@ def _rounding(spec: Any, size: int, filters: Sequence[int] = ()) -> Rounding | N
         raise InputError("rounding.grain: give a power of two, 0 or null")
     constants = _spread(given.constants, size, "rounding.constants", filters or [np.size(given.constants) or 1])
     grain = math.inf if given.grain is None else given.grain
-    return Rounding(given.operations, constants, grain, given.offset, given.bypass)
+    return Rounding(given.operations, constants, grain, given.offset, given.bypass, given.late)
 
 
 def _runs(given: Any, size: int, name: str) -> Array:

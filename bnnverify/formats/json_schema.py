@@ -146,6 +146,7 @@ class RoundingJson(_Part):
     constants: Spread = Field(description="The total size of the constants that it meets on the way.")
     grain: Amount | None = Field(0, description="A power of two that divides them all; null for any, 0 for none.")
     offset: StrictBool = Field(False, description="Whether an offset went through a sum's weights.")
+    late: StrictBool = Field(False, description="Whether no run can fold any of this into the weights.")
     bypass: tuple[Amount, Amount] = Field(
         (0, 0), description="Bounds what a straight-through estimator adds and takes away: a factor and a constant."
     )

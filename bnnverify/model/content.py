@@ -71,6 +71,8 @@ def _rounding(rounding: Rounding) -> Content:
         value["grain"] = np.array(rounding.grain)
     if rounding.offset:
         value["offset"] = True
+    if rounding.late:
+        value["late"] = True
     if any(rounding.bypass):
         value["bypass"] = np.array(rounding.bypass)
     return value

@@ -32,6 +32,9 @@ class Rounding:
     # A straight-through estimator adds a number to a staircase's value and takes it away again. Its size is at most
     # the first of these times the source's and the constants' size, plus the second.
     bypass: tuple[float, float] = (0.0, 0.0)
+    # Whether the operations, the constants and a Sum's shift all come after its terms are added up in every run, as
+    # they do behind a pool. So do those of the staircases that read it.
+    late: bool = False
 
 
 @dataclass(frozen=True)

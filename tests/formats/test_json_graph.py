@@ -78,7 +78,7 @@ def test_the_format_knows_every_field_of_the_model():
         nodes.Steps: "source table thresholds values domain strict rounding",
         nodes.Ramp: "source table kinks slopes start rounding",
         nodes.Extreme: "source pool",
-        nodes.Rounding: "operations constants grain offset bypass",
+        nodes.Rounding: "operations constants grain offset bypass late",
     }
     for kind, names in known.items():
         assert [field.name for field in dataclasses.fields(kind) if field.init] == names.split()

@@ -85,6 +85,21 @@ def test_a_flat_piece_that_rounding_could_put_on_either_side_keeps_its_ramp():
     assert outline(network) == "Dense Ramp Steps Dense"
 
 
+@pytest.mark.parametrize(
+    ("middle", "late"),
+    [
+        (lambda g, x: g.bipolar(norm(g, pool(g, x))), True),
+        (lambda g, x: g.MultiThreshold(x, [[0.3], [1]], domain=QONNX), True),
+        (lambda g, x: g.bipolar(pool(g, norm(g, x))), False),
+        (lambda g, x: g.bipolar(norm(g, pool(g, g.Add(x, 0.3)))), False),
+    ],
+)
+def test_what_no_run_can_fold_into_the_weights_is_marked(middle, late):
+    g = Graph([2, 4, 4])
+    sums = g.network(conv(g, middle(g, conv(g, "x")))).nodes[1]
+    assert sums.rounding.late == late and (not late or set(np.abs(sums.terms[0].scale)) == {1})
+
+
 def test_scales_leave_whole_levels_and_whole_weights():
     g, latent = Graph([16]), RNG(0).normal(size=(16, 3))
     hidden = g.Mul(g.MatMul("x", np.eye(16)), np.resize([1.0, -1], 16))

@@ -75,7 +75,8 @@ def _affine(source: Source, line: Line, rows: Array) -> Source:
     count = math.lcm(len(scale), len(shift))
     scale, shift = (np.repeat(part, count // len(part)) for part in (scale, shift))
     linear = Diagonal(np.ones((count, 1)), source.size) if count < source.size else identity(count)
-    return source.trace.share(Sum((Term(source.place, linear, scale),), shift, line.drift.rounding(rows)))
+    rounding = replace(line.drift.rounding(rows), late=line.drift.late and bool((np.abs(scale) == 1).all()))
+    return source.trace.share(Sum((Term(source.place, linear, scale),), shift, rounding))
 
 
 def _distinct(rows: Array, *parts: Array) -> tuple[Array, list[Array]]:

@@ -96,6 +96,11 @@ class Curve(Table):
         bends = self._bends.bent(np.zeros(slopes.shape), slopes.astype(np.float64), np.ones(slopes.shape))
         return self._linked(lambda values, factor: np.where(values < 0, _times(values, factor), values), slopes, bends)
 
+    def pooled(self) -> "Curve":
+        """No run folds what follows a pool into the weights before it."""
+        drift = self.line.drift
+        return replace(self, line=replace(self.line, drift=replace(drift, late=drift.late or not self.chain)))
+
     def squashed(self, place: str) -> "Curve":
         """The tanh of a curve that has not had one."""
         linked = self._linked(lambda values, _: np.tanh(values), self.line.scale, Bends.identity(len(self)))
@@ -123,9 +128,11 @@ class Curve(Table):
         own, levels, blur = self._pulled(cuts)
         everywhere = np.tile([-np.inf, np.inf], (len(self), 1))
         steps = Staircase(self.line, own, levels, blur, Drift.none(len(self)), everywhere)
+        line = self.line
+        centred = not bends and (own.real == 0).all() and line.centre.any() and not line.shift.any()
         if monotone and self.keys.kind != "real":
             steps = self._keyed(steps, cuts)
-        elif (own.real == 0).all() and self.line.centre.any() and not self.line.shift.any() and not bends:
+        elif (line.drift.late and line.drift.operations) or centred:
             steps = steps.in_source_units().tidied()
         if endless:
             beyond = np.isin(steps.values[:, [0, -1]], (0, cuts.shape[1]))

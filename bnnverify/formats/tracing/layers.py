@@ -184,4 +184,5 @@ def max_pool(signal: Signal, sliding: Sliding) -> Signal:
     pool = Pool(bounded(sliding), directions[kinds[:, 0]] < 0)
     source, shape = signal.source.trace.share(Extreme(signal.source.place, pool)), (1, *pool.output_shape)
     kinds = np.repeat(kinds[:, 0], sliding.places).reshape(shape)
-    return Signal(source, np.arange(pool.outputs).reshape(shape), kinds, signal.curves, batch=signal.batch)
+    curves = signal.curves.pooled() if isinstance(signal.curves, Curve) else signal.curves
+    return Signal(source, np.arange(pool.outputs).reshape(shape), kinds, curves, batch=signal.batch)

@@ -50,6 +50,12 @@ def _spread(values: Array, size: int) -> Array:
     return np.repeat(values, size // len(values))
 
 
+def _bare(node: Sum) -> bool:
+    """Whether a Sum is nothing but the file's weights."""
+    rounding = node.rounding or _NONE
+    return not (rounding.operations or rounding.constants.any() or node.shift.any())
+
+
 def _absorbed(above: Sum, term: Term, below: Sum) -> Sum:
     size, outer, inner = above.size, above.rounding or _NONE, below.rounding or _NONE
     scale = _spread(term.scale, size)
@@ -57,6 +63,7 @@ def _absorbed(above: Sum, term: Term, below: Sum) -> Sum:
     constants = _spread(outer.constants, size) + np.abs(scale) * _spread(inner.constants, size)
     fineness = min(outer.grain, inner.grain and grain(runs(scale)) and inner.grain * grain(runs(scale)))
     rounding = Rounding(outer.operations + inner.operations, runs(constants), fineness, outer.offset or inner.offset)
+    rounding = replace(rounding, late=outer.late and _bare(below))
     shift = _spread(above.shift, size) + scale * _spread(below.shift, size)
     return Sum(tuple(new for old in above.terms for new in (terms if old is term else [old])), shift, rounding)
 
@@ -64,6 +71,8 @@ def _absorbed(above: Sum, term: Term, below: Sum) -> Sum:
 def _exposed(below: Sum, above: Sum) -> Sum:
     """A run may fold a scale and a shift into the weights before them, though other nodes read those sums too."""
     size, outer, inner = above.size, above.rounding or _NONE, below.rounding or _NONE
+    if outer.late:
+        return below
     scale = np.abs(_spread(above.terms[0].scale, size))
     constants = _spread(inner.constants, size) + _spread(outer.constants, size) / np.where(scale > 0, scale, np.inf)
     fineness = min(inner.grain, outer.grain) if (scale == 1).all() else 0.0
@@ -111,6 +120,7 @@ def _centred(node: Sum, steps: Steps) -> tuple[Sum, Steps]:
     terms = tuple(replace(term, scale=np.where(fixed, 0.0, _spread(term.scale, size))) for term in node.terms)
     constants = np.where(fixed, 0.0, _spread(rounding.constants, size) + np.abs(thresholds))
     rounding = replace(rounding, constants=runs(constants), grain=min(rounding.grain, grain(runs(thresholds))))
+    rounding = replace(rounding, late=rounding.late or (_bare(node) and not steps.rounding and bool(thresholds.any())))
     shift = np.where(fixed, -1.0, _spread(node.shift, size) - thresholds)
     return Sum(terms, shift, rounding), replace(sign, rounding=steps.rounding)
 

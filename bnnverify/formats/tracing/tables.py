@@ -57,27 +57,29 @@ class Drift(Table):
     constants: Array = field(default_factory=lambda: np.zeros((1, 1)))
     operations: int = 0
     grain: float = math.inf
+    late: bool = False
 
     @classmethod
     def none(cls, rows: int) -> "Drift":
         return cls(np.zeros((rows, 1)))
 
     def plus(self, term: Array) -> "Drift":
-        return Drift(self.constants + np.abs(term), self.operations + 1, min(self.grain, grain(term)))
+        return Drift(self.constants + np.abs(term), self.operations + 1, min(self.grain, grain(term)), self.late)
 
     def scaled(self, operation: np.ufunc, factor: Array, operations: int = 0) -> "Drift":
         """In units that are multiplied or divided by a factor, at the cost of some roundings."""
         exact = self.grain and (operation is np.multiply or are_powers_of_two(factor))
         fineness = self.grain * grain(operation(1.0, factor[factor != 0])) if exact else 0.0
         constants = np.where(factor == 0, 0.0, operation(self.constants, np.abs(factor)))
-        return Drift(constants, self.operations + operations, 0.0 if math.isnan(fineness) else fineness)
+        return Drift(constants, self.operations + operations, 0.0 if math.isnan(fineness) else fineness, self.late)
 
     def either(self, other: "Drift") -> "Drift":
         constants = np.maximum(self.constants, other.constants)
-        return Drift(constants, max(self.operations, other.operations), min(self.grain, other.grain))
+        operations = max(self.operations, other.operations)
+        return Drift(constants, operations, min(self.grain, other.grain), self.late and other.late)
 
     def inexact(self, operations: int = 0) -> "Drift":
-        return Drift(self.constants, self.operations + operations, 0.0)
+        return replace(self, operations=self.operations + operations, grain=0.0)
 
     def rounding(self, rows: Array) -> Rounding:
         """For a node whose values use these rows."""
