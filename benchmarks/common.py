@@ -23,6 +23,8 @@ def network_path(name: str) -> Path:
     if name.startswith("traffic-signs-"):
         side = name.rsplit("-", 1)[1]
         return next((SHARED / "public/traffic-signs/onnx").glob(f"3_{side}_{side}_*"))
+    if name.startswith(("CNV_", "TFC_1W2A")):
+        return SHARED / f"public/low-bit/{name}.onnx"
     return SHARED / ("public/sakai/mnist.onnx" if name == "sakai" else f"networks/{name}.onnx")
 
 

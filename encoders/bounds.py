@@ -28,11 +28,19 @@ class Bounds(NamedTuple):
         return self.low != self.high
 
 
-def interval_bounds(graph: Graph, variables: Variables) -> dict[int, Bounds]:
-    """By place. They hold for exact arithmetic, and the levels for every result that the steps' bands allow."""
+def interval_bounds(graph: Graph, variables: Variables, held: dict[int, Bounds] | None = None) -> dict[int, Bounds]:
+    """By place. They hold for exact arithmetic, and the levels for every result that the steps' bands allow.
+
+    Some nodes may be `held` within given levels. The pass ends early at one that cannot be.
+    """
     known = _Pass(graph, variables, {})
     for place, node in graph.nodes.items():
-        known.bounds[place] = known.of(node)
+        found = known.of(node)
+        if held and place in held:
+            found = Bounds(np.maximum(found.low, held[place].low), np.minimum(found.high, held[place].high))
+            if (found.low > found.high).any():
+                break
+        known.bounds[place] = found
     return known.bounds
 
 
