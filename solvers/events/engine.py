@@ -10,11 +10,12 @@ from itertools import pairwise
 import numpy as np
 
 from bnnverify.model.bands import Bands
+from bnnverify.model.evaluate import Evaluation
 from bnnverify.model.network import Normalizer
 from bnnverify.model.nodes import Steps
 from bnnverify.model.patch import Position
 from bnnverify.model.rationals import Array, Rationals, to_float
-from bnnverify.solvers.events.tables import CASE, FEATURES, UNKNOWN, Edges, WalkState, Window
+from bnnverify.solvers.events.tables import CASE, FEATURES, RAMP, SUM, UNKNOWN, Edges, WalkState, Window
 from bnnverify.solvers.events.tolerances import edges_of
 from bnnverify.solvers.events.walk import walk
 from bnnverify.solvers.events.wiring import Wired, new_state, wired
@@ -25,6 +26,7 @@ from bnnverify.solvers.sweep.plain import Expired, Stretch, exact_cells, failure
 from bnnverify.solvers.sweep.problem import Failure, SweepProblem
 
 _WORK = 1 << 21  # Neurons brought up to date between two looks at the limits.
+_SAMPLES = 8
 _MOST_CASES = 1 << 14
 _MAX_LEVELS = 1 << 22  # Cells times tables of a quantiser.
 
@@ -52,18 +54,37 @@ class Events:
 
     @cached_property
     def edges(self) -> Edges | None:
-        return self._edges(self.bands) if self.bands else self.exact_edges
+        if self.bands is None:
+            return self.exact_edges
+        caps = self._caps()
+        return self._edges(Bands(self.problem.network, self.bands.sizes, caps) if caps else self.bands, caps)
 
     @cached_property
     def exact_edges(self) -> Edges | None:
-        return self._edges(None)
+        return self._edges(None, {})
 
-    def _edges(self, bands: Bands | None) -> Edges | None:
-        window = self.window
+    def _edges(self, bands: Bands | None, caps: dict[int, Array]) -> Edges | None:
         with np.errstate(all="ignore"):
-            reach = np.abs(window.levels).max() + np.abs(window.slopes).max() * max(abs(window.start), abs(window.end))
-            size, covered = max(np.abs(window.image).max(), reach), window.height * window.width * window.grid.shape[2]
-            return edges_of(self.made.plan, size, covered, self.problem.goal, bands)
+            return edges_of(self.made.plan, self.window, self.problem.goal, bands, caps)
+
+    def _caps(self) -> dict[int, Array]:
+        """Room to spare above each channel's largest value, with the window in a few places at the axis's ends."""
+        (network, image, patch, *_), axis = self.problem, self.problem.axis
+        stages = {place: stage for place, stage in self.made.plan.stages.items() if stage.kind in (SUM, RAMP)}
+        # A level that the walk leaves untried could break a cap, but only behind the last steps.
+        if not (stages := {place: stage for place, stage in stages.items() if not np.isfinite(stage.influences).any()}):
+            return {}
+        corners = patch.corners[np.linspace(0, len(patch.corners) - 1, _SAMPLES).astype(np.int64)]
+        colors = [self.problem.color(end or Fraction(0)) for end in (axis.low, axis.high)]
+        points = [patch.painted(network, image, at, colors[index % 2]) for index, at in enumerate(corners)]
+        values, caps = (
+            Evaluation(network, Rationals.from_floats(np.array([point.floats for point in points]))).values,
+            {},
+        )
+        for place, stage in stages.items():
+            largest = np.abs(values[place].floats).reshape(len(points), stage.extent.channels, -1).max(axis=(0, 2))
+            caps[place] = np.repeat(1.5 * largest + largest.max() / 4, stage.extent.places)
+        return caps
 
     def verdicts(self, positions: Array, limits: Limits | None) -> Array:
         """SAFE or FAILS where that holds of every run. The others are UNSURE, as are those that time did not reach."""
@@ -86,7 +107,7 @@ class Events:
 
     def _walk(self, edges: Edges | None, positions: Array, cases: Array, limits: Limits | None) -> tuple[Array, int]:
         """A state holds on to its edges, so each thread keeps one for each arithmetic, unless time ran out on it."""
-        states: dict[int, WalkState] = vars(self._threads)
+        states: dict[int, WalkState] = vars(self._threads).setdefault("states", {})
         state = states.pop(id(edges), None) or new_state(self.made, self.window.image_sums)
         corners, verdicts = positions @ [self.window.grid.shape[1], 1], np.full(len(positions), UNSURE, dtype=np.int8)
         state.cursor["position"] = 0
@@ -143,7 +164,9 @@ def _agreed(cases: Array, last: float) -> Iterator[tuple[float, float, int]]:
 def _window(problem: SweepProblem, made: Wired) -> tuple[Window, list[Cut] | None] | None:
     network, axis, front = problem.network, problem.axis, problem.network.front
     assert axis.low is not None and axis.high is not None
-    kind, slopes, cuts = np.arange(network.inputs), np.zeros(network.inputs), None
+    kind: Array = np.arange(network.inputs)
+    slopes: Array = np.zeros(network.inputs)
+    cuts = None
     if axis.low == axis.high:
         colors = Rationals.from_fractions(problem.color(axis.low))
         levels, stops = network.features(colors[network.channel_of % len(colors)]).floats[None], np.zeros(1)

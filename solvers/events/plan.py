@@ -1,7 +1,7 @@
 """The lowered graph as the walk's nodes, each with its terms and its extent."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +14,10 @@ from bnnverify.model.network import Network
 from bnnverify.model.nodes import Extreme, Ramp
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.events.links import Extent, Links, links
-from bnnverify.solvers.events.tables import FEATURES, LEVELS, POOL, RAMP, STAIRCASE, SUM, VALUES
+from bnnverify.solvers.events.tables import FEATURES, LEVELS, POOL, RAMP, SAME, STAIRCASE, SUM, VALUES
 from bnnverify.solvers.sweep.shapes import covered
 
+_SLACK = 2.0**-20  # Covers the rounding of an influence.
 _UNDERFLOW = 2.0**-1000  # A factor below this has an absolute error, not a relative one.
 
 
@@ -33,14 +34,14 @@ class Summand(NamedTuple):
 
 @dataclass(eq=False)
 class Stage:
-    """One node of the walk. `influence` is as the table of nodes has it."""
+    """One node of the walk. `influences` are per channel, as the wiring has them per neuron."""
 
     kind: int
     node: Step | Ramp | Extreme | None
     extent: Extent
     terms: list[Summand]
     shifts: Array
-    influence: float = 0.0
+    influences: Array = field(init=False)
 
 
 class Plan(NamedTuple):
@@ -124,18 +125,27 @@ def _summing(
         if isinstance(reader, Affine):
             factors, shifts = reader.factor.floats[reader.which], shifts + reader.shift.floats[reader.which]
         kind = FEATURES if reader.reads == "features" else VALUES
-        if (
-            reader.reads == "levels"
-            and weights.largest < 1 << 15
-            and weights.size * body.codings[reader.source].top < 1 << 31
-        ):
+        if weights.largest < 1 << 15 and weights.size * _largest_whole(body, reader.source) < 1 << 30:
             kind = LEVELS
+        elif kind == VALUES and found.blocks.shape == (1, extent.channels) and (found.blocks == 1).all():
+            same = extents[reader.source] == extent and np.array_equal(found.targets, np.arange(extent.places))
+            kind = SAME if same and (found.sources == found.targets).all() else VALUES
         sizes = weights.absolute.float64
         gains = (np.abs(factors) + _UNDERFLOW) * per_neuron(sizes, fold_filters(sizes, np.add, sizes.weights))
         terms.append(Summand(kind, reader.source, found, weights, factors, gains))
     if isinstance(node, RealSum):
         return Stage(SUM, None, extent, terms, shifts)
     return Stage(STAIRCASE if isinstance(node, Step) else RAMP, node, extent, terms, shifts)
+
+
+def _largest_whole(body: Body, place: int) -> float:
+    """A bound on what the walk keeps of a node if that is whole: its levels, or a staircase's uneven values."""
+    if coding := body.codings.get(place):
+        return coding.top
+    node = body.nodes.get(place)
+    if isinstance(node, Step) and node.steps and (node.steps.values == np.rint(node.steps.values)).all():
+        return max(np.abs(node.steps.values).max(), 1)
+    return np.inf
 
 
 def _pool(body: Body, node: Extreme, extents: dict[int, Extent]) -> Stage | None:
@@ -151,18 +161,26 @@ def _pool(body: Body, node: Extreme, extents: dict[int, Extent]) -> Stage | None
 
 
 def _find_influences(body: Body, stages: dict[int, Stage]) -> None:
-    """From the scores back: the largest total of the sizes of the weights that leave one neuron, times what follows."""
+    """From the scores back: the sizes of the weights that leave a neuron, each times the influence where it ends."""
+    for stage in stages.values():
+        stage.influences = np.zeros(stage.extent.channels)
     last = stages[next(reversed(stages))]
-    last.influence = 2.0
     for place, stage in reversed(stages.items()):
-        slope = np.abs(stage.node.slopes).max() if isinstance(stage.node, Ramp) else 1.0
+        node, channels = stage.node, stage.extent.channels
+        onward = np.full(channels, np.inf) if stage.kind == STAIRCASE else stage.influences
+        if isinstance(node, Ramp):
+            onward = onward * np.abs(node.slopes).max(axis=1)[node.table].reshape(channels, -1).max(axis=1)
         for term in stage.terms:
             if source := stages.get(term.source):
                 sources, _, which, blocks = term.links
-                sizes = np.abs(blocks) * np.abs(term.factors).reshape(stage.extent.channels, -1).max(axis=1)
-                if sizes.ndim == 3:
-                    sizes = sizes.max(axis=2) if stage is last else sizes.sum(axis=2)
-                total = np.bincount(sources, sizes.max(axis=1)[which], 1).max() * (1 + 2.0**-20)
-                source.influence += np.inf if stage.kind == STAIRCASE else stage.influence * slope * total
-        if isinstance(stage.node, Step) and stage.node.steps and place not in body.codings:
-            stage.influence *= np.ptp(stage.node.steps.values, axis=1).max()
+                if stage is not last:
+                    sizes = np.abs(blocks) * (np.abs(term.factors).reshape(channels, -1).max(axis=1) * onward)
+                    sizes = sizes.sum(axis=2) if sizes.ndim == 3 else sizes
+                else:
+                    sizes = (blocks * term.factors).reshape(len(blocks), source.extent.channels, -1)
+                    sizes = np.maximum(np.ptp(sizes, axis=2), np.abs(sizes).max(axis=2))
+                totals = np.zeros((source.extent.places, source.extent.channels))
+                np.add.at(totals, sources, sizes[which])
+                source.influences += totals.max(axis=0) * (1 + _SLACK)
+        if isinstance(node, Step) and node.steps and place not in body.codings:
+            stage.influences *= np.ptp(node.steps.values, axis=1).max()

@@ -17,8 +17,8 @@ LANES = 16
 
 SUM, STAIRCASE, RAMP, POOL = range(4)  # Kinds of node.
 # Kinds of term. Sums of levels are kept up to date in integers, and those of the features from the image's own.
-# Sums of real values are made anew each time, so that no error builds up.
-LEVELS, FEATURES, VALUES = range(3)
+# Sums of real values are made anew each time, so that no error builds up. A `SAME` term is another node's value.
+LEVELS, FEATURES, VALUES, SAME = range(4)
 
 
 def _record(integers: str, floats: str = "") -> np.dtype:
@@ -28,18 +28,20 @@ def _record(integers: str, floats: str = "") -> np.dtype:
 
 
 # `slot`, `value` and `term` are its first, and `top` is its number of thresholds or kinks, both of which are *edges*.
-# `influence` bounds how far one level of one neuron moves a difference of scores, and is infinite if steps follow.
-NODE = _record("kind slot places value width term terms top", "influence")
+NODE = _record("kind slot places value width term terms top")
 # `sums` and `factors` are offsets, and `reads` is where its places begin in `read_starts`.
+# For a `SAME` term, `sums` and `reads` are the first value and the first slot of its source.
 TERM = _record("kind sums factors reads channels")
 # One place reads another through a block of weights: [source channel][channel], or if diagonal, [channel].
 # `other` is the slot at the far end. `offset` is of the reader's sums, or -1, or for a read of the source's values.
 LINK = np.dtype([(name, np.int32) for name in ("other", "offset", "weights", "width")])
 # A neuron that float32 or the error bound leaves between the levels `low..high`, on the colours `start..end`.
-# `left` of those are still to be tried, and `lead` is the least that the cases so far have shown.
-CHOICE = _record("slot lane neuron node low high left", "start end lead")
-# A walk's place. `window` is the position that the features show, and `since` the colour at which a choice began.
-CURSOR = _record("position window depth cases fails doubtful recorded walking", "now since")
+# `left` of those are still to be tried, and `lead` is the least that the cases so far have shown. From `end` on it has
+# the level `after`, if that is not -1, until `beyond`. So trying that level last covers those colours too.
+CHOICE = _record("slot lane neuron low high left after", "start end beyond lead")
+# A walk's place. `window` is the corner that the features show, and `since` the colour at which a choice began.
+# `exceeded` counts the slots with a value above its cap.
+CURSOR = _record("position window exceeded depth cases fails doubtful recorded walking", "now since")
 # Runs may give `outcome` somewhere on the colours from `start` to before `end`.
 CASE = _record("outcome", "start end")
 UNKNOWN = -1  # As an outcome.
@@ -63,6 +65,7 @@ class Wiring(NamedTuple):
     shifts: Array  # For a pool, 1 or -1 for its direction.
     rows: Array  # Per neuron: where its row of `results` begins.
     results: Array
+    influences: Array  # How far one level of a neuron can move a difference of scores. Infinite if steps follow.
     input_slot: Array
     input_lane: Array
     input_width: int
@@ -74,6 +77,9 @@ class Edges(NamedTuple):
     values: Array
     rows: Array  # Per neuron: where its edges begin.
     tolerances: Array
+    caps: Array  # On the sizes of real values. The bands rest on them. Empty if there are none.
+    start: float
+    end: float
     margins: Array
     saturation: float
     classes: int  # At least two: a lone score is compared with 0.
@@ -121,6 +127,7 @@ class WalkState(NamedTuple):
     feature_slopes: Array
     dirty: Array
     sloped: Array
+    exceeds: Array
     since: Array
     until: Array
     listed: Array

@@ -12,7 +12,7 @@ from bnnverify.model.goals import ClassGoal
 from bnnverify.model.nodes import Extreme, Ramp
 from bnnverify.model.rationals import FLOAT_EXACT, Array, Rationals
 from bnnverify.solvers.events.plan import Plan, Stage
-from bnnverify.solvers.events.tables import UNKNOWN, Edges
+from bnnverify.solvers.events.tables import LEVELS, UNKNOWN, Edges, Window
 from bnnverify.solvers.kernel.bits import aligned
 
 _EPSILON = 2.0**-50  # Eight roundoffs.
@@ -20,11 +20,15 @@ _TINY = 2.0**-900
 _LARGEST = 2.0**900
 
 
-def edges_of(plan: Plan, features: float, covered: int, goal: ClassGoal, bands: Bands | None) -> Edges | None:
-    """For features of at most this size, of which so many are covered. None if float64 cannot hold the network."""
+def edges_of(plan: Plan, window: Window, goal: ClassGoal, bands: Bands | None, caps: dict[int, Array]) -> Edges | None:
+    """None if float64 cannot hold the network. `caps` are those that the bands rest on."""
+    colors = max(abs(window.start), abs(window.end))
+    features = max(np.abs(window.image).max(), np.abs(window.levels).max() + np.abs(window.slopes).max() * colors)
+    covered = window.height * window.width * window.grid.shape[2]
     sizes, errors = {plan.body.features: 3 * features}, {plan.body.features: features * _EPSILON + _TINY}
     most = max([1, *(_edge_count(stage) for stage in plan.stages.values())])
-    tables, rows, tolerances = [np.full(most, np.inf)], [], []  # The first row is the padding's.
+    tables: list[Array] = [np.full(most, np.inf)]  # The first row is the padding's.
+    rows, tolerances, limits = [], [], []
     for place, stage in plan.stages.items():
         node, extent = stage.node, stage.extent
         size = np.abs(stage.shifts) + sum(term.gains * sizes[term.source] for term in stage.terms)
@@ -39,7 +43,9 @@ def edges_of(plan: Plan, features: float, covered: int, goal: ClassGoal, bands: 
         if isinstance(node, Step):
             assert node.steps
             step = node.banded(bands.band(place)) if bands else node
-            table, which, tolerance = _staircase(step, error, size.max() < FLOAT_EXACT // 2)
+            table, which, tolerance = _staircase(
+                step, error, stage.terms[0].kind == LEVELS or (node.reads == "levels" and size.max() < FLOAT_EXACT // 2)
+            )
             sizes[place], errors[place] = max(node.top, np.abs(node.steps.values).max()), 0.0
         elif isinstance(node, Ramp):
             table, which, slope = node.kinks, node.table, np.abs(node.slopes).max()
@@ -50,22 +56,24 @@ def edges_of(plan: Plan, features: float, covered: int, goal: ClassGoal, bands: 
             errors[place] = 0.0 if exact else errors[place] * 4 * np.prod(node.pool.sliding.size)
         rows.append(extent.arranged(sum(map(np.size, tables)) + which * table.shape[1]))
         tables.append(table)
+        limits.append(extent.arranged(caps[place] - errors[place] if place in caps else np.inf, np.inf))
         tolerances.append(extent.arranged(tolerance))
     margins = np.append(error + (bands.margins if bands else 0), 0)
     if not (np.isfinite(margins).all() and all(np.isfinite(part).all() for part in tolerances)):
         return None
     label, target = (_index(label, len(error)) for label in (goal.label, goal.target))
-    values = np.concatenate(tables, axis=None)
-    saturation = bands.saturation - errors[place] if bands else np.inf
     return Edges(
-        values,
-        aligned(np.concatenate(rows), np.int32),
-        aligned(np.concatenate(tolerances)),
-        margins,
-        saturation,
-        max(len(error), 2),
-        label,
-        target,
+        values=np.concatenate(tables, axis=None),
+        rows=aligned(np.concatenate(rows), np.int32),
+        tolerances=aligned(np.concatenate(tolerances)),
+        caps=aligned(np.concatenate(limits) if caps else np.zeros(0)),
+        start=window.start,
+        end=window.end,
+        margins=margins,
+        saturation=bands.saturation - errors[place] if bands else np.inf,
+        classes=max(len(error), 2),
+        label=label,
+        target=target,
     )
 
 
@@ -82,7 +90,7 @@ def _index(label: int | None, scores: int) -> int:
 def _staircase(step: Step, error: Array, exact: bool) -> tuple[Array, Array, Array]:
     """A whole sum without a band is never in doubt, once its edges are put halfway between two whole numbers."""
     band = np.zeros(step.size) if step.band is None else step.band
-    if step.reads != "levels" or not exact:
+    if not exact:
         return step.floats, step.which, band + error
     halfway = Rationals(2 * step.kind_cuts(1) - 1, 2).floats
     return np.vstack([halfway, step.floats]), step.which + len(halfway) * (band > 0), (band + error) * (band > 0)

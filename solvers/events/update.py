@@ -3,9 +3,20 @@
 import numpy as np
 
 from bnnverify.model.rationals import Array
-from bnnverify.solvers.events.tables import FEATURES, LANES, LEVELS, POOL, RAMP, STAIRCASE, Edges, WalkState, Wiring
+from bnnverify.solvers.events.tables import (
+    FEATURES,
+    LANES,
+    LEVELS,
+    POOL,
+    RAMP,
+    SAME,
+    STAIRCASE,
+    Edges,
+    WalkState,
+    Wiring,
+)
 from bnnverify.solvers.kernel.bits import ONE
-from bnnverify.solvers.kernel.simd import convert, least, load, lowest_bit, maximum, minimum, splat, store
+from bnnverify.solvers.kernel.simd import absolute, convert, least, load, lowest_bit, maximum, minimum, splat, store
 from bnnverify.solvers.runtime.jit import lean
 
 _ALL = np.uint64((1 << LANES) - 1)
@@ -86,7 +97,10 @@ def _total(wiring: Wiring, state: WalkState, node: np.record, place: int, at: in
         if term.kind == LEVELS:
             total += factors * convert(load(state.whole_sums, term.sums + within, LANES), np.float64)
             continue
-        if term.kind == FEATURES:
+        if term.kind == SAME:
+            sums, slopes = load(state.values, term.sums + within, LANES), load(state.slopes, term.sums + within, LANES)
+            moves = state.sloped[np.uint64(term.reads + place)]
+        elif term.kind == FEATURES:
             sums = load(state.feature_sums, term.sums + within, LANES)
             slopes = load(state.feature_slopes, term.sums + within, LANES)
             moves = (slopes > zero) | (zero > slopes) != 0
@@ -115,6 +129,12 @@ def _count(edges: Edges, first: int, top: int, guess: int, shift: float, value: 
 
 
 @lean
+def horizon(choice: np.record) -> float:
+    """The colour up to which a choice's present level holds."""
+    return choice.beyond if choice.after >= 0 and not choice.left else choice.end
+
+
+@lean
 def _relocate(
     wiring: Wiring, edges: Edges, state: WalkState, index: int, slot: int, lane: int, neuron: int, end: float
 ) -> None:
@@ -127,16 +147,20 @@ def _relocate(
     floor = edges.values[first + low - 1] + tolerance if low else -np.inf
     ceiling = edges.values[first + high] - tolerance if high < node.top else np.inf
     if low < high:
-        if slope > 0:
-            end = min(end, (min(edges.values[first + low] + tolerance, ceiling) - value) / slope)
-        elif slope < 0:
-            end = min(end, (max(edges.values[first + high - 1] - tolerance, floor) - value) / slope)
-        floor, ceiling = -np.inf, np.inf
         choice = state.choices[min(cursor.depth, len(state.choices) - 1)]
-        choice.slot, choice.lane, choice.neuron, choice.node = slot, lane, neuron, index
+        if 0 < cursor.depth < len(state.choices):
+            end = min(end, horizon(state.choices[cursor.depth - 1]))
+        choice.end, choice.beyond, choice.after = end, end, -1
+        if slope:
+            near = edges.values[first + low] + tolerance if slope > 0 else edges.values[first + high - 1] - tolerance
+            choice.beyond = min(end, ((ceiling if slope > 0 else floor) - value) / slope)
+            choice.end = min(choice.beyond, (near - value) / slope)
+            choice.after = -1 if high - low > 1 else high if slope > 0 else low
+            piece = low if slope > 0 else high
+        floor, ceiling = -np.inf, np.inf
+        choice.slot, choice.lane, choice.neuron = slot, lane, neuron
         choice.low, choice.high, choice.left = low, high, high - low
         choice.start, choice.lead = cursor.now, np.inf
-        choice.end = min(end, state.choices[cursor.depth - 1].end) if 0 < cursor.depth < len(state.choices) else end
         cursor.depth += 1
         if cursor.depth >= len(state.choices):  # The walk gives up, so this neuron is not held.
             floor = ceiling = np.nan
@@ -209,7 +233,7 @@ def update(wiring: Wiring, edges: Edges, state: WalkState, index: int, slot: int
     """The earlier nodes stay as they are until `end`. Returns whether the slot's timing may have changed."""
     node = wiring.nodes[index]
     place, now = slot - node.slot, state.cursor[0].now
-    sloped, since, until = False, -np.inf, np.inf
+    sloped, exceeds, since, until = False, False, -np.inf, np.inf
     if node.kind == POOL:
         sloped, since, until = _pool(wiring, state, node, slot)
     for at in range(0, node.width if node.kind != POOL else 0, LANES):
@@ -241,6 +265,15 @@ def update(wiring: Wiring, edges: Edges, state: WalkState, index: int, slot: int
         if node.kind != STAIRCASE:
             store(state.values, neuron, total)
             store(state.slopes, neuron, slope)
+            if len(edges.caps):
+                ends = (
+                    absolute(total + slope * splat(edges.start, LANES)),
+                    absolute(total + slope * splat(edges.end, LANES)),
+                )
+                exceeds |= (maximum(ends[0], ends[1]) > load(edges.caps, neuron, LANES)) != 0
+    if exceeds != state.exceeds[slot]:
+        state.exceeds[slot] = exceeds
+        state.cursor[0].exceeded += 1 if exceeds else -1
     if node.kind != STAIRCASE and not (node.kind == POOL and wiring.terms[node.term].kind == LEVELS):
         state.sloped[slot] = sloped
         _wake_readers(wiring, state, slot)

@@ -9,7 +9,7 @@ import numpy as np
 
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.events.tables import LANES, UNKNOWN, Edges, WalkState, Window, Wiring
-from bnnverify.solvers.events.update import set_level, update, wake
+from bnnverify.solvers.events.update import horizon, set_level, update, wake
 from bnnverify.solvers.kernel.bits import ONE
 from bnnverify.solvers.kernel.simd import load, lowest_bit, splat, store
 from bnnverify.solvers.runtime.jit import kernel, lean
@@ -86,7 +86,7 @@ def _settle(wiring: Wiring, edges: Edges, state: WalkState, until: float) -> tup
             for k in range(np.uint64(node.slot), np.uint64(node.slot + state.counts[index])):
                 slot = np.uint64(state.timed[k])
                 if not state.since[slot] <= now < state.until[slot]:
-                    wake(state, np.int64(slot))
+                    wake(state, state.timed[k])
         for word in range(np.uint64(node.slot >> 6), np.uint64((node.slot + node.places + 63) >> 6)):
             dirty, state.dirty[word] = state.dirty[word], 0
             while dirty:
@@ -164,8 +164,8 @@ def _next_case(wiring: Wiring, state: WalkState, following: float, end: float, l
         if following < choice.end and following <= end:
             break
         others = choice.high - choice.low
-        reach = wiring.nodes[choice.node].influence * others
-        if choice.left == others and lead > reach:
+        reach = wiring.influences[choice.neuron] * others
+        if choice.left == others and lead > reach and choice.after < 0:
             lead -= reach
         elif choice.left:
             choice.left -= 1
@@ -210,12 +210,14 @@ def walk(
             outcome, now, following = UNKNOWN, cursor.since, np.inf
             cursor.now = np.inf
         else:
-            following = min(until, state.choices[cursor.depth - 1].end) if cursor.depth else until
+            following = min(until, horizon(state.choices[cursor.depth - 1])) if cursor.depth else until
             last = min(following, window.end)
             if len(stops):
                 stop = np.searchsorted(stops, following)
                 last, following = stops[stop - 1], stops[stop] if stop < len(stops) else np.inf
             outcome, lead = _judge(edges, state, scores, now, last)
+            if cursor.exceeded:
+                outcome, lead = UNKNOWN, -np.inf
             cursor.now = _next_case(wiring, state, following, window.end, lead)
         _record(cursor, cases, outcome, now, following)
         cursor.doubtful |= outcome != edges.label

@@ -20,23 +20,22 @@ from bnnverify.solvers.events.tables import (
     LINK,
     NODE,
     POOL,
+    SAME,
     TERM,
     VALUES,
     WalkState,
     Wiring,
 )
-from bnnverify.solvers.kernel.bits import WORD, aligned, padded, whole_words
+from bnnverify.solvers.kernel.bits import WORD, aligned, pack, padded, whole_words
 
 _MOST_CHOICES = 64
 _MAX_VALUES = 1 << 25
 
 
 class Wired(NamedTuple):
-    """`sums` has the number of the sums of each kind of term."""
-
     plan: Plan
     wiring: Wiring
-    sums: tuple[int, int]
+    whole_sums: int
 
 
 class _Pile:
@@ -68,7 +67,7 @@ def wired(network: Network) -> Wired | None:
         writer = _Writer(plan)
         for place, stage in plan.stages.items():
             writer.add(place, stage)
-        return Wired(plan, writer.finish(network.inputs), (writer.sums[LEVELS], writer.sums[FEATURES]))
+        return Wired(plan, writer.finish(network.inputs), writer.sums[LEVELS])
 
 
 class _Writer:
@@ -76,7 +75,7 @@ class _Writer:
         self.plan = plan
         self.piles: defaultdict[str, _Pile] = defaultdict(_Pile)
         self.piles["results"].add(np.zeros(2))  # For the padding, which never leaves its first piece.
-        self.sums = {LEVELS: 0, FEATURES: 0, VALUES: 0}
+        self.sums = {LEVELS: 0, FEATURES: 0, VALUES: 0, SAME: 0}
         self.firsts = {plan.body.features: (0, 0, plan.inputs)}  # Its slot, its value and its extent.
         self.slots, self.read_places = whole_words(plan.inputs.places) * WORD, 0
         self.nodes: list[tuple] = []
@@ -92,8 +91,11 @@ class _Writer:
             results, tables = _results(node, place in self.plan.body.codings)
             top, rows = results.shape[1] - 1, self.piles["results"].add(results) // 2 + tables * results.shape[1]
         self.piles["rows"].add(extent.arranged(rows))
-        sizes = extent.places, value, extent.width, len(self.terms), len(stage.terms), top
-        self.nodes.append((stage.kind, self.slots, *sizes, np.nan_to_num(stage.influence, nan=np.inf, posinf=np.inf)))
+        influences = np.repeat(np.fmin(stage.influences, np.inf), extent.places)
+        self.piles["influences"].add(extent.arranged(influences))
+        self.nodes.append(
+            (stage.kind, self.slots, extent.places, value, extent.width, len(self.terms), len(stage.terms), top)
+        )
         for term in stage.terms:
             self._add_term(stage, term)
         self.firsts[place] = self.slots, value, extent
@@ -102,14 +104,17 @@ class _Writer:
     def _add_term(self, stage: Stage, term: Summand) -> None:
         extent, (slot, value, source) = stage.extent, self.firsts[term.source]
         sources, targets, which, blocks = term.links
-        gathers = term.kind == VALUES or stage.kind == POOL
+        gathers = term.kind in (VALUES, SAME) or stage.kind == POOL
         blocks, width = padded(blocks, LANES), extent.width * (blocks.ndim == 3)
         first = self.piles["whole" if term.kind == LEVELS else "real"].add(blocks)
         weights, sums = first + which * int(np.prod(blocks.shape[1:])), self.sums[term.kind]
         offset = -1 if gathers else sums + targets * extent.width
         self.fans.append(np.stack(np.broadcast_arrays(slot + sources, self.slots + targets, offset, weights, width), 1))
         factors = self.piles["factors"].add(extent.arranged(term.factors))
-        self.terms.append((term.kind, sums, factors, self.read_places, source.channels))
+        sums, reads = (value, slot) if term.kind == SAME else (sums, self.read_places)
+        self.terms.append((term.kind, sums, factors, reads, source.channels))
+        if term.kind == SAME:
+            return
         if gathers:
             read = self.read_places + targets, slot + sources, value + sources * source.width, weights, width
             self.reads.append(np.stack(np.broadcast_arrays(*read), 1))
@@ -119,17 +124,25 @@ class _Writer:
 
     def finish(self, inputs: int) -> Wiring:
         piles, extent = self.piles, self.plan.inputs
+        (fan_starts, fans), (read_starts, reads) = _by_key(self.fans, self.slots), _by_key(self.reads, self.read_places)
+        input_slot, input_lane = extent.split(np.arange(inputs))
         return Wiring(
-            np.array(self.nodes, dtype=NODE),
-            np.array(self.terms, dtype=TERM),
-            *_by_key(self.fans, self.slots),
-            *_by_key(self.reads, self.read_places),
-            piles["whole"].whole(np.int16),
-            *(piles[name].whole(np.float64) for name in ("real", "factors", "shifts")),
-            piles["rows"].whole(np.int32),
-            piles["results"].whole(np.float64),
-            *extent.split(np.arange(inputs)),
-            extent.width,
+            nodes=np.array(self.nodes, dtype=NODE),
+            terms=np.array(self.terms, dtype=TERM),
+            fan_starts=fan_starts,
+            fans=fans,
+            read_starts=read_starts,
+            reads=reads,
+            whole_weights=piles["whole"].whole(np.int16),
+            real_weights=piles["real"].whole(np.float64),
+            factors=piles["factors"].whole(np.float64),
+            shifts=piles["shifts"].whole(np.float64),
+            rows=piles["rows"].whole(np.int32),
+            results=piles["results"].whole(np.float64),
+            influences=piles["influences"].whole(np.float64),
+            input_slot=input_slot,
+            input_lane=input_lane,
+            input_width=extent.width,
         )
 
 
@@ -159,21 +172,31 @@ def new_state(made: Wired, image_sums: Array) -> WalkState:
     dirty = np.zeros(slots, dtype=bool)
     for node in nodes:
         dirty[node["slot"] : node["slot"] + node["places"]] = True
+
+    def filled(value: float) -> Array:
+        return aligned(np.full(values, value))
+
     return WalkState(
-        np.zeros(1, dtype=CURSOR),
-        np.zeros(_MOST_CHOICES, dtype=CHOICE),
-        *(aligned(np.zeros(values)) for _ in range(2)),
-        np.zeros(values, dtype=np.int32),
-        *(aligned(np.full(values, fill)) for fill in (np.nan, np.nan, 0.0, 0.0)),
-        aligned(np.zeros(made.sums[0], dtype=np.int32)),
-        aligned(image_sums),
-        aligned(np.zeros_like(image_sums)),
-        np.packbits(dirty, bitorder="little").view(np.uint64),
-        np.zeros(slots, dtype=bool),
-        *np.zeros((2, slots)),
-        np.zeros(slots, dtype=bool),
-        np.zeros(slots, dtype=np.int64),
-        np.zeros(len(nodes), dtype=np.int64),
-        np.tile([-np.inf, np.inf], (len(nodes), 1)),
-        aligned(np.zeros(2 * LANES)),
+        cursor=np.zeros(1, dtype=CURSOR),
+        choices=np.zeros(_MOST_CHOICES, dtype=CHOICE),
+        values=filled(0.0),
+        slopes=filled(0.0),
+        pieces=np.zeros(values, dtype=np.int32),
+        floors=filled(np.nan),
+        ceilings=filled(np.nan),
+        gains=filled(0.0),
+        intercepts=filled(0.0),
+        whole_sums=aligned(np.zeros(made.whole_sums, dtype=np.int32)),
+        feature_sums=aligned(image_sums),
+        feature_slopes=aligned(np.zeros_like(image_sums)),
+        dirty=pack(dirty),
+        sloped=np.zeros(slots, dtype=bool),
+        exceeds=np.zeros(slots, dtype=bool),
+        since=np.zeros(slots),
+        until=np.zeros(slots),
+        listed=np.zeros(slots, dtype=bool),
+        timed=np.zeros(slots, dtype=np.int64),
+        counts=np.zeros(len(nodes), dtype=np.int64),
+        spans=np.tile([-np.inf, np.inf], (len(nodes), 1)),
+        scratch=aligned(np.zeros(2 * LANES)),
     )
