@@ -152,7 +152,7 @@ class Bands:
     """
 
     def __init__(self, network: Network, sizes: Sizes | None, assumed: Mapping[int, Array] | None = None) -> None:
-        self.network = network
+        self.network, self.sizes = network, sizes
         with np.errstate(all="ignore"):
             self._fixed = _fixed(network)
             if sizes is None:

@@ -14,7 +14,7 @@ from bnnverify.model.network import Network
 from bnnverify.model.nodes import Extreme, Ramp
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.events.links import Extent, Links, links
-from bnnverify.solvers.events.tables import FEATURES, LEVELS, POOL, RAMP, SAME, STAIRCASE, SUM, VALUES
+from bnnverify.solvers.events.tables import FEATURES, LANES, LEVELS, POOL, RAMP, SAME, STAIRCASE, SUM, VALUES
 from bnnverify.solvers.sweep.shapes import covered
 
 _SLACK = 2.0**-20  # Covers the rounding of an influence.
@@ -111,7 +111,10 @@ def _extent(readers: tuple[Reader, ...], wanted: Extent | None, extents: dict[in
         if isinstance(linear := reader.weights.linear, Conv):
             return Extent(len(linear.weights), linear.sliding.places)
     kept = (extents[reader.source] for reader in readers if isinstance(reader.weights.linear, Diagonal))
-    return next((one for one in (*kept, wanted) if one and not one.channels_last), Extent(readers[0].size, 1))
+    size = channels = readers[0].size
+    if all(reader.reads == "features" for reader in readers):  # An event on these lines then needs only a short slot.
+        channels = next((count for count in (LANES, *range(2 * LANES, LANES // 2, -1)) if not size % count), size)
+    return next((one for one in (*kept, wanted) if one and not one.channels_last), Extent(channels, size // channels))
 
 
 def _summing(
@@ -177,7 +180,7 @@ def _find_influences(body: Body, stages: dict[int, Stage]) -> None:
                     sizes = np.abs(blocks) * (np.abs(term.factors).reshape(channels, -1).max(axis=1) * onward)
                     sizes = sizes.sum(axis=2) if sizes.ndim == 3 else sizes
                 else:
-                    sizes = (blocks * term.factors).reshape(len(blocks), source.extent.channels, -1)
+                    sizes = np.atleast_3d(blocks * term.factors)
                     sizes = np.maximum(np.ptp(sizes, axis=2), np.abs(sizes).max(axis=2))
                 totals = np.zeros((source.extent.places, source.extent.channels))
                 np.add.at(totals, sources, sizes[which])

@@ -28,10 +28,12 @@ def _record(integers: str, floats: str = "") -> np.dtype:
 
 
 # `slot`, `value` and `term` are its first, and `top` is its number of thresholds or kinks, both of which are *edges*.
-NODE = _record("kind slot places value width term terms top")
-# `sums` and `factors` are offsets, and `reads` is where its places begin in `read_starts`.
+# A staircase on just this node is woken only if it may change. `watcher` is its first slot or -1, `watched` its value.
+NODE = _record("kind slot places value width term terms top watcher watched")
+# `sums` and `factors` are offsets, `stride` is 0 if all places share their factors, and
+# `reads` is where its places begin in `read_starts`.
 # For a `SAME` term, `sums` and `reads` are the first value and the first slot of its source.
-TERM = _record("kind sums factors reads channels")
+TERM = _record("kind sums factors stride reads channels")
 # One place reads another through a block of weights: [source channel][channel], or if diagonal, [channel].
 # `other` is the slot at the far end. `offset` is of the reader's sums, or -1, or for a read of the source's values.
 LINK = np.dtype([(name, np.int32) for name in ("other", "offset", "weights", "width")])

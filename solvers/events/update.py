@@ -24,12 +24,12 @@ _ALL = np.uint64((1 << LANES) - 1)
 
 @lean
 def wake(state: WalkState, slot: int) -> None:
-    state.dirty[slot >> 6] |= ONE << np.uint64(slot & 63)
+    state.dirty[np.uint64(slot >> 6)] |= ONE << np.uint64(slot & 63)
 
 
 @lean
 def _fans(wiring: Wiring, slot: int) -> range:
-    return range(np.uint64(wiring.fan_starts[slot]), np.uint64(wiring.fan_starts[slot + 1]))
+    return range(np.uint64(wiring.fan_starts[np.uint64(slot)]), np.uint64(wiring.fan_starts[np.uint64(slot + 1)]))
 
 
 @lean
@@ -93,7 +93,7 @@ def _total(wiring: Wiring, state: WalkState, node: np.record, place: int, at: in
     total, slope, sloped = load(wiring.shifts, node.value + within, LANES), zero, False
     for index in range(node.term, node.term + node.terms):
         term = wiring.terms[np.uint64(index)]
-        factors = load(wiring.factors, term.factors + within, LANES)
+        factors = load(wiring.factors, term.factors + place * term.stride + at, LANES)
         if term.kind == LEVELS:
             total += factors * convert(load(state.whole_sums, term.sums + within, LANES), np.float64)
             continue
@@ -175,6 +175,12 @@ def _relocate(
 
 
 @lean
+def _inside(state: WalkState, neuron: int, total: Array) -> np.uint64:
+    """Which level lines are on their pieces."""
+    return (total >= load(state.floors, neuron, LANES)) & (load(state.ceilings, neuron, LANES) > total)
+
+
+@lean
 def _staying(state: WalkState, neuron: int, total: Array, slope: Array, now: float) -> tuple[np.uint64, Array, Array]:
     """Which lines are on their pieces, and the colours at which they enter and leave those."""
     below, above = (
@@ -231,9 +237,10 @@ def _pool(wiring: Wiring, state: WalkState, node: np.record, slot: int) -> tuple
 @lean
 def update(wiring: Wiring, edges: Edges, state: WalkState, index: int, slot: int, end: float) -> bool:
     """The earlier nodes stay as they are until `end`. Returns whether the slot's timing may have changed."""
-    node = wiring.nodes[index]
+    node = wiring.nodes[np.uint64(index)]
     place, now = slot - node.slot, state.cursor[0].now
     sloped, exceeds, since, until = False, False, -np.inf, np.inf
+    was_sloped, quiet = state.sloped[np.uint64(slot)], True
     if node.kind == POOL:
         sloped, since, until = _pool(wiring, state, node, slot)
     for at in range(0, node.width if node.kind != POOL else 0, LANES):
@@ -244,7 +251,7 @@ def update(wiring: Wiring, edges: Edges, state: WalkState, index: int, slot: int
             if moves:
                 inside, enters, leaves = _staying(state, neuron, total, slope, now)
             else:
-                inside = (total >= load(state.floors, neuron, LANES)) & (load(state.ceilings, neuron, LANES) > total)
+                inside = _inside(state, neuron, total)
                 enters = leaves = slope
             strays = inside ^ _ALL
             if strays:
@@ -264,23 +271,28 @@ def update(wiring: Wiring, edges: Edges, state: WalkState, index: int, slot: int
             total, slope = gains * total + load(state.intercepts, neuron, LANES), gains * slope
         if node.kind != STAIRCASE:
             store(state.values, neuron, total)
-            store(state.slopes, neuron, slope)
+            if moves or was_sloped:
+                store(state.slopes, neuron, slope)
+            if node.watcher >= 0:
+                quiet &= _inside(state, node.watched + place * node.width + at, total) == _ALL
             if len(edges.caps):
                 ends = (
                     absolute(total + slope * splat(edges.start, LANES)),
                     absolute(total + slope * splat(edges.end, LANES)),
                 )
                 exceeds |= (maximum(ends[0], ends[1]) > load(edges.caps, neuron, LANES)) != 0
-    if exceeds != state.exceeds[slot]:
-        state.exceeds[slot] = exceeds
+    if exceeds != state.exceeds[np.uint64(slot)]:
+        state.exceeds[np.uint64(slot)] = exceeds
         state.cursor[0].exceeded += 1 if exceeds else -1
     if node.kind != STAIRCASE and not (node.kind == POOL and wiring.terms[node.term].kind == LEVELS):
-        state.sloped[slot] = sloped
+        state.sloped[np.uint64(slot)] = sloped
         _wake_readers(wiring, state, slot)
-    if not (state.listed[slot] or (sloped and (node.top or node.kind == POOL))):
+        if node.watcher >= 0 and (sloped or was_sloped or not quiet):
+            wake(state, node.watcher + place)
+    if not (state.listed[np.uint64(slot)] or (sloped and (node.top or node.kind == POOL))):
         return False
-    if not state.listed[slot]:
-        state.listed[slot], state.timed[node.slot + state.counts[index]] = True, slot
+    if not state.listed[np.uint64(slot)]:
+        state.listed[np.uint64(slot)], state.timed[node.slot + state.counts[index]] = True, slot
         state.counts[index] += 1
     state.since[slot], state.until[slot] = since, until
     return True

@@ -20,7 +20,10 @@ from bnnverify.solvers.events.tables import (
     LINK,
     NODE,
     POOL,
+    RAMP,
     SAME,
+    STAIRCASE,
+    SUM,
     TERM,
     VALUES,
     WalkState,
@@ -78,7 +81,7 @@ class _Writer:
         self.sums = {LEVELS: 0, FEATURES: 0, VALUES: 0, SAME: 0}
         self.firsts = {plan.body.features: (0, 0, plan.inputs)}  # Its slot, its value and its extent.
         self.slots, self.read_places = whole_words(plan.inputs.places) * WORD, 0
-        self.nodes: list[tuple] = []
+        self.nodes: dict[int, list[int]] = {}
         self.terms: list[tuple] = []
         self.fans: list[Array] = [np.zeros((0, 5), dtype=np.int64)]  # A key, and then a link.
         self.reads = self.fans.copy()
@@ -93,15 +96,13 @@ class _Writer:
         self.piles["rows"].add(extent.arranged(rows))
         influences = np.repeat(np.fmin(stage.influences, np.inf), extent.places)
         self.piles["influences"].add(extent.arranged(influences))
-        self.nodes.append(
-            (stage.kind, self.slots, extent.places, value, extent.width, len(self.terms), len(stage.terms), top)
-        )
+        sizes = extent.places, value, extent.width, len(self.terms), len(stage.terms), top
+        self.nodes[place], self.firsts[place] = [stage.kind, self.slots, *sizes, -1, 0], (self.slots, value, extent)
         for term in stage.terms:
-            self._add_term(stage, term)
-        self.firsts[place] = self.slots, value, extent
+            self._add_term(place, stage, term)
         self.slots += whole_words(extent.places) * WORD
 
-    def _add_term(self, stage: Stage, term: Summand) -> None:
+    def _add_term(self, place: int, stage: Stage, term: Summand) -> None:
         extent, (slot, value, source) = stage.extent, self.firsts[term.source]
         sources, targets, which, blocks = term.links
         gathers = term.kind in (VALUES, SAME) or stage.kind == POOL
@@ -109,10 +110,18 @@ class _Writer:
         first = self.piles["whole" if term.kind == LEVELS else "real"].add(blocks)
         weights, sums = first + which * int(np.prod(blocks.shape[1:])), self.sums[term.kind]
         offset = -1 if gathers else sums + targets * extent.width
-        self.fans.append(np.stack(np.broadcast_arrays(slot + sources, self.slots + targets, offset, weights, width), 1))
-        factors = self.piles["factors"].add(extent.arranged(term.factors))
+        watched = self.nodes.get(term.source)
+        if stage.kind == STAIRCASE and term.kind == SAME and watched and watched[0] in (SUM, RAMP) and watched[-2] < 0:
+            watched[-2:] = self.slots, self.firsts[place][1]
+        else:
+            self.fans.append(
+                np.stack(np.broadcast_arrays(slot + sources, self.slots + targets, offset, weights, width), 1)
+            )
+        table = extent.arranged(term.factors).reshape(extent.places, -1)
+        stride = extent.width * bool((table != table[0]).any())
+        factors = self.piles["factors"].add(table if stride else table[0])
         sums, reads = (value, slot) if term.kind == SAME else (sums, self.read_places)
-        self.terms.append((term.kind, sums, factors, reads, source.channels))
+        self.terms.append((term.kind, sums, factors, stride, reads, source.channels))
         if term.kind == SAME:
             return
         if gathers:
@@ -127,7 +136,7 @@ class _Writer:
         (fan_starts, fans), (read_starts, reads) = _by_key(self.fans, self.slots), _by_key(self.reads, self.read_places)
         input_slot, input_lane = extent.split(np.arange(inputs))
         return Wiring(
-            nodes=np.array(self.nodes, dtype=NODE),
+            nodes=np.array(list(map(tuple, self.nodes.values())), dtype=NODE),
             terms=np.array(self.terms, dtype=TERM),
             fan_starts=fan_starts,
             fans=fans,

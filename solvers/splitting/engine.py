@@ -95,7 +95,7 @@ class _Splitter:
         return self.nearest(low, high) if self.variables.budget else Rationals((low + high) // 2, self.steps)
 
     def fits(self, low: Array, high: Array) -> bool:
-        """Whether the box has a point within the budget. Once all pixels are spent, the others' ranges are closed up."""
+        """Whether the box has a point within the budget. Once all pixels are spent, the others are fixed."""
         budget = self.variables.budget
         if budget is None:
             return True

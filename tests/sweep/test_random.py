@@ -6,6 +6,7 @@ from unittest import mock
 
 import numpy as np
 
+from bnnverify.model.bands import Bands
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.patch import Axis
 from bnnverify.model.rationals import Rationals
@@ -13,7 +14,11 @@ from bnnverify.solvers.events.engine import Events
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.sweep import sweep
 from bnnverify.solvers.sweep.compiled import Compiled
+from bnnverify.solvers.sweep.pending import FAILS, UNSURE
+from bnnverify.solvers.sweep.problem import SweepProblem
+from bnnverify.solvers.sweep.window_bands import covered_sizes
 from tests import generate, reference
+from tests.float32.simulate import run
 from tests.sweep import oracle
 
 ONE = Fraction(1)
@@ -100,3 +105,22 @@ def test_any_graph(seed):
                 assert [run.label for run in runs if oracle.contains(run, color)] == ([] if label is None else [label])
     if found.failing:
         assert reference.meets(network, goal, oracle.painted(network, image, patch, found.failing[0], found.color[0]))
+
+
+@generate.seeds(100)
+def test_no_float32_run_contradicts_the_events(seed):
+    network, image, patch, goal = random_case(seed, generate.graph, kind=["scaled", "binary", "real"][seed % 3])
+    axis, rng = patch.axes[0], np.random.default_rng(seed)
+    if axis.low is None or axis.high is None:
+        return
+    bands = Bands(network, covered_sizes(network, image, patch))
+    events = bands.finite and Events.of(SweepProblem(network, image, patch, goal), bands)
+    positions = patch.positions[:3]
+    for position, verdict in zip(positions, events.verdicts(positions, None) if events else (), strict=False):
+        colors = [color for color in {axis.low, *(ONE * k / 3 for k in range(-3, 4))} if color in axis]
+        if verdict == FAILS:
+            colors = [events.failure(tuple(position), None).color]
+        for color in colors if verdict != UNSURE else ():
+            point = Rationals.from_fractions(oracle.painted(network, image, patch, position, color))
+            scores = list(map(Fraction, run(network, point, rng)[-1].tolist()))
+            assert goal.formula(network.scores).holds(scores) == (verdict == FAILS)
