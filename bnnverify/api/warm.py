@@ -34,3 +34,4 @@ def warm() -> None:
     climb(circuit, 0, 0)
     for name, problem in (("cdcl", grid), ("enumeration", grid), ("halfspaces", box), ("cells", pixel)):
         finish(bounded(ENGINES[name].start(problem, limits), _SECONDS), limits, name)
+    occlusion(chain((4, 4), [layers[0]]), image, range=(0, 3), size=(2, 2), threads=1)  # The events.

@@ -83,7 +83,10 @@ class _Portfolio:
     def decide(self) -> Answer:
         try:
             found = next(filter(lambda answer: answer.decided, self._attempts()), None)
-            return found or Answer(self.limits.options.engine, reason=first_reason(self.reasons.values(), "incomplete"))
+            return found or Answer(
+                self.limits.options.engine,
+                reason=first_reason(self.reasons.values() if self.shape.complete else (), "incomplete"),
+            )
         finally:
             for search in (*self.outside, *(search for search, _ in self.turns)):
                 search.close()

@@ -68,6 +68,11 @@ class Shape:
             traits |= trait if present else traits
         return traits
 
+    @property
+    def complete(self) -> bool:
+        """Whether some method is sure to decide the problem, given the time and the memory."""
+        return Trait.REAL | Trait.REAL_VALUES not in self.traits
+
     @cached_property
     def weights(self) -> int:
         """About how many weights the neurons have that the bounds leave open."""

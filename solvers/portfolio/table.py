@@ -5,6 +5,8 @@ Times are nominal seconds. Bytes are peaks, measured and rounded up.
 
 import math
 
+from bnnverify.encoders.graph import RealSum
+from bnnverify.model.nodes import Ramp
 from bnnverify.solvers.enumeration import engine as enumeration
 from bnnverify.solvers.portfolio.engine import Does, Engine, Turn
 from bnnverify.solvers.portfolio.shape import Needs, Shape, Trait
@@ -34,6 +36,12 @@ def _cells(shape: Shape) -> Turn:
         return Turn(12, lead=math.inf, first=True)
     supports = math.comb(int(budget.pixel_of.max()) + 1, budget.pixels)
     return Turn(alone=supports * (1 + shape.halfspaces / 16) ** shape.dimension * 300 * STEP)
+
+
+def _splitting(shape: Shape) -> Turn:
+    """Real values make a circuit large and hard, if there is one at all."""
+    real = any(isinstance(node, RealSum | Ramp) for node in shape.problem.graph.nodes.values())
+    return Turn(1 if real or not shape.complete else 0)
 
 
 def _cnf(shape: Shape) -> Turn:
@@ -91,6 +99,15 @@ ENGINES = {
         Trait.GRID | Trait.REAL | Trait.BUDGET | Trait.BANDS,
         lambda shape: Needs(),
         _cells,
+        circuit=False,
+    ),
+    "splitting": Engine(
+        "splitting",
+        "splitting.engine:splitting",
+        _DECIDES,
+        _DISCRETE | Trait.REAL,
+        lambda shape: Needs(),
+        _splitting,
         circuit=False,
     ),
     "truth table": Engine(
