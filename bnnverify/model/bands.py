@@ -9,6 +9,7 @@ import numpy as np
 
 from bnnverify.model import rounding
 from bnnverify.model.ends import Ends
+from bnnverify.model.errors import UnsupportedError
 from bnnverify.model.goals import Formula, Goal
 from bnnverify.model.network import Network, per_network
 from bnnverify.model.nodes import Steps
@@ -210,3 +211,16 @@ class Bands:
 
     def possible(self, goal: Goal) -> Formula:
         return self.ends.possible(goal)
+
+
+def check_input_steps(network: Network) -> None:
+    """A staircase on the input has no band, so it must give an input the level of its float32, as import sees to."""
+    for node in network.nodes:
+        if isinstance(node, Steps) and node.source == 0 and not network.integers:
+            thresholds = node.thresholds[np.abs(node.thresholds) < rounding.OVERFLOW]
+            below, above = (np.nextafter(thresholds, end).astype(np.float32) for end in (-math.inf, math.inf))
+            if (below == above).any():
+                raise UnsupportedError(
+                    "arithmetic: float32 needs each threshold on the input to lie midway between two float32s, as "
+                    f"those of an imported file do, but one is {thresholds[below == above][0]}; choose exact"
+                )

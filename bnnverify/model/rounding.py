@@ -1,7 +1,8 @@
 """How far a float32 run can stray from each node's exact value, given the levels that its staircases took.
 
 A run may add a row in any order, fuse multiplications with additions, and fold the scales and constants behind a sum
-into its weights and its first addend. Every operation errs by at most `UNIT` times its result.
+into its weights and its first addend, unless those come `late`. Every operation errs by at most `UNIT` times its
+result.
 
 **A row.** Take n nonzero terms of size at most m and total size T, whose sum has size at most D. A partial sum of j
 of them is at most `j m`, at most `D + (n - j) m`, and at most `P = (T + D) / 2`. So at most `n + 2 - (2 y - D) / m` of
@@ -142,10 +143,13 @@ class Absolute:
         return replace(linear, constants=NO_CONSTANTS) if isinstance(linear, Conv) else linear
 
     @cached_property
-    def grain(self) -> float:
+    def _grain(self) -> float:
         weights = self.term.linear.weights
-        found = 1.0 if (weights == np.rint(weights)).all() else grain(weights)
-        return found * grain(self.term.scale)
+        return (1.0 if (weights == np.rint(weights)).all() else grain(weights)) * grain(self.term.scale)
+
+    def grain(self, source: Spread) -> Array | float:
+        """The grain of a row's terms."""
+        return self._grain * (np.minimum(source.grain, 1.0) if self.padded else source.grain)
 
     def apply(self, sizes: Array) -> Array:
         """How far the term can move if each input moves by its size."""
@@ -185,6 +189,7 @@ class _Row:
     folded: _Folded
     near: Array
     offset: bool
+    late: bool
     underflow: float
 
     def spread(self, spreads: list[Spread]) -> Spread:
@@ -209,13 +214,18 @@ class _Row:
             partial = (total + near) / 2 * (count + 2 - (total - near) / width)
             partial = np.minimum(partial, total * (count + 1 - total / width))
         size, room = total + rest, 1 - (float(count.max()) + operations) * 4 * UNIT
-        error = (partial + count * rest + operations * size) * (UNIT / room if room > 0 else math.inf)
+        if self.late:
+            bare = self.terms[0].grain(sources[0])
+            lost = np.where(total <= FLOAT32_EXACT * bare, operations * (near + rest), partial + operations * size)
+        else:
+            lost = partial + count * rest + operations * size
+        error = lost * (UNIT / room if room > 0 else math.inf)
         error += self.underflow * (size > 0)
         grains: Array | float = 0.0
         if fineness and all(np.any(source.grain) for source in sources):
             grains = fineness
             for term, source in zip(self.terms, sources, strict=True):
-                grains = np.minimum(grains, term.grain * np.minimum(source.grain, 1.0 if term.padded else math.inf))
+                grains = np.minimum(grains, term.grain(source))
         error, grains = _rounded(size, grains, error)
         error = reduce(add, carried, error)
         first, source = self.terms[0], sources[0]
@@ -307,7 +317,8 @@ def _row(node: Sum, readers: _Readers) -> _Row:
     )
     near = np.maximum(np.maximum(readers.high - shift, shift - readers.low), 0)
     terms, offset = tuple(map(Absolute, node.terms)), bool(node.rounding and node.rounding.offset)
-    return _Row(terms, folded, near, offset, UNDERFLOW * (1 + sum(float(term.gain.max()) for term in terms)))
+    late = bool(node.rounding and node.rounding.late and len(terms) == 1)
+    return _Row(terms, folded, near, offset, late, UNDERFLOW * (1 + sum(float(term.gain.max()) for term in terms)))
 
 
 @per_network

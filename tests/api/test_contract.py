@@ -77,7 +77,7 @@ def test_a_time_out_is_unknown_and_lists_the_open_positions():
 @pytest.mark.parametrize("values", [[1, 1, 1, 1, 1, 1], [2, 3, -1.25, -1.25, -1.25, -1.25]])
 def test_no_engine_gets_a_false_witness_past_the_replay(monkeypatch, values):
     """The first point has another class, and the second lies outside the range."""
-    monkeypatch.setattr(sat_api, "decide", lambda *_: Answer("liar", Rationals.from_floats(np.array(values))))
+    monkeypatch.setattr(sat_api, "settle", lambda *_: Answer("liar", Rationals.from_floats(np.array(values))))
     with pytest.raises(bnnverify.EngineError):
         bnnverify.sat(PAPER, target=0)
 
