@@ -18,6 +18,8 @@ __all__ = [  # noqa: F405
     "Verdict",
     "Witness",
     "__version__",
+    "compare",
+    "compare_each",
     "count",
     "count_each",
     "load",

@@ -93,7 +93,7 @@ def _as_bytes(network: Network, scale: Scale, result: Result, witness: Witness) 
     leaders = evaluate(network, point).leaders()
     reproduced = (
         witness.label in leaders
-        if result.query["ties"] == "violate" and result.predicted is not None
+        if result.query.get("ties") == "violate" and result.predicted is not None
         else witness.label == leaders[0]
     )
     return pixels if reproduced and not moved.any() else None

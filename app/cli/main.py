@@ -21,6 +21,7 @@ COMMANDS = {
     "occlusion": "attack",
     "robustness": "attack",
     "count": "count",
+    "compare": "compare",
     "verify": "verify",
     "supports": "supports",
     "reduce": "reduce",

@@ -51,6 +51,8 @@ def _evidence(result: Result) -> list[str]:
         parts.append(_REASONS[result.reason])
     if result.predicted is not None and result.predicted != result.label:
         parts.append(f"the clean image already gets class {result.predicted}")
+    elif witness and witness.labels:
+        parts.append("the witness gets class {} from the first and {} from the second".format(*witness.labels))
     elif witness and witness.position and witness.size:
         color = "" if witness.color is None else f" in colour {number(witness.color)}"
         window = "a {}×{} window at row {}, column {}".format(*witness.size, *witness.position)
@@ -60,6 +62,8 @@ def _evidence(result: Result) -> list[str]:
     if witness and witness.changes:
         more = f" and {len(witness.changes) - _NAMED} more" if len(witness.changes) > _NAMED else ""
         parts.append(f"it moves {', '.join(map(_printable, list(witness.changes)[:_NAMED]))}{more}")
+    if (layer := result.first_difference) is not None:
+        parts.append(f"the networks first differ in {'their input stage' if layer < 0 else f'layer {layer}'}")
     if result.violations:
         parts.append(f"failing positions: {len(result.violations)}")
     if result.undecided:
@@ -107,7 +111,8 @@ def line(result: Result) -> str:
     if result.share:
         return f"{image}{_share(result, result.share)} ({result.engine}, {result.seconds:.3g} s)"
     evidence = "".join(f"; {part}" for part in _evidence(result))
-    return f"{image}{result.verdict} for class {result.label}{evidence} ({result.engine}, {result.seconds:.3g} s)"
+    about = "" if result.label is None else f" for class {result.label}"
+    return f"{image}{result.verdict}{about}{evidence} ({result.engine}, {result.seconds:.3g} s)"
 
 
 def in_full(result: Result, labels: Sequence[int] = ()) -> str:

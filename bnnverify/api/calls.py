@@ -16,6 +16,7 @@ from bnnverify.model.errors import InputError
 from bnnverify.model.images import Images
 from bnnverify.model.network import Network
 from bnnverify.model.queries import (
+    CompareQuery,
     CountQuery,
     ImageOptions,
     OcclusionQuery,
@@ -85,15 +86,32 @@ def count_each(
     return _task(CountQuery, load(network), load_images(images, labels, options.get("names")), options).results()
 
 
+def compare(first: NetworkSource, second: NetworkSource, image: ImageSource | None = None, **options: Any) -> Result:
+    """Do two networks give the same class, on all of `range` or within `radius` of an image?"""
+    images = None if image is None else load_images(image)
+    return _one(_task(CompareQuery, load(first), images, options, load(second)))
+
+
+def compare_each(first: NetworkSource, second: NetworkSource, images: ImageSource, **options: Any) -> Iterator[Result]:
+    """`compare` for each image of a data set, in order, with images on parallel threads."""
+    return _task(CompareQuery, load(first), load_images(images), options, load(second)).results()
+
+
 def verify(network: NetworkSource, property: str | os.PathLike[str], **options: Any) -> Result:
     """Does some input satisfy a VNN-LIB property, given as its text or as a `Path`?"""
     text = read_text(Path(property)) if isinstance(property, os.PathLike) else property
     return _one(_task(VerifyQuery, load(network, unquantized=True), None, options | {"property": text}))
 
 
-def _task(kind: type[Query], subject: Network | Cnf, images: Images | None, options: dict[str, Any]) -> Task:
+def _task(
+    kind: type[Query],
+    subject: Network | Cnf,
+    images: Images | None,
+    options: dict[str, Any],
+    second: Network | None = None,
+) -> Task:
     proof, memory = options.pop("proof", None), options.pop("memory", None)
-    return Task(subject, kind.parse(options), images, proof, memory)
+    return Task(subject, kind.parse(options), images, proof, memory, second)
 
 
 def _one(task: Task) -> Result:

@@ -2,6 +2,8 @@
 
 # ruff: noqa: F401
 from bnnverify.api.calls import (
+    compare,
+    compare_each,
     count,
     count_each,
     occlusion,

@@ -31,7 +31,8 @@ class RegionQuestion(Question[Q]):
         if given := [name for name in ("radius", "unit", "size") if getattr(query, name, None) is not None]:
             raise InputError(f"image: required with {given[0]}")
         span = input_range(network, query.range, _SIGNS)
-        levels = query.levels or (2 if network.range == "paper" and span == _SIGNS else "real")
+        bits = query.kind == "count" and network.range == "paper" and span == _SIGNS
+        levels = query.levels or (2 if bits else "real")
         self.query = query.model_copy(update={"range": span, "levels": levels})
         self.scale = scale_of(network, self.query)
         self.scale.ends(f"{query.kind} without an image")

@@ -19,6 +19,7 @@ from bnnverify.model.images import Images
 from bnnverify.model.network import Network
 from bnnverify.model.nodes import Steps
 from bnnverify.model.queries import (
+    CompareQuery,
     CountQuery,
     LocalOptions,
     OcclusionQuery,
@@ -39,7 +40,10 @@ _GRACE = 0.25  # Seconds past its time-out at which a query on a large network i
 
 
 class Task:
-    """Making one checks all input and solves nothing. `proof` and `memory` are as in `LocalOptions`."""
+    """Making one checks all input and solves nothing. `proof` and `memory` are as in `LocalOptions`.
+
+    `second` is the other network of a query about two.
+    """
 
     def __init__(
         self,
@@ -48,6 +52,7 @@ class Task:
         images: Images | None = None,
         proof: Any = None,
         memory: Any = None,
+        second: Network | None = None,
     ) -> None:
         local = LocalOptions.parse({"proof": proof} | ({} if memory is None else {"memory": memory}))
         proof, memory = local.proof, int(local.memory)
@@ -63,11 +68,13 @@ class Task:
             filled |= whole_levels(subject, query)
             if subject.scores == 1:  # Its classes may also be written 0 and 1.
                 filled |= {name: -1 for name in ("label", "target") if getattr(query, name, None) == 0}
+        if isinstance(second, Network):
+            footprint(second).divide(memory, 1)
         if images is not None:
             images = images.read_as(getattr(query, "pixels", None))
         self._named = bool(getattr(query, "names", None) or (images is not None and images.columns))
         self._formula = not isinstance(subject, Network)
-        self.question = _question(subject, query.model_copy(update=filled), images)
+        self.question = _question(subject, query.model_copy(update=filled), images, second)
         self.network = self.question.network
         engine = self.question.query.engine
         if engine in ("cnf", "cpsat") and self.question.real and not isinstance(self.network.front, Steps):
@@ -172,7 +179,11 @@ class Task:
     @cached_property
     def _about(self) -> Fields:
         affordable = not self._footprint.long or 40 * self._footprint.seconds < self.question.query.timeout
-        constant = constant_class(self.network) if affordable and not self._formula else None
+        constant = (
+            constant_class(self.network)
+            if affordable and not self._formula and self.question.query.networks == 1
+            else None
+        )
         return {"query": self.question.statement(), "network_hash": self.network.digest, "constant_class": constant}
 
 
@@ -187,7 +198,7 @@ def _make_directory(path: Path) -> None:
         raise InputError(f"proof: cannot make the directory {path}: {error.strerror}") from None
 
 
-def _question(subject: Network | Cnf, query: Query, images: Images | None) -> Question:
+def _question(subject: Network | Cnf, query: Query, images: Images | None, second: Network | None) -> Question:
     """Each kind is imported when asked for, which keeps a small command quick."""
     if isinstance(query, SatQuery):
         from bnnverify.api.sat import SatQuestion
@@ -207,6 +218,12 @@ def _question(subject: Network | Cnf, query: Query, images: Images | None) -> Qu
         from bnnverify.api.count import CountQuestion
 
         return CountQuestion(subject, query, images)
+    if isinstance(query, CompareQuery):
+        from bnnverify.api.compare import CompareQuestion
+
+        if not isinstance(second, Network):
+            raise InputError("second: compare needs a second network")
+        return CompareQuestion(subject, second, query, images)
     from bnnverify.api.verify import VerifyQuestion
 
     return VerifyQuestion(subject, query)

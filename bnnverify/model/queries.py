@@ -351,6 +351,20 @@ class CountQuery(BallOptions):
         return self
 
 
+class CompareQuery(BallOptions):
+    """Do two networks give the same class, on all of the range or within a radius of each image?"""
+
+    kind = "compare"
+    networks = 2
+    takes_images = "optional"
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.label not in (None, "predicted") or self.ties != "first":
+            raise ValueError("label and ties do not apply: each network gives the first of its highest scores")
+        return self
+
+
 class VerifyQuery(Options):
     """Does some input satisfy a VNN-LIB property?"""
 
@@ -358,7 +372,7 @@ class VerifyQuery(Options):
     property: str = Field(description="The property, as VNN-LIB text.")
 
 
-Query = SatQuery | OcclusionQuery | RobustnessQuery | CountQuery | VerifyQuery
+Query = SatQuery | OcclusionQuery | RobustnessQuery | CountQuery | CompareQuery | VerifyQuery
 QUERIES: dict[str, type[Query]] = {
-    query.kind: query for query in (SatQuery, OcclusionQuery, RobustnessQuery, CountQuery, VerifyQuery)
+    query.kind: query for query in (SatQuery, OcclusionQuery, RobustnessQuery, CountQuery, CompareQuery, VerifyQuery)
 }

@@ -27,6 +27,8 @@ class Verdict(StrEnum):
     UNSAT = "unsat"
     ROBUST = "robust"
     NON_ROBUST = "non_robust"
+    EQUIVALENT = "equivalent"
+    DIFFERENT = "different"
     COUNTED = "counted"
     ESTIMATED = "estimated"
     UNKNOWN = "unknown"
@@ -42,6 +44,7 @@ class Witness(_Record):
     position: tuple[int, int] | None = _optional("The window's row and column.")
     size: tuple[int, int] | None = _optional("The window's height and width.")
     color: Color | None = _optional("The window's colour: one value, or one per channel.")
+    labels: list[int] | None = _optional("With compare: the class that each network gives.")
     features: dict[str, float] | None = _optional("Where the inputs have names: the value of each.")
     changes: dict[str, float] | None = _optional("Where the inputs have names: how far each has moved, if it has.")
     assignment: list[int] | None = _optional("For a DIMACS formula: the true literals.")
@@ -110,6 +113,9 @@ class Result(_Record):
     share_exact: Exact | None = _optional("With count over the reals: that part as a fraction, where it is known.")
     confidence: float | None = _optional("With count: the chance that `share` holds, which is 1 unless sampled.")
     sampled: list[int] | None = _optional("With an estimate: how many samples got each class.")
+    first_difference: int | None = _optional(
+        "With compare: the second network's first layer that equals none of the first's; -1 is the input stage."
+    )
     constant_class: int | None = _optional("The class that the network gives to every input, if that is evident.")
     proofs: list[str] | None = _optional("The formula and proof files that were written.")
     index: int | None = _optional("The image's place in its data set.")

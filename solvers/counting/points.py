@@ -36,15 +36,15 @@ def every_point(grid: Grid, size: int) -> Iterator[Rationals]:
 
     rows = below(center, 0, -1, budget.limit if budget else 0)
     while batch := list(islice(rows, size)):
-        yield _points(grid, np.array(batch))
+        yield grid_points(grid, np.array(batch))
 
 
-def _points(grid: Grid, values: Array) -> Rationals:
-    """[N, variables] whole values → [N, inputs]."""
+def grid_points(grid: Grid, values: Array) -> Rationals:
+    """[N, variables] whole values → [N, inputs]. A real variable is 0 or 1."""
     region = grid.region
     steps = np.zeros((len(values), len(region.low)), dtype=np.int64)
     steps[:, grid.moving] = values
-    chosen = region.low if region.step is None else region.low + Rationals(steps) * region.step
+    chosen = region.low + Rationals(steps) * (region.high - region.low if region.step is None else region.step)
     base = Rationals(np.broadcast_to(region.base.numerators, (len(values), len(region.base))), region.base.denominator)
     return base.replaced((slice(None), region.inputs), chosen[..., region.variable_of])
 
@@ -66,14 +66,14 @@ class Sampler:
         if budget:
             picks = self._picks(rng, tries)
             if budget.power:
-                return _points(self.grid, picks)
+                return grid_points(self.grid, picks)
             moved = picks[:, budget.pixel_of]
         values = self._uniform(rng, len(moved))
         if variables.real:
             return self._real_points(values, moved)
         while budget and (same := moved & ~self._changed(values)).any():
             values = np.where(same, self._uniform(rng, len(moved)), values)
-        return _points(self.grid, np.where(moved, values, budget.center.numerators) if budget else values)
+        return grid_points(self.grid, np.where(moved, values, budget.center.numerators) if budget else values)
 
     @cached_property
     def _sizes(self) -> Array:
