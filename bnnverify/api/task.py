@@ -145,10 +145,13 @@ class Task:
                 answers = self.question.answers(indices, replace(shared, deadline=deadline, report=self._limits.report))
             seconds = (clock.now() - start) / len(indices)
             late = clock.now() >= deadline
-            return [
-                solve(index) if late and _is_partial(fields) else self._result(fields, seconds)
-                for index, fields in zip(indices, answers, strict=True)
-            ]
+            results = [self._result(fields, seconds) for fields in answers]
+            for place, index in enumerate(indices if late else ()):
+                if keep:
+                    keep(index, results[place])
+                if _is_partial(answers[place]):
+                    results[place] = solve(index)
+            return results
 
         length = (
             1 if len(self) == 1 or self._footprint.long else min(self.question.batch_length(), len(self) // threads)

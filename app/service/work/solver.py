@@ -46,7 +46,12 @@ def solve(job: str, start: int, watch: Watch) -> bool:
     if (part := inputs.unsolved(_database, job, start)) is None:
         return True
 
+    begun: set[int] = set()
+
     def keep(index: int, result: Result) -> None:
+        if part.total > 1 and index not in begun:  # A batch yields nothing until each hard image has had its time.
+            begun.add(index)
+            watch.due(part.query.timeout)
         watch.tell((part.start + index, result))
 
     def note(progress: Progress) -> None:
