@@ -6,7 +6,7 @@ import { element } from "./dom.js";
 import { VERDICTS } from "./words.js";
 
 const PAGE = 100;
-const LISTED = ["non_robust", "unknown"];
+const LISTED = ["non_robust", "different", "unknown"];
 
 /** Images are numbered as in their file, and a job may hold only some of them. */
 export const firstImage = (job) => Number(job.request.select?.[0] ?? 0);

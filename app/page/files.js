@@ -29,7 +29,7 @@ function described(summary) {
 }
 
 async function read(field, files) {
-  if (field !== "network") return { value: files.length > 1 ? await Promise.all(files.map(encoded)) : await encoded(files[0]) };
+  if (field !== "network" && field !== "second") return { value: files.length > 1 ? await Promise.all(files.map(encoded)) : await encoded(files[0]) };
   const body = new FormData();
   for (const file of files) body.append("file", file);
   const { id, summary } = await call("POST", "networks", { body: files.length > 1 ? body : files[0] });

@@ -54,9 +54,10 @@ export async function request() {
   await loaded();
   const { kind, region, ...body } = options();
   const files = [...form.querySelectorAll("[data-file]:not([hidden])")].map((drop) => drop.dataset.file).filter((field) => chosen[field]);
-  const named = (field) => [chosen[field].isFormula ? "formula" : field, chosen[field].name.slice(0, 200)];
+  const named = (field) => [kind === "sat" && chosen[field].isFormula ? "formula" : field, chosen[field].name.slice(0, 200)];
   for (const field of files) body[field] = chosen[field].value;
   if (!body.network) throw new Error("network: choose a file, or use the example");
+  if (!body.second && kind === "compare") throw new Error("second: choose a file");
   if (!body.images && ["occlusion", "robustness"].includes(kind)) throw new Error("images: choose a file");
   if (body.select !== undefined) body.select = [body.select, Number(body.select) + 1];
   if (body.channels === "free") Object.assign(body, { mode: "free", channels: undefined });

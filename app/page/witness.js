@@ -24,7 +24,7 @@ export function witnessView({ witness, borderline, predicted, query }, layout, i
   if (point.assignment) return element("pre", { id: "witness", tabIndex: 0 }, point.assignment.join(" "));
   const figures = layout?.isPicture && [
     image && figure(layout.picture(image), predicted == null ? "Original" : `Original: class ${predicted}`),
-    figure(layout.picture(point.input), `${noun}: class ${point.label}`),
+    figure(layout.picture(point.input), `${noun}: class ${point.labels?.join(" or ") ?? point.label}`),
     image && figure(layout.difference(image, point.input), "Difference"),
   ];
   const notes = [

@@ -2,16 +2,17 @@
 
 import { atLeast, atMost, large, percent, short } from "./numbers.js";
 
-export const KINDS = { occlusion: "Occlusion", robustness: "Robustness", count: "Count", sat: "SAT", verify: "VNN-LIB" };
+export const KINDS = { occlusion: "Occlusion", robustness: "Robustness", count: "Count", compare: "Compare", sat: "SAT", verify: "VNN-LIB" };
 export const STATES = { queued: "Waiting for a worker", running: "Solving", done: "Done", failed: "Failed", cancelled: "Cancelled" };
 export const VERDICTS = {
   robust: "Robust", non_robust: "Not robust", sat: "Satisfiable", unsat: "Unsatisfiable", counted: "Counted", estimated: "Estimated",
-  unknown: "Unknown",
+  equivalent: "Equivalent", different: "Different", unknown: "Unknown",
 };
 
 /** What the form calls each field of a request, in the order in which an answer states them. */
 export const FIELDS = {
-  network: "Network", formula: "Formula", image: "Image", images: "Images", labels: "Labels", select: "Image number",
+  network: "Network", second: "Second network", formula: "Formula",
+  image: "Image", images: "Images", labels: "Labels", select: "Image number",
   features: "Features", property: "Property", norm: "Norm", radius: "Radius", minimum: "Radius", unit: "Units", size: "Window", largest: "Window",
   position: "Position", channels: "Filled with", mode: "Filled with", color: "Filled with", color_range: "Range in the window",
   range: "Range", levels: "Levels", pixels: "Pixels", label: "Class that must hold", target: "Target class", ties: "Ties",
@@ -51,7 +52,7 @@ const VALUES = {
   ...Object.fromEntries(["unit", "color_range", "range", "levels"].map((name) => [name, perInput])),
 };
 
-const FILES = ["network", "formula", "image", "images", "labels", "features", "property"];
+const FILES = ["network", "second", "formula", "image", "images", "labels", "features", "property"];
 const OF_NETWORKS = ["range", "levels", "ties", "target", "arithmetic"];
 
 /** Pairs of a field's name and its value in words. A result adds the defaults that were filled in. */
@@ -108,19 +109,22 @@ function headline(result, isFormula) {
   return {
     robust: `No allowed change takes the image ${query.target == null ? `out of class ${label}` : `to class ${query.target}`}.`,
     non_robust: clean ? `The image itself gets class ${predicted}, not ${label}.` : `Class ${label} can become class ${witness?.label}.`,
+    equivalent: `The two networks give the same class ${query.radius == null ? "to every input in the range" : "everywhere within the radius"}.`,
+    different: `There is an input to which the first network gives class ${witness?.labels?.[0]}, and the second class ${witness?.labels?.[1]}.`,
     sat: `There is an input that ${goal}.`,
     unsat: `No input ${goal}.`,
   }[verdict];
 }
 
 export function sentences(result, isFormula) {
-  const { violations, undecided, radius, largest, constant_class } = result;
+  const { violations, undecided, radius, largest, first_difference, constant_class } = result;
   return [
     headline(result, isFormula),
     violations?.length && `It fails at ${counted(violations.length, "position")} of the window.`,
     undecided && `It is undecided at ${counted(undecided.length, "position")}.`,
     radius && bracket(radius),
     largest && `Every square up to side ${largest.lower} is safe${largest.lower < largest.upper ? ", and larger ones are undecided" : ""}.`,
+    first_difference != null && `The networks first differ at ${first_difference < 0 ? "the input stage" : `layer ${first_difference}`} of the second.`,
     constant_class != null && `The network gives class ${constant_class} to every input.`,
   ].filter(Boolean).join(" ");
 }

@@ -46,6 +46,17 @@ def test_a_result_is_that_of_the_python_call(client, kind, options):
     assert client.get(f"/jobs/{job['id']}").json() == job
 
 
+def test_compare_takes_a_second_network_which_is_held_like_the_first(client):
+    other = PAPER | {"layers": [*PAPER["layers"][:-1], PAPER["layers"][-1] | {"bias": [0, 0, 0, 9]}]}
+    second = client.post("/networks", json=other).json()["id"]
+    result = solve(client, "compare", {"first": PAPER, "second": second, "range": [-9, 9]})["result"]
+    assert timeless(result) == direct(bnnverify.compare(PAPER, other, range=(-9, 9), threads=1))
+    assert result["verdict"] == "different"
+    client.delete(f"/networks/{second}")
+    assert client.post("/compare", json={"network": PAPER, "second": second, "range": [0, 1]}).status_code == 404
+    assert client.post("/compare", json={"network": PAPER, "second": {}}).json()["detail"].startswith("second: ")
+
+
 def test_fractions_in_an_image_stay_exact(client):
     result = solve(client, "occlusion", SMALL | {"image": [["1/3", 3], [13, 14], [15, 16]], "label": 1})["result"]
     assert result["witness"]["input_exact"][0] == "1/3"

@@ -68,6 +68,8 @@ def submit(last: bytes, kind: str, job: str, key: str | None) -> tuple[str, str]
     with located("body"):
         if not isinstance(fields := parse_json(body), dict):
             raise InputError("give a JSON object")
+    if QUERIES[kind].networks == 2 and "first" in fields and "network" not in fields:  # As Python calls it.
+        fields["network"] = fields.pop("first")
     whole = _checked(kind, fields)
     pieces = inputs.split(whole.images)
     size = max(len(body), sum(map(len, pieces.values())))
