@@ -86,6 +86,14 @@ def test_a_float_input_that_qonnx_notes_as_an_integer_is_one(kind, limits):
     assert parse_network(model.SerializeToString()).integers == limits
 
 
+def test_a_quantiser_may_follow_an_integer_input():
+    g = Graph([1], element=TensorProto.UINT8)
+    levels = g.Round(g.Clip(g.Div(g.Cast("x", to=FLOAT), 255 / 3), 0.0, 3.0))
+    network = g.network(g.Add(g.MatMul(levels, [[0.0, 1]]), [1.5, 0]))
+    result = bnnverify.robustness(network, np.uint8([3]), range=(0, 255), minimum=True, arithmetic="float32")
+    assert result.witness.input == [128]
+
+
 def test_an_integer_input_may_be_dequantized():
     g, inputs = Graph([2], element=TensorProto.INT8), np.int8([[-128, 127], [3, 4], [5, 3]])
     output = g.MatMul(g.Sign(g.MatMul(g.DequantizeLinear("x", 0.25, np.int8(3)), np.eye(2))), np.eye(2))

@@ -8,6 +8,7 @@ import pytest
 from onnx import TensorProto
 
 from bnnverify.formats.networks import parse_network
+from bnnverify.formats.tracing import budget
 from bnnverify.model.errors import InputError, LimitError, UnsupportedError
 from tests import generate
 from tests.formats.graphs import QONNX, Graph, RandomGraph
@@ -143,6 +144,14 @@ def test_a_small_file_cannot_ask_for_a_huge_tensor(build):
     g = Graph([4])
     with pytest.raises(LimitError, match=r"node '\w+'.*limit of"):
         g.network(g.MatMul("x", build(g)))
+
+
+def test_taking_one_value_of_a_large_layer_over_and_over_counts_as_large(monkeypatch):
+    monkeypatch.setattr(budget, "MAX_TRACED", 1 << 20)
+    g = Graph([1 << 14])
+    picks = [g.Relu(g.Gather("x", [at], axis=1)) for at in range(100)]
+    with pytest.raises(LimitError, match="more values than the limit"):
+        g.network(g.Sum(*picks))
 
 
 def test_a_truncated_file_is_never_a_network():

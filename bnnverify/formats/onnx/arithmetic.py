@@ -1,5 +1,6 @@
 """The standard elementwise operators and quantisers."""
 
+import math
 from functools import partial, reduce
 
 import numpy as np
@@ -10,7 +11,7 @@ from bnnverify.formats.tracing import elementwise as ops
 from bnnverify.formats.tracing.outputs import Head, ranked
 from bnnverify.formats.tracing.signal import Signal, limits_of
 from bnnverify.formats.tracing.staircase import Function, Staircase
-from bnnverify.model.errors import UnsupportedError
+from bnnverify.model.errors import InputError, UnsupportedError
 from bnnverify.model.rationals import Array
 
 
@@ -71,6 +72,8 @@ def power(node: Node) -> Result:
 def clip(node: Node) -> Result:
     limits = [None if node.get(name) is None else ops.constant(node.get(name)) for name in ("min", "max")]
     low, high = (node.value(position) if node.given(position) else limits[position - 1] for position in (1, 2))
+    if any(limit is not None and math.prod(limit.shape) != 1 for limit in (low, high)):
+        raise InputError("its limits must be single numbers")
     return ops.clip(node.value(), low, high)
 
 

@@ -73,6 +73,8 @@ class Run:
             results = results * len(message.output) or self._apply(message, place, names)
         except UnsupportedError as error:
             results = [error] * len(message.output)
+            with tracing(place):
+                self._budget.charge(None, inputs)
         for name, result in zip(message.output, results, strict=False):
             self._set(name, result, place)
         standard = message.domain in ("", "ai.onnx") and (message.domain, message.op_type) not in self._functions

@@ -32,14 +32,17 @@ class Budget:
         self._spent = 0
 
     def charge(self, result: object, inputs: Sequence[object]) -> None:
-        """Count the values that an operator made."""
+        """Count the values that an operator made, and those of the nodes that it closed, even if it then failed."""
+        sources = [given.source for given in inputs if isinstance(given, Signal)]
+        if not isinstance(result, np.ndarray):
+            self._spent += 4 * sum(source.size for source in sources if source != getattr(result, "source", None))
         if isinstance(result, np.ndarray):
             self._spent += result.size
         elif isinstance(result, Signal):
             # Following an element takes several arrays and sorts, so it counts for more than a constant.
             self._spent += 8 * (result.index.size + result.curves.size)
             node = result.source.node
-            if isinstance(node, Sum) and all(getattr(given, "source", None) != result.source for given in inputs):
+            if isinstance(node, Sum) and result.source not in sources:
                 self._spent += sum(term.linear.weights.size for term in node.terms)
         if self._spent > MAX_TRACED:
             raise LimitError(f"the tensors up to here hold more values than the limit of {MAX_TRACED}")

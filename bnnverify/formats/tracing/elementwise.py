@@ -99,7 +99,7 @@ def subtract(left: Value, right: Value) -> Value:
     return combine(np.add, left, negate(right))
 
 
-def clip(value: Value, low: Value | None, high: Value | None, place: str = "") -> Value:
+def clip(value: Value, low: Value | None, high: Value | None) -> Value:
     """Keep a value within limits."""
     for operation, limit in ((np.maximum, low), (np.minimum, high)):
         if limit is not None:

@@ -13,6 +13,7 @@ from bnnverify.model.nodes import Input, Node, Rounding, Steps, Sum, Term
 from bnnverify.model.rationals import Array
 from bnnverify.model.rounding import grain
 
+_TERMS = 32  # Absorbing a Sum copies its terms, which a long run of additions would do over and over.
 _NONE = Rounding(0, np.zeros(1), math.inf)
 
 
@@ -37,7 +38,7 @@ def merged(nodes: list[Node], last: int) -> tuple[Node, ...]:
             if isinstance(below := nodes[term.source], Sum) and isinstance(above := nodes[place], Sum):
                 if place == last and readers[term.source] == 1 and isinstance(term.linear, Sparse) and _picks(term):
                     nodes[place] = _absorbed(above, term, _picked(below, term.linear.filters.columns))
-                elif isinstance(term.linear, Diagonal) and readers[term.source] == 1:
+                elif isinstance(term.linear, Diagonal) and readers[term.source] == 1 and len(below.terms) < _TERMS:
                     nodes[place] = _absorbed(above, term, below)
                 elif isinstance(term.linear, Diagonal) and len(above.terms) == 1:
                     nodes[term.source] = _exposed(below, above)
