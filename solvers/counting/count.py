@@ -18,13 +18,13 @@ from bnnverify.encoders.grid import Grid
 from bnnverify.encoders.lowering import lower
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.bands import Bands, Sizes
-from bnnverify.model.evaluate import batch_size, evaluate_batch
+from bnnverify.model.evaluate import evaluate_batch
 from bnnverify.model.goals import ClassGoal, Goal
 from bnnverify.model.network import Network
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Region
 from bnnverify.model.runs import confirmed
-from bnnverify.solvers.counting.points import Sampler, every_point
+from bnnverify.solvers.counting.points import Sampler, batch_of, every_point
 from bnnverify.solvers.counting.walking import Walk, planned
 from bnnverify.solvers.counting.ways import MAX_LIMIT, ways
 from bnnverify.solvers.runtime import clock
@@ -116,7 +116,7 @@ class _Counter:
         if not self.real and self.network.scores <= _MOST_CLASSES and (found := self._walked(limits)):
             return found
         start = clock.now()
-        trial = self.sampled(min(batch_size(self.network), 256), limits, lambda _: None)
+        trial = self.sampled(batch_of(self.network), limits, lambda _: None)
         each = (clock.now() - start) / max(sum(trial.by_class), 1)
         if found := self._proved(trial, limits.within(_FOR_PROOF * limits.remaining())):
             return found
@@ -200,14 +200,14 @@ class _Counter:
         return Census(engine, by_class, meeting, engine == "sampling", doubtful)
 
     def _evaluated(self, limits: Limits) -> Census | None:
-        batches = itertools.takewhile(lambda _: not limits.expired(), every_point(self.grid, batch_size(self.network)))
+        batches = itertools.takewhile(lambda _: not limits.expired(), every_point(self.grid, batch_of(self.network)))
         judged = in_order(partial(self._judge, float32=self.float32), batches, limits.threads, Event())
         kinds = sum(judged, Counter[tuple[int, bool, bool]]())
         return self._census("evaluation", kinds) if kinds.total() == self.total else None
 
     def sampled(self, most: int | None, limits: Limits, keep: Callable[[Census], None]) -> Census:
         """Each batch has a seed of its own, so that the number of threads does not bear on the samples."""
-        kinds, size, kept = Counter[tuple[int, bool, bool]](), batch_size(self.network), clock.now()
+        kinds, size, kept = Counter[tuple[int, bool, bool]](), batch_of(self.network), clock.now()
         size = min(size, most or size)
         limits, left = limits.until(stop := Event()), most or math.inf
 

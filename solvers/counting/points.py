@@ -8,10 +8,18 @@ from itertools import islice
 import numpy as np
 
 from bnnverify.encoders.grid import Grid
+from bnnverify.model.evaluate import batch_size
+from bnnverify.model.network import Network
 from bnnverify.model.rationals import Array, Rationals
 from bnnverify.model.rows import Rows, offsets, spans
 
+_MOST_POINTS = 128
 _REAL_BITS = 40  # A real variable is drawn as the middle of one of 2⁴⁰ equal parts, and rounded to float64.
+
+
+def batch_of(network: Network) -> int:
+    """Points to evaluate between two looks at the limits. Each tie may take a millisecond in exact arithmetic."""
+    return min(batch_size(network), _MOST_POINTS)
 
 
 def every_point(grid: Grid, size: int) -> Iterator[Rationals]:

@@ -18,14 +18,14 @@ from bnnverify.encoders.merging import merged
 from bnnverify.encoders.problem import Problem
 from bnnverify.encoders.residual import first_steps
 from bnnverify.model.bands import Sizes
-from bnnverify.model.evaluate import Evaluation, Outcome, batch_size
+from bnnverify.model.evaluate import Evaluation, Outcome
 from bnnverify.model.goals import ClassGoal, Formula, Junction
 from bnnverify.model.network import Network
 from bnnverify.model.nodes import Input, Sum
 from bnnverify.model.rationals import Array, Rationals
 from bnnverify.model.region import Region
 from bnnverify.model.runs import Runs
-from bnnverify.solvers.counting.points import Sampler, grid_points
+from bnnverify.solvers.counting.points import Sampler, batch_of, grid_points
 from bnnverify.solvers.portfolio.schedule import decide
 from bnnverify.solvers.portfolio.shape import Shape
 from bnnverify.solvers.runtime.limits import Answer, Limits
@@ -33,7 +33,7 @@ from bnnverify.solvers.searches.rounding import posed
 
 MERGING, SAMPLING = "merging", "sampling"
 _MOST_CLASSES = 64  # The goal compares every two.
-_FIRST_BATCHES = 4
+_FIRST_BATCHES = 2
 _CHECKED = 8  # Of a batch's witnesses, for one that every float32 run confirms.
 _FIRST_SLICE = 0.25  # Seconds for the engines before sampling goes on.
 _SAMPLING_SHARE = 0.3
@@ -114,7 +114,7 @@ class Pair:
 
     def _samples(self, region: Region, limits: Limits, float32: bool) -> Iterator[Answer | None]:
         """For each batch, a point of it at which the classes differ, or with `float32` may."""
-        for points in _batches(Grid(self.like, region), batch_size(self.joint.network), limits):
+        for points in _batches(Grid(self.like, region), batch_of(self.joint.network), limits):
             evaluations = self.evaluations(points)
             if float32:
                 runs = list(map(Runs, evaluations))
