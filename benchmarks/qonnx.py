@@ -12,7 +12,7 @@ def standard_onnx(data: bytes) -> bytes:
     if all(node.op_type != "Quant" for node in graph.node):
         return data
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
-    nodes = []
+    nodes: list[onnx.NodeProto] = []
     for node in graph.node:
         if node.op_type == "Reshape":
             constants[f"{node.output[0]}/shape"] = np.array([0, -1])

@@ -1,7 +1,8 @@
 """The walk for one image, with the plain sweep behind it for the few colours that it leaves in doubt."""
 
+import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
@@ -17,7 +18,7 @@ from bnnverify.model.patch import Position
 from bnnverify.model.rationals import Array, Rationals, to_float
 from bnnverify.solvers.events.tables import CASE, FEATURES, RAMP, SUM, UNKNOWN, Edges, WalkState, Window
 from bnnverify.solvers.events.tolerances import edges_of
-from bnnverify.solvers.events.walk import walk
+from bnnverify.solvers.events.walk import CAPPED, walk
 from bnnverify.solvers.events.wiring import Wired, new_state, wired
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.sweep.cells import Cell, Cut
@@ -27,6 +28,7 @@ from bnnverify.solvers.sweep.problem import Failure, SweepProblem
 
 _WORK = 1 << 21  # Neurons brought up to date between two looks at the limits.
 _SAMPLES = 8
+_ROOMS = (1, 3, math.inf)  # A position on which a value exceeds its cap is walked again with the next.
 _MOST_CASES = 1 << 14
 _MAX_LEVELS = 1 << 22  # Cells times tables of a quantiser.
 
@@ -40,6 +42,7 @@ class Events:
     window: Window
     cuts: list[Cut] | None
     bands: Bands | None
+    _edges: dict[float, Edges | None] = field(default_factory=dict)
     _threads: threading.local = field(default_factory=threading.local)
 
     @classmethod
@@ -50,23 +53,21 @@ class Events:
         with np.errstate(all="ignore"):
             found = _window(problem, made)
         events = found and cls(problem, made, *found, bands)
-        return events if events and events.edges and events.exact_edges else None
+        return events if events and events.edges(0) and events.edges(_ROOMS[0]) else None
+
+    def edges(self, room: float) -> Edges | None:
+        """For exact arithmetic with no `room`, and else for bands that rest on caps this many times the usual ones."""
+        room = room if self.bands else 0
+        if room not in self._edges:
+            caps = {place: room * cap for place, cap in self._caps.items()} if 0 < room < math.inf else {}
+            bands = Bands(self.problem.network, self.bands.sizes, caps) if self.bands and caps else self.bands
+            with np.errstate(all="ignore"):
+                self._edges[room] = edges_of(
+                    self.made.plan, self.window, self.problem.goal, bands if room else None, caps
+                )
+        return self._edges[room]
 
     @cached_property
-    def edges(self) -> Edges | None:
-        if self.bands is None:
-            return self.exact_edges
-        caps = self._caps()
-        return self._edges(Bands(self.problem.network, self.bands.sizes, caps) if caps else self.bands, caps)
-
-    @cached_property
-    def exact_edges(self) -> Edges | None:
-        return self._edges(None, {})
-
-    def _edges(self, bands: Bands | None, caps: dict[int, Array]) -> Edges | None:
-        with np.errstate(all="ignore"):
-            return edges_of(self.made.plan, self.window, self.problem.goal, bands, caps)
-
     def _caps(self) -> dict[int, Array]:
         """Room to spare above each channel's largest value, with the window in a few places at the axis's ends."""
         (network, image, patch, *_), axis = self.problem, self.problem.axis
@@ -88,30 +89,35 @@ class Events:
 
     def verdicts(self, positions: Array, limits: Limits | None) -> Array:
         """SAFE or FAILS where that holds of every run. The others are UNSURE, as are those that time did not reach."""
-        return self._walk(self.edges, positions, np.empty(0, dtype=CASE), limits)[0]
+        return self._walk(_ROOMS, positions, np.empty(0, dtype=CASE), limits)[0]
 
     def failure(self, position: Position, limits: Limits | None) -> Failure | None:
         """How a position fails in exact arithmetic. The colour fails in every run, if the walk can show that of any."""
-        sure, doubtful = self._stretches(self.exact_edges, position, limits)
+        sure, doubtful = self._stretches((0,), position, limits)
         failure = failure_of(self.problem, [*sure, *exact_cells(self.problem, position, doubtful, limits)])
-        firm = failure and self.bands and failure_of(self.problem, self._stretches(self.edges, position, limits)[0])
+        firm = failure and self.bands and failure_of(self.problem, self._stretches(_ROOMS, position, limits)[0])
         return failure._replace(color=firm.color) if failure and firm else failure
 
     def borderline(self, position: Position, limits: Limits | None) -> Fraction | None:
         """A colour at which some run may fail, for a position that exact arithmetic finds robust."""
-        cells = (
-            Cell.between(self.problem.axis, *part[:2]) for part in self._stretches(self.edges, position, limits)[1]
-        )
+        cells = (Cell.between(self.problem.axis, *part[:2]) for part in self._stretches(_ROOMS, position, limits)[1])
         widest = max(cells, key=lambda cell: cell.width, default=None)
         return widest and widest.inside(self.problem.axis.step)
 
-    def _walk(self, edges: Edges | None, positions: Array, cases: Array, limits: Limits | None) -> tuple[Array, int]:
-        """A state holds on to its edges, so each thread keeps one for each arithmetic, unless time ran out on it."""
+    def _walk(self, rooms: Sequence[float], positions: Array, cases: Array, limits: Limits | None) -> tuple[Array, int]:
+        """The verdicts, and how many cases there were, or -1 if time ran out."""
+        verdicts, count = np.full(len(positions), CAPPED, dtype=np.int8), _MOST_CASES + 1
+        for room in rooms:
+            if len(left := np.flatnonzero(verdicts == CAPPED)) and (edges := self.edges(room)):
+                verdicts[left], count = self._walk_with(edges, positions[left], cases, limits)
+        return np.where(verdicts == CAPPED, UNSURE, verdicts), count
+
+    def _walk_with(self, edges: Edges, positions: Array, cases: Array, limits: Limits | None) -> tuple[Array, int]:
+        """A state holds on to its edges, so each thread keeps one for each of those, unless time ran out on it."""
         states: dict[int, WalkState] = vars(self._threads).setdefault("states", {})
         state = states.pop(id(edges), None) or new_state(self.made, self.window.image_sums)
         corners, verdicts = positions @ [self.window.grid.shape[1], 1], np.full(len(positions), UNSURE, dtype=np.int8)
         state.cursor["position"] = 0
-        assert edges
         while state.cursor["position"][0] < len(positions):
             if limits and limits.expired():
                 return verdicts, -1
@@ -120,11 +126,11 @@ class Events:
         return verdicts, int(state.cursor["recorded"][0])
 
     def _stretches(
-        self, edges: Edges | None, position: Position, limits: Limits | None
+        self, rooms: Sequence[float], position: Position, limits: Limits | None
     ) -> tuple[list[Stretch], list[Stretch]]:
         """The colours on which all cases give one class, and the others."""
         cases = np.empty(_MOST_CASES, dtype=CASE)
-        if (count := self._walk(edges, np.array([position]), cases, limits)[1]) < 0:
+        if (count := self._walk(rooms, np.array([position]), cases, limits)[1]) < 0:
             raise Expired
         if count > len(cases):
             return [], [Stretch(None, None)]

@@ -43,7 +43,7 @@ LINK = np.dtype([(name, np.int32) for name in ("other", "offset", "weights", "wi
 CHOICE = _record("slot lane neuron low high left after", "start end beyond lead")
 # A walk's place. `window` is the corner that the features show, and `since` the colour at which a choice began.
 # `exceeded` counts the slots with a value above its cap.
-CURSOR = _record("position window exceeded depth cases fails doubtful recorded walking", "now since")
+CURSOR = _record("position window exceeded depth cases fails verdict recorded walking", "now since")
 # Runs may give `outcome` somewhere on the colours from `start` to before `end`.
 CASE = _record("outcome", "start end")
 UNKNOWN = -1  # As an outcome.

@@ -15,6 +15,8 @@ from bnnverify.solvers.kernel.simd import load, lowest_bit, splat, store
 from bnnverify.solvers.runtime.jit import kernel, lean
 from bnnverify.solvers.sweep.pending import FAILS, SAFE, UNSURE
 
+CAPPED = -128  # The verdict of a position that is unsure, and on which a value exceeded its cap.
+
 _MOST_CASES = 1 << 14  # While one choice is open.
 
 
@@ -194,7 +196,7 @@ def walk(
     quantized = len(window.levels) > 1
     while work > 0 and cursor.position < len(corners):
         if not cursor.walking:
-            cursor.now, cursor.doubtful, cursor.recorded = window.start, False, 0
+            cursor.now, cursor.verdict, cursor.recorded = window.start, SAFE, 0
         if not cursor.depth:
             cursor.since, cursor.fails, cursor.cases = cursor.now, True, 0
             if quantized or not cursor.walking:
@@ -217,12 +219,13 @@ def walk(
                 last, following = stops[stop - 1], stops[stop] if stop < len(stops) else np.inf
             outcome, lead = _judge(edges, state, scores, now, last)
             if cursor.exceeded:
-                outcome, lead = UNKNOWN, -np.inf
+                outcome, lead, cursor.verdict = UNKNOWN, -np.inf, CAPPED
             cursor.now = _next_case(wiring, state, following, window.end, lead)
         _record(cursor, cases, outcome, now, following)
-        cursor.doubtful |= outcome != edges.label
+        if outcome != edges.label and cursor.verdict == SAFE:
+            cursor.verdict = UNSURE
         cursor.fails &= outcome not in (UNKNOWN, edges.label)
         fails = not cursor.depth and cursor.fails and not len(cases)
         if fails or (not cursor.depth and cursor.now > window.end):
-            verdicts[cursor.position] = FAILS if fails else UNSURE if cursor.doubtful else SAFE
+            verdicts[cursor.position] = FAILS if fails else cursor.verdict
             cursor.position, cursor.walking = cursor.position + 1, False

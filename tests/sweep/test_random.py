@@ -6,6 +6,8 @@ from unittest import mock
 
 import numpy as np
 
+from bnnverify.encoders.graph import RealSum
+from bnnverify.encoders.lowering import lower
 from bnnverify.model.bands import Bands
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.patch import Axis
@@ -124,3 +126,20 @@ def test_no_float32_run_contradicts_the_events(seed):
             point = Rationals.from_fractions(oracle.painted(network, image, patch, position, color))
             scores = list(map(Fraction, run(network, point, rng)[-1].tolist()))
             assert goal.formula(network.scores).holds(scores) == (verdict == FAILS)
+
+
+@generate.seeds(30)
+def test_caps_that_do_not_hold_change_no_verdict(seed):
+    network, image, patch, goal = random_case(seed, generate.graph, kind="real")
+    problem, verdicts = SweepProblem(network, image, patch, goal), []
+    if patch.axes[0].low is None or patch.axes[0].high is None:
+        return
+    bands = Bands(network, covered_sizes(network, image, patch))
+    for caps in (
+        {},
+        {place: np.zeros(node.size) for place, node in lower(network).nodes.items() if isinstance(node, RealSum)},
+    ):
+        with mock.patch.object(Events, "_caps", caps):
+            events = bands.finite and Events.of(problem, bands)
+            verdicts.append(events.verdicts(patch.positions, None) if events else np.zeros(0))
+    assert (verdicts[1] == verdicts[0])[verdicts[0] != UNSURE].all()
