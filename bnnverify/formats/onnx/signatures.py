@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import AttributeProto, NodeProto, defs
@@ -47,7 +47,7 @@ def standard(operator: str, opset: int) -> Signature:
     """The signature that the onnx package has for an operator."""
     if not defs.has(operator, opset):
         raise UnsupportedError(f"this operator is not in the file's operator set, which is {opset}")
-    schema = defs.get_schema(operator, opset)
+    schema: Any = defs.get_schema(operator, opset)  # Its stubs lack the members of its enumerations.
     types = [
         (given.type_str, {dtype for name, dtype in TYPES.items() if f"tensor({name.lower()})" in given.types})
         for given in schema.inputs
