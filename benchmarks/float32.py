@@ -24,7 +24,7 @@ HEADER = [
 NETWORKS = {
     "dense-small": (1, 1, 16),
     "dense-wide": (1, "1/4", 16),
-    "sakai": (255, "1/16", 4),
+    "sakai": (255, "1/100", 4),
     "sparse-conv": (1, 13, 128),
     "conv-chain": (1, "1/16", 16),
     "dense-large": (1, "1/32", 16),
