@@ -12,6 +12,7 @@ from bnnverify.api.defaults import whole_levels
 from bnnverify.api.footprint import footprint
 from bnnverify.api.question import Fields, Question
 from bnnverify.encoders.problem import Problem
+from bnnverify.model.bands import check_input_steps
 from bnnverify.model.cnf import Cnf
 from bnnverify.model.constant import constant_class
 from bnnverify.model.errors import InputError, UnsupportedError
@@ -57,8 +58,9 @@ class Task:
         local = LocalOptions.parse({"proof": proof} | ({} if memory is None else {"memory": memory}))
         proof, memory = local.proof, int(local.memory)
         filled: dict[str, object] = {"threads": query.threads or cores()}
-        if not isinstance(query, VerifyQuery):  # A property may name its own.
-            filled["arithmetic"] = query.arithmetic or "exact"
+        networks = [network for network in (subject, second) if isinstance(network, Network)]
+        if not (query.arithmetic or isinstance(query, VerifyQuery)):  # A property may name its own.
+            filled["arithmetic"] = "float32" if any(each.arithmetic == "float32" for each in networks) else "exact"
         if proof:
             if query.engine not in ("auto", "cnf") or getattr(query, "report", None) == "intervals":
                 raise InputError("proof: only the engine cnf writes proofs, and it cannot report intervals")
@@ -76,6 +78,8 @@ class Task:
         self._formula = not isinstance(subject, Network)
         self.question = _question(subject, query.model_copy(update=filled), images, second)
         self.network = self.question.network
+        for network in networks if self.question.query.arithmetic == "float32" else ():
+            check_input_steps(network)
         engine = self.question.query.engine
         if engine in ("cnf", "cpsat") and self.question.real and not isinstance(self.network.front, Steps):
             what = "a proof" if proof else f"engine {engine}"

@@ -23,7 +23,7 @@ class VerifyQuestion(Question[VerifyQuery]):
     def __init__(self, network: Network, query: VerifyQuery) -> None:
         self.network, self.scale = network, Scale(None, None, None)
         self.property = read_property(query.property)
-        arithmetic = query.arithmetic or self.property.declarations.arithmetic or "exact"
+        arithmetic = query.arithmetic or self.property.declarations.arithmetic or network.arithmetic
         self.query = query.model_copy(update={"arithmetic": arithmetic})
         self.cases, self.closures = cases_of(self.property, network)
         for case in self.cases + self.closures:

@@ -8,6 +8,9 @@ import pytest
 
 import bnnverify
 from bnnverify.formats.vnnlib import read_property
+from bnnverify.model.chain import Layer, chain
+from bnnverify.model.linear import Dense
+from bnnverify.model.nodes import Steps
 from bnnverify.model.summary import summarize
 from tests.cli.conftest import command  # noqa: F401
 from tests.shared import SHARED, needs_shared
@@ -32,7 +35,7 @@ TIED = network(([[TENTH, TENTH, -TENTH, -TENTH]], 0), ([[1]], 0))
 def test_a_property_that_only_float32_meets_is_not_refuted(name, meets):
     files = CASES / f"{name}.onnx", CASES / f"{name}.vnnlib"
     assert bnnverify.verify(*files, arithmetic="exact").verdict == "unsat"
-    result = bnnverify.verify(*files, **FLOAT32)
+    result = bnnverify.verify(*files)
     assert (result.verdict, result.reason, result.witness) == ("unknown", "rounding", None)
     session = onnxruntime.InferenceSession(files[0])
     assert meets(session.run(None, {session.get_inputs()[0].name: np.float32([result.borderline.input])})[0].ravel())
@@ -89,6 +92,27 @@ def test_where_float32_may_overflow_nothing_is_proved():
     assert bnnverify.robustness(steady, np.zeros(2), radius=1e38, **FLOAT32).reason == "rounding"
 
 
+def test_a_file_s_arithmetic_is_the_default_and_is_saved(tmp_path):
+    bnnverify.save(bnnverify.load(CASES / "softmax.onnx"), tmp_path / "saved.json")
+    for source, arithmetic in (
+        (CASES / "softmax.onnx", "float32"),
+        (tmp_path / "saved.json", "float32"),
+        (TIED, "exact"),
+    ):
+        assert bnnverify.sat(source, range=(-1, 1), target=1).query["arithmetic"] == arithmetic
+    assert bnnverify.verify(tmp_path / "saved.json", CASES / "softmax.vnnlib").reason == "rounding"
+
+
+def test_a_quantiser_that_float32_inputs_could_round_across_is_refused():
+    def quantised(threshold):
+        front = Steps(0, np.zeros(1, dtype=np.int64), np.array([[threshold]]), np.array([[-1.0, 1]]))
+        return chain((1,), [Layer(Dense(np.ones((1, 1))), np.ones(1), np.zeros(1))], front, range=(0, 1))
+
+    assert bnnverify.robustness(quantised(0.5 - 2.0**-26), np.ones(1), radius=0.5, **FLOAT32).verdict == "robust"
+    with pytest.raises(bnnverify.UnsupportedError, match="midway"):
+        bnnverify.robustness(quantised(0.5), np.ones(1), radius=0.5, **FLOAT32)
+
+
 def test_a_summary_counts_the_neurons_whose_sums_can_tie():
     first, last = (np.eye(3).tolist(), 0), ([[1, 1]], 0)
     for weight, bias, count in ((TENTH, [TENTH, 0.05], 1), (TENTH, [TENTH, -TENTH], 2), (1, [1, 1], 0)):
@@ -109,5 +133,5 @@ def test_the_command_line_counts_rounding_apart_and_says_what_to_do(command):  #
 def test_weights_of_a_tenth_get_no_proof_that_onnxruntime_contradicts():
     files = SHARED / "cases/rounding/tenths.onnx", SHARED / "cases/rounding/tenths.png"
     assert bnnverify.robustness(*files, range=(0, 1), radius="1/2550", arithmetic="exact").verdict == "robust"
-    assert bnnverify.robustness(*files, range=(0, 1), radius="1/2550", **FLOAT32).reason == "rounding"
-    assert bnnverify.predict(*files, range=(0, 1), arithmetic="float32")[0].borderline
+    assert bnnverify.robustness(*files, range=(0, 1), radius="1/2550").reason == "rounding"
+    assert bnnverify.predict(*files, range=(0, 1))[0].borderline
