@@ -1,6 +1,6 @@
 // Queries and results in the form's words.
 
-import { atLeast, atMost, large, percent, short } from "./numbers.js";
+import { atLeast, atMost, large, percent, short, toNumber } from "./numbers.js";
 
 export const KINDS = { occlusion: "Occlusion", robustness: "Robustness", count: "Count", compare: "Compare", sat: "SAT", verify: "VNN-LIB" };
 export const STATES = { queued: "Waiting for a worker", running: "Solving", done: "Done", failed: "Failed", cancelled: "Cancelled" };
@@ -58,6 +58,7 @@ const OF_NETWORKS = ["range", "levels", "ties", "target", "arithmetic"];
 /** Pairs of a field's name and its value in words. A result adds the defaults that were filled in. */
 export function statement({ request }, result, isFormula) {
   const { file_names: names, dimacs, ...fields } = { ...request, ...result?.query };
+  if (toNumber(String(request.radius)) === toNumber(fields.radius)) fields.radius = request.radius; // As it was written.
   if (isFormula) Object.assign(fields, { formula: dimacs ?? fields.network, network: null });
   if (result?.predicted != null && request.label == null)
     fields.label = `${result.label}, ${fields.label === "predicted" ? "as predicted" : "the image's label"}`;
