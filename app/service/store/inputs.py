@@ -66,7 +66,8 @@ class Part(NamedTuple):
 
     def task(self, memory: int) -> Task:
         first, *others = self.load()
-        return Task(first, self.query, self.images, memory=memory, **dict(zip(["second"], others, strict=False)))
+        second = next((other for other in others if isinstance(other, Network)), None)
+        return Task(first, self.query, self.images, memory=memory, second=second)
 
 
 def split(images: Images | None) -> dict[int, bytes]:
