@@ -12,7 +12,6 @@ import numpy as np
 from bnnverify.encoders.graph import Coding, Step
 from bnnverify.encoders.lowering import Body, lower
 from bnnverify.model.bands import Bands, Sizes
-from bnnverify.model.goals import Formula, Junction
 from bnnverify.model.linear import Conv, Sparse, per_neuron
 from bnnverify.model.network import Network
 from bnnverify.model.nodes import Extreme, Input, Node, Rounding, Steps, Sum, Term
@@ -65,13 +64,6 @@ def joined(parts: Sequence[Part], like: Network, sizes: Sizes | None = None) -> 
     networks = [part.network for part in parts]
     ending = max((n.argmax_of if n.output == "argmax" else n.output for n in networks), key=_ENDINGS.index)
     return Joint(replace(like, nodes=tuple(graph.nodes), output=ending, argmax_of="scores"), differs)
-
-
-def shifted(formula: Formula, by: int) -> Formula:
-    """The same condition on the scores of a later part."""
-    if isinstance(formula, Junction):
-        return Junction(formula.every, tuple(shifted(part, by) for part in formula.parts))
-    return replace(formula, terms=tuple((score + by, factor) for score, factor in formula.terms))
 
 
 def _union(parts: Sequence[Part], inputs: int) -> tuple[Steps, list[Steps | None]]:

@@ -15,9 +15,9 @@ _ANSWERS = {
     "--vnnlib-versions": ["1.0", "2.0"],
     "--hidden-node-theories": ["NH"],
     "--multiple-input-output-theories": ["SIO"],
-    "--multiple-network-theories": ["SNET"],
+    "--multiple-network-theories": ["SNET", "MENET"],
     "--multiple-node-comparison-theories": ["SNC"],
-    "--arithmetic-complexity-theories": ["BND", "OUTC"],  # LIN would also promise sums of inputs.
+    "--arithmetic-complexity-theories": ["BND", "OUTC"],  # LIN would also promise inputs compared with outputs.
     "--optimised-disjunctive-reasoning": ["true"],
     "--serialise-assignments": ["false"],
 }

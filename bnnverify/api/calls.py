@@ -97,10 +97,13 @@ def compare_each(first: NetworkSource, second: NetworkSource, images: ImageSourc
     return _task(CompareQuery, load(first), load_images(images), options, load(second)).results()
 
 
-def verify(network: NetworkSource, property: str | os.PathLike[str], **options: Any) -> Result:
-    """Does some input satisfy a VNN-LIB property, given as its text or as a `Path`?"""
+def verify(
+    network: NetworkSource, property: str | os.PathLike[str], second: NetworkSource | None = None, **options: Any
+) -> Result:
+    """Does some input satisfy a VNN-LIB property, given as its text or as a `Path`? It may be about a `second` too."""
     text = read_text(Path(property)) if isinstance(property, os.PathLike) else property
-    return _one(_task(VerifyQuery, load(network, unquantized=True), None, options | {"property": text}))
+    first, other = load(network, unquantized=True), None if second is None else load(second, unquantized=True)
+    return _one(_task(VerifyQuery, first, None, options | {"property": text}, other))
 
 
 def _task(

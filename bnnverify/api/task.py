@@ -75,6 +75,7 @@ class Task:
         if images is not None:
             images = images.read_as(getattr(query, "pixels", None))
         self._named = bool(getattr(query, "names", None) or (images is not None and images.columns))
+        self._alone = second is None
         self._formula = not isinstance(subject, Network)
         self.question = _question(subject, query.model_copy(update=filled), images, second)
         self.network = self.question.network
@@ -186,11 +187,7 @@ class Task:
     @cached_property
     def _about(self) -> Fields:
         affordable = not self._footprint.long or 40 * self._footprint.seconds < self.question.query.timeout
-        constant = (
-            constant_class(self.network)
-            if affordable and not self._formula and self.question.query.networks == 1
-            else None
-        )
+        constant = constant_class(self.network) if affordable and not self._formula and self._alone else None
         return {"query": self.question.statement(), "network_hash": self.network.digest, "constant_class": constant}
 
 
@@ -233,4 +230,4 @@ def _question(subject: Network | Cnf, query: Query, images: Images | None, secon
         return CompareQuestion(subject, second, query, images)
     from bnnverify.api.verify import VerifyQuestion
 
-    return VerifyQuestion(subject, query)
+    return VerifyQuestion(subject, query, second)

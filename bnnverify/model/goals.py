@@ -47,6 +47,13 @@ class Junction:
 Formula = Atom | Junction
 
 
+def shifted(formula: Formula, by: int) -> Formula:
+    """The same condition on scores that stand so many places further on."""
+    if isinstance(formula, Junction):
+        return Junction(formula.every, tuple(shifted(part, by) for part in formula.parts))
+    return Atom(tuple((score + by, factor) for score, factor in formula.terms), formula.constant, formula.strict)
+
+
 @dataclass(frozen=True)
 class ClassGoal:
     """The network gives `label` (if `wanted`) or fails to. With `alone`, a tie for the lead is a failure.

@@ -12,14 +12,14 @@ from functools import cached_property
 import numpy as np
 
 from bnnverify.encoders.grid import Grid
-from bnnverify.encoders.joint import Joint, Part, joined, shifted
+from bnnverify.encoders.joint import Joint, Part, joined
 from bnnverify.encoders.lowering import lower
 from bnnverify.encoders.merging import merged
 from bnnverify.encoders.problem import Problem
 from bnnverify.encoders.residual import first_steps
 from bnnverify.model.bands import Sizes
 from bnnverify.model.evaluate import Evaluation, Outcome
-from bnnverify.model.goals import ClassGoal, Formula, Junction
+from bnnverify.model.goals import ClassGoal, Formula, Junction, shifted
 from bnnverify.model.network import Network
 from bnnverify.model.nodes import Input, Sum
 from bnnverify.model.rationals import Array, Rationals

@@ -17,13 +17,10 @@ PUBLIC = SHARED / "public"
 UNIT_RANGE = ["dense-small", "dense-wide", "dense-large", "sparse-mlp", "sparse-conv"]
 REFUSED = {
     "test_mul_var_var": "nonlinear term",
-    "acc": "joins several inputs",
-    "single_network": "joins several inputs",
-    "test_linearise": "joins several inputs",
     "initialized": "unbounded input",
     "mnist": "unbounded input",
     "intermediate_nodes": "hidden node",
-    "multiple_networks": "several networks",
+    "multiple_networks": "unbounded input",
 }
 
 
@@ -95,9 +92,13 @@ def test_each_dialect_is_read_whole_or_refused_by_name(path):
             read_property(text)
         return
     code = "\n".join(line.split(";")[0] for line in text.splitlines() if "declare-" not in line)
-    boxes = read_property(text).boxes
-    mentions = sum(len(atom.terms) for box in boxes for atom in box.goal.atoms())
-    assert mentions == code.count("Y") * (2 if path.stem == "acasxu_prop_6" else 1)  # Its two boxes share a goal.
+    prop = read_property(text)
+    boxes, outputs = prop.boxes, prop.declarations.outputs
+    assert bool(prop.constraints) == (path.stem in ("acc", "single_network"))
+    mentions = sum(len(atom.terms) for box in boxes for atom in box.goal.atoms() if atom.terms[0][0] < outputs)
+    assert not boxes or mentions == code.count("Y") * (
+        2 if path.stem == "acasxu_prop_6" else 1
+    )  # Its two boxes share a goal.
 
 
 def test_a_traffic_sign_property_matches_its_network():

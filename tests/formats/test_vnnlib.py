@@ -110,7 +110,7 @@ def test_layout_and_comments_change_nothing(newline):
 def test_version_2_indexes_tensors_row_by_row():
     bounds = "".join(f"(assert (== A[0, {i},{j}] {10 * i + j}))" for i in range(2) for j in range(3))
     prop = read_property(version_2("(declare-input A real [1, 2, 3])", "(declare-output B Real [])") + bounds)
-    assert prop.declarations.network == "f" and prop.boxes[0].low.fractions() == [0, 1, 2, 10, 11, 12]
+    assert prop.declarations.networks[0].name == "f" and prop.boxes[0].low.fractions() == [0, 1, 2, 10, 11, 12]
     assert assignment_text(prop, list("abcdef"), ["g"]) == "A real [1,2,3]\na\nb\nc\nd\ne\nf\nB Real []\ng"
     with pytest.raises(InputError, match=r"shape \[1, 2, 3\], but the network's \[3, 2\]"):
         cases_of(prop, network(input_shape=[3, 2], layers=[{"weights": [[1] * 6]}]))
@@ -132,7 +132,6 @@ MANY_BOXES = "".join(f"(assert (or (<= X_0 {k}) (<= X_1 {k})))" for k in range(2
         (BOUNDED + "(assert (<= (* Y_0 Y_1) 1))", UnsupportedError, r"line 8: \(\* Y_0 Y_1\) is a nonlinear term"),
         (BOUNDED + "(assert (or true (<= (/ 1 X_0) 1)))", UnsupportedError, "nonlinear term"),
         (BOUNDED + "(assert (<= (abs Y_0) 1))", UnsupportedError, "not a linear term"),
-        (BOUNDED + "(assert (<= X_0 X_1))", UnsupportedError, "joins several inputs"),
         (BOUNDED + "(assert (<= X_0 Y_1))", UnsupportedError, "joins inputs with outputs"),
         (DECLARED + "(assert (<= 0 X_0 1))(assert (>= X_1 0))", UnsupportedError, "X_1 has no upper bound"),
         (DECLARED + "(assert (or (= X_0 0) (>= Y_0 0)))(assert (= X_1 0))", UnsupportedError, "X_0 has no lower"),
@@ -141,7 +140,7 @@ MANY_BOXES = "".join(f"(assert (or (<= X_0 {k}) (<= X_1 {k})))" for k in range(2
         (version_2(IN.replace("real", "float16"), OUT), UnsupportedError, "proof for float16 arithmetic"),
         (version_2(IN, IN.replace("X", "Z"), OUT), UnsupportedError, "several inputs"),
         (version_2(IN, '(declare-hidden H real [1] "a;b")', OUT), UnsupportedError, "hidden node"),
-        (version_2(IN, OUT) * 2, UnsupportedError, "several networks"),
+        (version_2(IN, OUT) * 2, InputError, "f is declared twice"),
         (version_2(IN[:-1] + " initialized)", OUT) + "(assert (= X[0] 0))", UnsupportedError, "initialized"),
         (version_2(IN, OUT).replace("2.0", "3.0"), UnsupportedError, "only 1.0 and 2.x"),
         (version_2(IN, OUT) + "(assert (<= X[1] 0))", InputError, r"line 3: X\[1\] does not fit the shape"),

@@ -117,7 +117,8 @@ def _checked(kind: str, fields: dict[str, Any]) -> Part:
         raise InputError(f"timeout: this service allows at most {_settings.max_timeout:g} s")
     model = QUERIES[kind]
     query = model.model_construct(**{name: getattr(request, name) for name in model.model_fields})
-    part = Part(tuple(_source(request, name) for name in network_fields(model)), query, None)
+    names = network_fields(model) if getattr(request, "second", None) is None else ("network", "second")
+    part = Part(tuple(_source(request, name) for name in names), query, None)
     if isinstance(first := part.load()[0], Network):
         part = part._replace(images=_images(request, first))
     return part._replace(total=len(part.task(_settings.memory)))

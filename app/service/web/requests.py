@@ -24,6 +24,7 @@ _Name = Annotated[str, Field(max_length=300)]
 _Names = Annotated[dict[_Name, _Name], Field(max_length=8)]
 
 _NETWORK = 'The id from POST /networks, a network as JSON, or {"base64": …} holding its file.'
+_SECOND = "For a property about two networks: the one that it declares second."
 _NAMES = {"file_names": (_Names | None, Field(None, description="The files' names by field, to tell jobs apart."))}
 _PROPERTY = {"property": (_Text, Field(description='VNN-LIB text, or {"base64": …} holding its file.'))}
 _FEATURES = {"features": (_File | None, Field(None, description="A CSV of each input's range, levels and unit."))}
@@ -57,11 +58,13 @@ def network_fields(query: type[Query]) -> tuple[str, ...]:
 
 def _request(query: type[Query]) -> type[Query]:
     fields: dict[str, Any] = {name: (_Network, Field(description=_NETWORK)) for name in network_fields(query)}
+    fields |= {"second": (_Network, Field(None, description=_SECOND))} if query.kind == "verify" else {}
     fields |= _FORMULA if query.kind == "sat" else {}
     fields |= _IMAGES if query.takes_images != "none" else {}
     fields |= _FEATURES if "range" in query.model_fields else {}
     fields |= (_PROPERTY if "property" in query.model_fields else {}) | _NAMES
     example = {name: value for name, value in _EXAMPLE.items() if name in fields or name in query.model_fields}
+    example = {name: value for name, value in example.items() if name != "second" or query.networks == 2}
     config = {"json_schema_extra": {"examples": [example | _EXAMPLE_OPTIONS.get(query.kind, {})]}}
     name = f"{query.kind.title()}Request"
     return create_model(name, __base__=query, __doc__=query.__doc__, __cls_kwargs__=config, **fields)

@@ -67,11 +67,16 @@ def junction(every: bool, parts: list[Formula]) -> Formula:
 
 
 class Assertions:
-    """Reads the Boolean expressions of one file."""
+    """Reads the Boolean expressions of one file.
+
+    A comparison of several inputs is numbered in `constraints`, and acts as a further output: 1 if it holds, else -1.
+    """
 
     def __init__(self, declarations: Declarations) -> None:
         self.terms = Terms(declarations)
-        self._inputs = declarations.input.size
+        self._inputs = declarations.inputs
+        self._outputs = declarations.outputs
+        self.constraints: dict[Atom, int] = {}
         self._copied = 0
 
     def condition(self, expression: Form | str, negated: bool = False) -> Condition:
@@ -111,9 +116,12 @@ class Assertions:
         if min(difference) >= self._inputs:
             terms = tuple((variable - self._inputs, factor) for variable, factor in sorted(difference.items()))
             return Atom(terms, constant, strict)
-        if len(difference) > 1:
-            what = "inputs with outputs" if max(difference) >= self._inputs else "several inputs"
-            raise UnsupportedError(f"{spelled(expression)} joins {what}, which is not supported")
+        if max(difference) >= self._inputs:
+            raise UnsupportedError(f"{spelled(expression)} joins inputs with outputs, which is not supported")
+        if len(difference) > 1:  # f > 0 is the negation of -f ≥ 0.
+            atom = Atom(tuple(sorted(difference.items())), constant, strict)
+            number = self.constraints.setdefault(atom.negated() if strict else atom, len(self.constraints))
+            return Atom(((self._outputs + number, Fraction(-1 if strict else 1)),))
         ((variable, factor),) = difference.items()
         box = Alternative()
         box.bound(variable, (-constant / factor, strict), upper=factor < 0)

@@ -2,7 +2,10 @@
 
 import math
 import re
+from bisect import bisect_right
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,6 +14,7 @@ from bnnverify.formats.vnnlib.syntax import Form, Script, spelled
 from bnnverify.model.errors import InputError, LimitError, UnsupportedError
 from bnnverify.model.network import MAX_WIDTH, Arithmetic
 
+MAX_NETWORKS = 8
 ELEMENT_TYPES = ("real", "float32")
 CLASS_TYPES = ("int32", "int64")  # For an output that is a class number.
 
@@ -31,42 +35,77 @@ class Tensor(NamedTuple):
         return math.prod(self.shape)
 
 
-@dataclass(frozen=True)
-class Declarations:
-    """Variables are numbered with the inputs first, each tensor in row-major order. 1.0 has no network name."""
+class Declared(NamedTuple):
+    """A declared network. 1.0 has no name for it. It is a further copy of the network that it is `equal_to`."""
 
-    version: Literal[1, 2]
-    network: str | None
+    name: str | None
     input: Tensor
     output: Tensor
+    equal_to: str | None = None
+
+
+@dataclass(frozen=True)
+class Declarations:
+    """Variables are numbered with all inputs first and then all outputs, each tensor in row-major order."""
+
+    version: Literal[1, 2]
+    networks: tuple[Declared, ...]
+
+    @cached_property
+    def tensors(self) -> list[Tensor]:
+        return [*(network.input for network in self.networks), *(network.output for network in self.networks)]
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """The first variable of each of `tensors`, and the number of all."""
+        return [0, *accumulate(tensor.size for tensor in self.tensors)]
+
+    @property
+    def inputs(self) -> int:
+        return self.starts[len(self.networks)]
+
+    @property
+    def outputs(self) -> int:
+        return self.starts[-1] - self.inputs
+
+    @property
+    def originals(self) -> list[Declared]:
+        """The networks that need a file of their own."""
+        return [network for network in self.networks if network.equal_to is None]
 
     @property
     def arithmetic(self) -> Arithmetic | None:
         """What the types ask for. 1.0 has no type but Real, so it says nothing."""
         if self.version == 1:
             return None
-        return "float32" if "float32" in (self.input.type.lower(), self.output.type.lower()) else "exact"
+        return "float32" if any(tensor.type.lower() == "float32" for tensor in self.tensors) else "exact"
 
     def variable(self, word: str) -> int:
         """The number of the variable that a word names."""
         if self.version == 1 and (match := _NUMBERED.fullmatch(word)):
-            first, tensor = (0, self.input) if match[1] == "X" else (self.input.shape[0], self.output)
-            if (number := int(match[2])) < tensor.shape[0]:
-                return first + number
+            first, end = self.starts[:2] if match[1] == "X" else self.starts[1:]
+            if (number := first + int(match[2])) < end:
+                return number
         name, indices = _indexed(word) if self.version == 2 and _INDEXED.fullmatch(word) else ("", [])
-        tensor = self.input if name == self.input.name else self.output
-        if name != tensor.name:
-            raise InputError(f"{word:.60} is neither a number nor a declared variable")
-        if len(indices) != len(tensor.shape) or any(map(int.__ge__, indices, tensor.shape)):
-            raise InputError(f"{word:.60} does not fit the shape {list(tensor.shape)}")
-        number = 0
-        for index, size in zip(indices, tensor.shape, strict=True):
-            number = number * size + index
-        return number if tensor is self.input else self.input.size + number
+        for tensor, first in zip(self.tensors, self.starts, strict=False):
+            if name == tensor.name:
+                if len(indices) != len(tensor.shape) or any(map(int.__ge__, indices, tensor.shape)):
+                    raise InputError(f"{word:.60} does not fit the shape {list(tensor.shape)}")
+                number = 0
+                for index, size in zip(indices, tensor.shape, strict=True):
+                    number = number * size + index
+                return first + number
+        raise InputError(f"{word:.60} is neither a number nor a declared variable")
+
+    def place(self, variable: int) -> tuple[int, int]:
+        """Which of `tensors` a variable is in, and where."""
+        which = bisect_right(self.starts, variable) - 1
+        return which, variable - self.starts[which]
 
     def name(self, variable: int) -> str:
         """The word for a variable."""
-        tensor, at = (self.input, variable) if variable < self.input.size else (self.output, variable - self.input.size)
+        which, at = self.place(variable)
+        tensor = self.tensors[which]
         if self.version == 1:
             return f"{tensor.name}_{at}"
         return tensor.name + (f"[{','.join(map(str, np.unravel_index(at, tensor.shape)))}]" if tensor.shape else "")
@@ -97,10 +136,13 @@ def read_declarations(script: Script) -> Declarations:
         return _numbered(script, constants)
     if constants or not networks:
         raise InputError("VNN-LIB 2.0 needs a declare-network, and has no declare-const")
-    if len(networks) > 1:
-        raise UnsupportedError(f"{script.line(networks[1].offset)}: several networks are not supported")
-    with script.at(networks[0].offset):
-        return _network(networks[0])
+    if len(networks) > MAX_NETWORKS:
+        raise LimitError(f"{script.line(networks[MAX_NETWORKS].offset)}: the limit is {MAX_NETWORKS} networks")
+    declared: list[Declared] = []
+    for form in networks:
+        with script.at(form.offset):
+            declared.append(_network(form, declared))
+    return Declarations(2, tuple(declared))
 
 
 def _check_type(name: str, element: str, types: tuple[str, ...] = ("real",)) -> None:
@@ -131,14 +173,23 @@ def _numbered(script: Script, constants: list[tuple[str, int]]) -> Declarations:
         raise InputError(f"{min(expected - names, key=lambda name: (len(name), name))} is not declared")
     if not all(counts.values()):
         raise InputError("the property must declare inputs X_0 … and outputs Y_0 …, or a network")
-    return Declarations(1, None, Tensor("X", "Real", (counts["X"],)), Tensor("Y", "Real", (counts["Y"],)))
+    return Declarations(1, (Declared(None, *(Tensor(name, "Real", (counts[name],)) for name in "XY")),))
 
 
-def _network(form: Form) -> Declarations:
+def _network(form: Form, earlier: list[Declared]) -> Declared:
     if len(form) < 2 or not isinstance(name := form[1], str):
         raise InputError("declare-network needs a name")
     tensors: dict[str, list[Tensor]] = {"declare-input": [], "declare-output": []}
+    originals, equal_to = {other.name: other.equal_to or other.name for other in earlier}, None
     for part in form[2:]:
+        if isinstance(part, Form) and part.head in (
+            "equal-to",
+            "isomorphic-to",
+        ):  # The second asks nothing of a solver.
+            if len(part) != 2 or spelled(part[1]) not in originals:
+                raise InputError(f"{spelled(part)} names no earlier network")
+            equal_to = originals[spelled(part[1])] if part.head == "equal-to" else equal_to
+            continue
         if isinstance(part, Form) and part.head == "declare-hidden":
             raise UnsupportedError(f"{spelled(part)}: a hidden node is not supported")
         if isinstance(part, str) or part.head not in tensors or len(part) < 3:
@@ -148,9 +199,15 @@ def _network(form: Form) -> Declarations:
         if len(found) != 1:
             raise UnsupportedError(f"several {kind}s are not supported" if found else f"no {kind} is declared")
     (given,), (result,) = tensors.values()
-    if given.name == result.name:
-        raise InputError(f"{given.name:.60} is declared twice")
-    return Declarations(2, name, given, result)
+    taken = [tensor.name for other in earlier for tensor in (other.input, other.output)]
+    for word, twice in (
+        (name, name in originals),
+        (given.name, given.name in [*taken, result.name]),
+        (result.name, result.name in taken),
+    ):
+        if twice:
+            raise InputError(f"{word:.60} is declared twice")
+    return Declared(name, given, result, equal_to)
 
 
 def _tensor(form: Form) -> Tensor:

@@ -1,20 +1,26 @@
 """A property against a network: shapes, the meaning of the outputs, and strict bounds on inputs."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
-from bnnverify.formats.vnnlib.assertions import junction
-from bnnverify.formats.vnnlib.declarations import CLASS_TYPES, Declarations
+from bnnverify.formats.vnnlib.assertions import FALSE, junction
+from bnnverify.formats.vnnlib.declarations import CLASS_TYPES, Declarations, Declared
 from bnnverify.formats.vnnlib.properties import Box, Property
+from bnnverify.formats.vnnlib.sharing import rewritten
 from bnnverify.model.errors import InputError, LimitError, UnsupportedError
-from bnnverify.model.goals import ClassGoal, Formula, Junction
-from bnnverify.model.network import Network, Output
-from bnnverify.model.nodes import Steps
+from bnnverify.model.goals import Atom, ClassGoal, Formula, Junction, shifted
+from bnnverify.model.linear import Sparse
+from bnnverify.model.network import Network
+from bnnverify.model.nodes import Input, Steps, Sum, Term
 from bnnverify.model.rationals import FLOAT32_EXACT, Rationals, ceil_div, magnitude
 from bnnverify.model.region import Case, Region
+from bnnverify.model.rows import Rows, offsets
 
 MAX_CLASS_ATOMS = 1 << 21
 _INSET = Fraction(1, 1 << 20)  # Of a box's width.
@@ -38,14 +44,19 @@ def on_the_edge() -> UnsupportedError:
     )
 
 
-def cases_of(prop: Property, network: Network) -> Cases:
-    """Check that a property is about this network, and state it in terms of the scores."""
-    _check_shapes(prop.declarations, network)
-    if network.output == "argmax" and len(prop.boxes) * network.scores**2 > MAX_CLASS_ATOMS:
+def cases_of(prop: Property, network: Network, parts: Sequence[Network] = ()) -> Cases:
+    """State a property in terms of the scores of its network.
+
+    That is a joint one, if the property has several or has `constraints`. `parts` then are the declared networks.
+    """
+    parts = parts or [network]
+    check_shapes(prop.declarations, parts)
+    classes = math.prod(part.scores for part in parts if part.output == "argmax")
+    if len(prop.boxes) * classes * max(part.scores for part in parts) > MAX_CLASS_ATOMS and classes > 1:
         raise LimitError(f"the conditions on the class take more comparisons than the limit of {MAX_CLASS_ATOMS}")
     matched = Cases([], [])
     for box in prop.boxes:
-        goal = _on_scores(box.goal, prop.declarations, network)
+        goal = _on_scores(box.goal, prop, parts)
         if network.integers:
             matched.cases.extend(Case(region, goal) for region in _whole(box, network.integers))
             continue
@@ -56,7 +67,13 @@ def cases_of(prop: Property, network: Network) -> Cases:
     return matched
 
 
-def _check_shapes(declared: Declarations, network: Network) -> None:
+def check_shapes(declarations: Declarations, networks: Sequence[Network]) -> None:
+    """Refuse networks that the property is not about."""
+    for declared, network in zip(declarations.networks, networks, strict=True):
+        _check_shapes(declared, network)
+
+
+def _check_shapes(declared: Declared, network: Network) -> None:
     shapes = [[size for size in shape if size != 1] for shape in (declared.input.shape, network.input_shape)]
     if declared.input.size != network.inputs or (min(map(len, shapes)) > 1 and shapes[0] != shapes[1]):
         raise InputError(
@@ -70,27 +87,70 @@ def _check_shapes(declared: Declarations, network: Network) -> None:
         raise InputError(f"the property declares {declared.output.size} output(s), but the network has {outputs}{what}")
 
 
-def _on_scores(goal: Formula, declared: Declarations, network: Network) -> Formula:
-    if network.output == "argmax":
-        labels = [label for label in network.labels if goal.holds([Fraction(label)])]
-        return junction(False, [ClassGoal(label, wanted=True).formula(network.scores) for label in labels])
-    return goal if network.output == "scores" else _before(network.output, goal, declared)
+def _on_scores(goal: Formula, prop: Property, parts: Sequence[Network]) -> Formula:
+    declared, firsts = prop.declarations, [0, *accumulate(part.scores for part in parts)]
+
+    def part_of(output: int) -> tuple[int, int]:
+        tensor, at = declared.place(declared.inputs + output)
+        return tensor - len(parts), at
+
+    def by_class(formula: Formula, outputs: list[int], given: dict[int, Fraction]) -> Formula:
+        """Each of these outputs is a class number, and takes each in turn."""
+        if not outputs:
+            return Junction(formula.holds([given.get(at, Fraction(0)) for at in range(declared.outputs)]), ())
+        number = part_of(outputs[0])[0]
+        cases = []
+        for label in parts[number].labels:
+            if (rest := by_class(formula, outputs[1:], given | {outputs[0]: Fraction(label)})) != FALSE:
+                leads = ClassGoal(label, wanted=True).formula(parts[number].scores)
+                cases.append(junction(True, [shifted(leads, firsts[number]), rest]))
+        return junction(False, cases)
+
+    def on_scores(atom: Atom) -> Formula:
+        outputs, factors = [output for output, _ in atom.terms], [factor for _, factor in atom.terms]
+        if outputs[0] >= declared.outputs:
+            return shifted(atom, firsts[-1] - declared.outputs)
+        places = list(map(part_of, outputs))
+        ends = {parts[number].output for number, _ in places}
+        if ends == {"argmax"}:
+            return by_class(atom, outputs, {})
+        scores = [firsts[number] + at for number, at in places]
+        moved, ending = replace(atom, terms=tuple(zip(scores, factors, strict=True))), max(ends, key="scores".__ne__)
+        alike = ends == {"sigmoid"} or len({number for number, _ in places}) == 1
+        if ends == {"scores"} or (alike and len(scores) == 2 and not atom.constant and not sum(factors)):
+            return moved
+        if ends == {"sigmoid"} and len(scores) == 1 and factors[0] == -2 * atom.constant:
+            return replace(moved, constant=Fraction(0))
+        raise UnsupportedError(
+            f"a condition on {declared.name(declared.inputs + outputs[0])} is nonlinear in the scores: after the "
+            f"network's final {ending}, only comparisons of two {'' if alike else 'of its own '}outputs"
+            f"{', or of one with 0.5,' if ending == 'sigmoid' else ''} are supported"
+        )
+
+    if len(parts) == 1 and parts[0].output == "argmax" and not prop.constraints:
+        return by_class(goal, [0], {})
+    return goal if len(parts) == 1 and parts[0].output == "scores" else rewritten(goal, on_scores)
 
 
-def _before(output: Output, formula: Formula, declared: Declarations) -> Formula:
-    """A condition on the outputs of a softmax or the like, as one on the scores."""
-    if isinstance(formula, Junction):
-        return Junction(formula.every, tuple(_before(output, part, declared) for part in formula.parts))
-    total = sum(factor for _, factor in formula.terms)
-    if len(formula.terms) == 2 and not formula.constant and not total:
-        return formula
-    if output == "sigmoid" and len(formula.terms) == 1 and total == -2 * formula.constant:
-        return replace(formula, constant=Fraction(0))
-    name = declared.name(declared.input.size + formula.terms[0][0])
-    raise UnsupportedError(
-        f"a condition on {name} is nonlinear in the scores: after the network's final {output}, "
-        f"only comparisons of two outputs{', or of one with 0.5,' if output == 'sigmoid' else ''} are supported"
-    )
+def constraint_network(prop: Property) -> Network:
+    """A network on the joint inputs whose scores are 1 for each constraint that holds, and -1 for each other."""
+    weights, constants = [], []
+    for constraint in prop.constraints:
+        whole = Rationals.from_fractions([constraint.constant, *(factor for _, factor in constraint.terms)])
+        constant, *row = whole.numerators.tolist()
+        shift = int(float(constant)) if abs(constant) < 1 << 1000 else 0
+        if any(abs(number) >> 1000 or float(number) != number for number in (*row, shift - constant)):
+            name = prop.declarations.name(int(np.argmax(prop.joint_of == constraint.terms[0][0])))
+            raise LimitError(f"a constraint on {name} and other inputs has too many digits; round its factors to 15")
+        weights += row
+        constants.append((shift, shift - constant))
+    columns = np.array([variable for constraint in prop.constraints for variable, _ in constraint.terms])
+    starts, inputs = offsets(np.array([len(one.terms) for one in prop.constraints])), int(prop.joint_of.max()) + 1
+    (shifts, thresholds), each, one = np.array(constants, dtype=float).T, np.arange(len(constants)), np.ones(1)
+    sums = Sum((Term(0, Sparse(Rows(starts, columns, np.array(weights, dtype=float)), inputs), one),), shifts)
+    signs = Steps(1, each, thresholds[:, None], np.tile([-1.0, 1.0], (len(each), 1)))
+    scores = Sum((Term(2, Sparse(Rows(np.arange(len(each) + 1), each, np.ones(len(each))), len(each)), one),), 0 * one)
+    return Network((inputs,), (Input(inputs), sums, signs, scores))
 
 
 def _whole(box: Box, limits: tuple[int, int]) -> list[Region]:

@@ -8,6 +8,7 @@ import numpy as np
 from bnnverify.formats.json_values import check_denominators
 from bnnverify.formats.vnnlib.assertions import FALSE, Alternative, Assertions, Bound, junction
 from bnnverify.formats.vnnlib.declarations import Declarations, read_declarations
+from bnnverify.formats.vnnlib.sharing import shared_inputs
 from bnnverify.formats.vnnlib.syntax import Script, parse_script, spelled
 from bnnverify.model.errors import InputError, UnsupportedError
 from bnnverify.model.goals import Atom, Formula
@@ -29,10 +30,16 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True)
 class Property:
-    """Satisfiable if some point of some box meets that box's goal."""
+    """Satisfiable if some point of some box meets that box's goal.
+
+    Inputs of different networks that are asserted equal are one *joint* input, and `joint_of` has that of each. Boxes
+    are over the joint inputs, and so are `constraints`, which a goal reads as further outputs of 1 or -1.
+    """
 
     declarations: Declarations
     boxes: list[Box]
+    joint_of: Array
+    constraints: list[Atom]
 
 
 def read_property(text: str) -> Property:
@@ -53,15 +60,17 @@ def read_property(text: str) -> Property:
             mixed.append(condition)
         else:
             common.goals.append(condition)
-    boxes = _boxes(assertions.multiplied(common, mixed), declarations)
-    for tensor in (declarations.input, declarations.output):
+    alternatives = assertions.multiplied(common, mixed)
+    joint_of, constraints = shared_inputs(alternatives, list(assertions.constraints), declarations)
+    boxes = _boxes(alternatives, declarations, joint_of)
+    for tensor in declarations.tensors:
         if tensor.options:
             raise UnsupportedError(f"{tensor.name:.60} is declared {tensor.options[0]}, which is not supported")
-    return Property(declarations, boxes)
+    return Property(declarations, boxes, joint_of, constraints)
 
 
 def _plain_bounds(script: Script, declarations: Declarations, assertions: Assertions) -> Alternative:
-    common, terms, inputs = Alternative(), assertions.terms, declarations.input.size
+    common, terms, inputs = Alternative(), assertions.terms, declarations.inputs
     for operator, name, number, offset in script.bounds:
         try:
             variable, limit = terms.variable(name), terms.number(number)
@@ -76,24 +85,24 @@ def _plain_bounds(script: Script, declarations: Declarations, assertions: Assert
     return common
 
 
-def _boxes(alternatives: list[Alternative], declarations: Declarations) -> list[Box]:
+def _boxes(alternatives: list[Alternative], declarations: Declarations, joint_of: Array) -> list[Box]:
     """Alternatives with the same box share it."""
     found: dict[tuple, tuple[Box, list[Formula]]] = {}
     for alternative in alternatives:
         if (goal := junction(True, alternative.goals)) == FALSE:
             continue
-        low, open_low = _side(alternative.lower, declarations, "lower")
-        high, open_high = _side(alternative.upper, declarations, "upper")
+        low, open_low = _side(alternative.lower, declarations, joint_of, "lower")
+        high, open_high = _side(alternative.upper, declarations, joint_of, "upper")
         ends = [(end.denominator, *end.numerators.tolist()) for end in (low, high)]
         key = (*ends, open_low.tobytes(), open_high.tobytes())
         found.setdefault(key, (Box(low, high, open_low, open_high, goal), []))[1].append(goal)
     return [box._replace(goal=junction(False, goals)) for box, goals in found.values()]
 
 
-def _side(bounds: dict[int, Bound], declarations: Declarations, side: str) -> tuple[Rationals, Array]:
-    inputs = range(declarations.input.size)
+def _side(bounds: dict[int, Bound], declarations: Declarations, joint_of: Array, side: str) -> tuple[Rationals, Array]:
+    inputs = range(int(joint_of.max()) + 1)
     if len(bounds) < len(inputs):
-        name = declarations.name(next(variable for variable in inputs if variable not in bounds))
+        name = declarations.name(next(variable for variable, joint in enumerate(joint_of) if joint not in bounds))
         raise UnsupportedError(f"{name} has no {side} bound, and an unbounded input is not supported")
     limits, strict = zip(*map(bounds.__getitem__, inputs), strict=True)
     check_denominators({limit.denominator for limit in limits})

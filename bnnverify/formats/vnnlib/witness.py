@@ -9,7 +9,10 @@ def assignment_text(prop: Property, inputs: list[str], outputs: list[str]) -> st
     if declared.version == 1:
         pairs = (f"({declared.name(variable)} {value})" for variable, value in enumerate([*inputs, *outputs]))
         return "(" + "\n ".join(pairs) + ")"
-    lines = []
-    for tensor, values in ((declared.input, inputs), (declared.output, outputs)):
-        lines += [f"{tensor.name} {tensor.type} [{','.join(map(str, tensor.shape))}]", *values]
+    values, lines = [*inputs, *outputs], []
+    for network in range(len(declared.networks)):
+        for which in (network, len(declared.networks) + network):
+            tensor, start = declared.tensors[which], declared.starts[which]
+            lines.append(f"{tensor.name} {tensor.type} [{','.join(map(str, tensor.shape))}]")
+            lines += values[start : start + tensor.size]
     return "\n".join(lines)
