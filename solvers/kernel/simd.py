@@ -9,13 +9,15 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import extending, types
 from numba.extending import lower_builtin, models, register_model
 
 from bnnverify.solvers.runtime.jit import cgutils, lean, templates  # noqa: F401
 
 intrinsic: Any = extending.intrinsic  # Its declared type would make callers pass the typing context.
+
+COMPRESSES = binding.get_host_cpu_features().get("avx512vbmi2", False)  # Else `compress` goes lane by lane.
 
 _LANE = ir.IntType(32)
 _WORD = ir.IntType(64)
@@ -85,11 +87,13 @@ def splat(_: Any, value: Any, lanes: Any) -> Any:
 
 @intrinsic
 def convert(_: Any, vector: Any, kind: Any) -> Any:
-    """Signed integer lanes as wider ones or as floats; or floats as integers, undefined where they do not fit."""
+    """Signed integer lanes of another width or as floats; or floats as integers. The result must fit."""
     converted = Vector(kind.dtype, vector.lanes)
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         from_integers = builder.sitofp if isinstance(converted.dtype, types.Float) else builder.sext
+        if isinstance(converted.dtype, types.Integer) and converted.dtype.bitwidth < vector.dtype.bitwidth:
+            from_integers = builder.trunc
         emit = builder.fptosi if isinstance(vector.dtype, types.Float) else from_integers
         return emit(arguments[0], context.get_value_type(converted))
 
@@ -134,8 +138,13 @@ def absolute(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def maximum(_: Any, left: Any, right: Any) -> Any:
-    """The larger float of each pair."""
-    return left(left, left), lambda _, builder, __, both: builder.select(builder.fcmp_ordered(">", *both), *both)
+    """The larger of each pair of floats, or of signed integers."""
+
+    def build(context: Any, builder: Any, signature: Any, both: Any) -> Any:
+        compare = builder.fcmp_ordered if isinstance(left.dtype, types.Float) else builder.icmp_signed
+        return builder.select(compare(">", *both), *both)
+
+    return left(left, left), build
 
 
 @intrinsic

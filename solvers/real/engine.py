@@ -27,6 +27,8 @@ ENGINE = "halfspaces"
 _MOST_GAPS = 32  # Leaves of a grid that may wait for CP-SAT while the search looks for an easier one.
 _LONG_SETUP = 1 << 22  # Weights. After fewer the first slice follows at once, and settles most problems.
 FEW = 6  # Variables. So few leave the tables too many conflicts among halfspaces.
+# After so many seconds, a search of so few halfspaces may yet end and takes more of the time. Any other gives way.
+_SETTLED, _WITHIN_REACH = 0.5, 100
 _TABLES_SHARE = 4.0  # Tables give up at once on most circuits, and win by far on the rest.
 
 
@@ -76,7 +78,7 @@ def _search_box(system: System, circuit: Circuit, limits: Limits) -> Outcome:
         raise child.OutOfMemory("the linear programs would not fit")
     tree = Tree.of(system.planes, len(system.top), gates)
     gaps: list[Leaf] = []
-    status = LEAF
+    status, spent = LEAF, 0.0
     while status != EXHAUSTED:
         status = advance(tree)
         if status == LEAF:
@@ -94,7 +96,8 @@ def _search_box(system: System, circuit: Circuit, limits: Limits) -> Outcome:
             if (values := grid_point(gaps.pop(), limits)) is not None:
                 return values
         if status != EXHAUSTED:
-            yield tree.take_seconds()
+            spent += (seconds := tree.take_seconds())
+            yield seconds * (1 if spent < _SETTLED else 1 / 8 if circuit.inputs <= _WITHIN_REACH else 3)
     return True
 
 

@@ -10,187 +10,172 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnverify.model.rationals import Array
-from bnnverify.solvers.kernel.simd import lean
-from bnnverify.solvers.real.gates import OPEN, Slacks, assign, matters, retract
+from bnnverify.solvers.real.gates import Slacks, matters, propagate
 from bnnverify.solvers.real.simplex import REFUTED, Program, effort, load, solve
-from bnnverify.solvers.real.surrogate import Surrogate, absorb, probe, square
+from bnnverify.solvers.real.surrogate import Surrogate, absorb, probe
 from bnnverify.solvers.real.system import IMPOSSIBLE, Planes
 from bnnverify.solvers.runtime.costs import SLICE, STEP
-from bnnverify.solvers.runtime.jit import kernel
+from bnnverify.solvers.runtime.jit import kernel, lean, outlined
 
 PAUSED, LEAF, EXHAUSTED = range(3)
-_DEPTH, _DEAD, _CREDIT, _PRICE = range(4)
+_DEPTH, _DEAD, _WORK, _TAKEN, _DUE, _PRICE = range(6)
 _ALIVE = -1
 _DEAREST = 1 << 10
 
-
-class Branch(NamedTuple):
-    """Per level: the trail's length before it, the literal that it chooses, and whether that is the second of the two.
-
-    `level_of` says where each halfspace was set. The node at level `counters[_DEAD]` holds no solution.
-    """
-
-    marks: Array
-    choices: Array
-    second: Array
-    level_of: Array
-    counters: Array
+# A level chooses a literal, perhaps as the `second` of the two, and leaves `opens` halfspaces open. Its surrogate is
+# that of level `basis`. So much work had been done when it was `entered`.
+_LEVEL = np.dtype([(name, np.int64) for name in ("choice", "second", "opens", "basis", "entered")])
 
 
 class Tree(NamedTuple):
+    """`order` has the open halfspaces first. Each of the others has its entry in `literal_of` and `level_of`.
+
+    The node at level `counters[_DEAD]` holds no solution.
+    """
+
     planes: Planes
     gates: Slacks
     surrogate: Surrogate
     program: Program
-    path: Branch
-    work: Array
+    levels: Array
+    order: Array
+    literal_of: Array
+    level_of: Array
+    counters: Array
 
     @classmethod
     def of(cls, planes: Planes, width: int, gates: Slacks) -> "Tree":
         """No input of `gates` may be set."""
         count = len(planes.starts) - 1
-        marks, choices, second, level_of = np.zeros((4, count + 2), dtype=np.int64)
-        path = Branch(marks, choices, second, level_of[:count], np.array([0, _ALIVE, 0, 1]))
-        marks[0] = gates.length[0]
-        surrogate = Surrogate.of(planes, width)
-        return cls(planes, gates, surrogate, Program.allocate(count, width), path, np.zeros(1, dtype=np.int64))
+        levels, counters = np.zeros(count + 1, dtype=_LEVEL), np.array([0, _ALIVE, 0, 0, 0, 1])
+        parts = planes, gates, Surrogate.of(planes, width), Program.allocate(count, width)
+        return cls(*parts, levels, np.arange(count), np.arange(count), np.arange(count), counters)
 
     def take_seconds(self) -> float:
         """The nominal time spent since the last call. This begins a new slice."""
-        work, self.work[0] = int(self.work[0]), 0
+        work, self.counters[_TAKEN] = int(self.counters[_WORK] - self.counters[_TAKEN]), self.counters[_WORK]
         return work * STEP
 
     def literals(self) -> Array:
         """The literals of the current node."""
-        state = self.gates.state[: len(self.path.level_of)]
-        known = np.flatnonzero(state != OPEN)
-        return 2 * known + state[known]
+        return np.sort(self.literal_of[self.order[self.levels[self.counters[_DEPTH]]["opens"] :]])
 
     def exclude(self, literals: Array) -> None:
         """Go back to where the last of these literals was set. They must be unable to hold together."""
-        self.path.counters[_DEAD] = self.path.level_of[literals >> 1].max(initial=0)
+        self.counters[_DEAD] = self.level_of[literals >> 1].max(initial=0)
 
 
 @kernel
 def advance(tree: Tree) -> int:
     """Search to the end of the slice. After `LEAF`, the next call takes that leaf to hold no solution."""
-    path, counters, state = tree.path, tree.path.counters, tree.gates.state
-    while tree.work[0] < SLICE:
-        if counters[_DEAD] != _ALIVE and not _backtrack(path, tree.gates):
-            return EXHAUSTED
-        spent = _enter(tree)
-        counters[_CREDIT] += spent
-        if state[-1] == 1:
-            counters[_DEAD] = counters[_DEPTH]
-        elif counters[_DEPTH] and (state[-1] == 0 or counters[_CREDIT] > 0):
-            spent += _check(tree)
-        tree.work[0] += spent
-        if counters[_DEAD] == _ALIVE:
-            if state[-1] == 0:
-                counters[_DEAD] = counters[_DEPTH]
-                return LEAF
-            _branch(tree)
-    return PAUSED
+    levels, counters = tree.levels, tree.counters
+    depth, dead, work, status = counters[_DEPTH], counters[_DEAD], counters[_WORK], PAUSED
+    while work < counters[_TAKEN] + SLICE:
+        if dead != _ALIVE:  # Move to the next untried choice at or above the dead level.
+            while dead and levels[np.uint64(dead)].second:
+                dead -= 1
+            if not dead:
+                status = EXHAUSTED
+                break
+            depth, dead = dead, _ALIVE
+            levels[np.uint64(depth)].second = 1
+            levels[np.uint64(depth)].choice ^= 1
+        levels[np.uint64(depth)].entered = work
+        output, spent = _enter(tree, depth)
+        work += spent
+        if output == 1:
+            dead = depth
+        elif depth and (output == 0 or work > counters[_DUE]):
+            dead = _check(tree, depth, work)
+            work += effort(tree.program)
+        if dead == _ALIVE:
+            if output == 0:
+                dead, status = depth, LEAF
+                break
+            _branch(tree, depth)
+            depth += 1
+    counters[_DEPTH], counters[_DEAD], counters[_WORK] = depth, dead, work
+    return status
 
 
 @lean
-def _backtrack(path: Branch, gates: Slacks) -> bool:
-    """Move to the next untried choice at or above the dead level. False if there is none."""
-    level = path.counters[_DEAD]
-    while level and path.second[level]:
-        level -= 1
-    if not level:
-        return False
-    retract(gates, path.marks[level])
-    path.second[level] = True
-    path.choices[level] ^= 1
-    path.counters[_DEPTH], path.counters[_DEAD] = level, _ALIVE
-    return True
+def _enter(tree: Tree, depth: int) -> tuple[int, int]:
+    """Apply a level's choice, and set the halfspaces that follow from it. Returns what `propagate` does."""
+    planes, gates, surrogate, order = tree.planes, tree.gates, tree.surrogate, tree.order
+    level, probing = tree.levels[np.uint64(depth)], len(surrogate.matrix) > 0
+    before, count, opens, work = max(depth - 1, 0), 0, len(order), 30
+    if depth:
+        parent = tree.levels[np.uint64(before)]
+        count, opens, level.basis = 1, parent.opens - 1, parent.basis
+        _set(tree, depth, 0, level.choice)
+    if not depth or (
+        probing
+        and opens > surrogate.fewest
+        and absorb(surrogate, planes, level.basis, depth, level.choice, order, opens)
+    ):
+        level.basis = depth
+        work += (1 + opens // 2) * (10 + surrogate.matrix.shape[1] // 32)
+        for index in range(opens - 1, -1, -1):
+            halfspace = order[np.uint64(index)]
+            ruled_out = probe(surrogate, planes, depth, halfspace) if probing else -1
+            if not depth and IMPOSSIBLE in (planes.demands[2 * halfspace], planes.demands[2 * halfspace + 1]):
+                ruled_out = 2 * halfspace + (planes.demands[2 * halfspace] < IMPOSSIBLE)
+            if ruled_out >= 0:
+                _set(tree, depth, count, ruled_out ^ 1)
+                count, opens = count + 1, opens - 1
+                order[np.uint64(index)], order[np.uint64(opens)] = order[np.uint64(opens)], halfspace
+    level.opens = opens
+    output, spent = propagate(gates, before, depth, count)
+    return output, work + spent + opens
 
 
 @lean
-def _enter(tree: Tree) -> int:
-    """Apply the current level's choice, and set the halfspaces that follow from it. Returns the work done."""
-    planes, gates, surrogate, _, path, _ = tree
-    level, count = path.counters[_DEPTH], len(path.level_of)
-    choice, work = path.choices[level], 50 + count
-    probing = len(surrogate.matrix) > 0
-    if level:
-        path.level_of[choice >> 1] = level
-        work += assign(gates, choice)
-        if not probing or gates.state[-1] != OPEN:
-            return work
-        if not absorb(surrogate, planes, level, choice):
-            for halfspace in range(count):
-                surrogate.strain[level, halfspace] = surrogate.strain[level - 1, halfspace]
-            return work
-    length = square(surrogate, level) if probing else 0.0
-    for halfspace in range(count):
-        if gates.state[halfspace] != OPEN or gates.state[-1] == 1:
-            continue
-        if probing:
-            ruled_out = probe(surrogate, planes, level, length, halfspace)
-        else:
-            ruled_out = 2 * halfspace + (planes.demands[2 * halfspace] < IMPOSSIBLE)
-            ruled_out = ruled_out if planes.demands[ruled_out] == IMPOSSIBLE else -1
-        work += 20 + surrogate.matrix.shape[1] // 8
-        if ruled_out >= 0:
-            path.level_of[halfspace] = level
-            work += assign(gates, ruled_out ^ 1)
-    return work
+def _set(tree: Tree, depth: int, place: int, literal: int) -> None:
+    halfspace = np.uint64(literal >> 1)
+    tree.gates.literals[np.uint64(place)] = literal
+    tree.literal_of[halfspace], tree.level_of[halfspace] = literal, depth
 
 
-@lean
-def _check(tree: Tree) -> int:
-    """Try to refute the node's literals by a linear program. Returns the work done.
+@outlined
+def _check(tree: Tree, depth: int, work: int) -> int:
+    """The first level whose literals a linear program refutes, or `_ALIVE`.
 
-    The rest of the search pays for this in credit. The price falls with each refutation and rises otherwise,
-    so that programs are solved at every node where they prune much, and seldom where they do not.
+    The rest of the search earns each program at a price. That falls when a program ends a search that had cost more
+    than itself, and else rises. So programs are solved at every node where they prune much, and seldom elsewhere.
     """
-    program, path, count = tree.program, tree.path, _list_literals(tree)
+    program, opens = tree.program, tree.levels[depth].opens
+    count, dead, price = len(tree.order) - opens, _ALIVE, tree.counters[_PRICE]
+    for index in range(count):
+        program.literals[index] = tree.literal_of[tree.order[opens + index]]
     load(program, tree.planes, count, 0.0)
-    price = path.counters[_PRICE]
-    if solve(program, tree.planes, SLICE - tree.work[0]) == REFUTED:
+    if solve(program, tree.planes, SLICE) == REFUTED:
         dead = 0
         for index in range(count):
             if program.multipliers[index] > 0:
-                dead = max(dead, path.level_of[program.literals[index] >> 1])
-        path.counters[_DEAD] = dead
-        price = price // 2 if dead < path.counters[_DEPTH] else price
-    else:
-        price = min(price + 1 + price // 8, _DEAREST)
-    path.counters[_PRICE], path.counters[_CREDIT] = price, -price * effort(program) // 16
-    return effort(program)
+                dead = max(dead, tree.level_of[program.literals[index] >> 1])
+    paid = dead != _ALIVE and work - tree.levels[dead].entered > effort(program)
+    price = price // 2 if paid else min(price + 1 + price // 8, _DEAREST)
+    tree.counters[_PRICE], tree.counters[_DUE] = price, work + (16 + price) * effort(program) // 16
+    return dead
 
 
 @lean
-def _list_literals(tree: Tree) -> int:
-    """Hand the node's literals to the program, and count them."""
-    count, state = 0, tree.gates.state
-    for halfspace in range(len(tree.path.level_of)):
-        if state[halfspace] != OPEN:
-            tree.program.literals[count] = 2 * halfspace + state[halfspace]
-            count += 1
-    return count
-
-
-@lean
-def _branch(tree: Tree) -> None:
-    """Open the next level."""
-    path, level = tree.path, tree.path.counters[_DEPTH]
-    path.choices[level + 1] = _hardest(tree)
-    path.marks[level + 1], path.second[level + 1] = tree.gates.length[0], False
-    path.counters[_DEPTH] += 1
-
-
-@lean
-def _hardest(tree: Tree) -> int:
-    """An open halfspace that matters and is hard to flip, since flipping it then settles many others."""
-    gates, strain, level = tree.gates, tree.surrogate.strain, tree.path.counters[_DEPTH]
-    best, most = 0, -1.0
-    for halfspace in range(len(tree.path.level_of)):
-        if gates.state[halfspace] == OPEN:
-            score = gates.influence[halfspace] * (strain[level, halfspace] if strain.shape[1] else 1.0)
-            if score > most and matters(gates, halfspace):
-                best, most = halfspace, score
-    return 2 * best + (gates.leaning[best] < 0)
+def _branch(tree: Tree, depth: int) -> None:
+    """Open the next level, on a halfspace that matters and is hard to flip, since flipping it settles many others."""
+    gates, order, strain, level = tree.gates, tree.order, tree.surrogate.strain, tree.levels[np.uint64(depth)]
+    candidates = level.opens
+    while True:
+        best, most = 0, -1.0
+        for index in range(candidates):
+            halfspace = np.uint64(order[index])
+            score = gates.influence[halfspace] ** 2 * (strain[np.uint64(level.basis), halfspace] if strain.size else 1)
+            if score > most:
+                best, most = index, score
+        candidates, chosen = candidates - 1, order[np.uint64(best)]
+        order[np.uint64(best)], order[np.uint64(candidates)] = order[np.uint64(candidates)], chosen
+        if not candidates or matters(gates, depth, chosen):
+            break
+    last = np.uint64(level.opens - 1)
+    order[np.uint64(candidates)], order[last] = order[last], chosen
+    child = tree.levels[np.uint64(depth + 1)]
+    child.choice, child.second = 2 * chosen + (gates.leaning[np.uint64(chosen)] < 0), 0

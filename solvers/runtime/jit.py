@@ -26,7 +26,7 @@ from numba.core.typing import templates
 from bnnverify.solvers.runtime import clock
 from bnnverify.solvers.runtime.fingerprint import fingerprint
 
-__all__ = ["cgutils", "kernel", "lean", "outlined", "reordered", "templates"]
+__all__ = ["cgutils", "kernel", "lean", "outlined", "templates"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -87,11 +87,6 @@ def lean(function: F) -> F:
 def outlined(function: F) -> F:
     """Like `lean`, for a long function that is seldom called, and is not worth compiling again for each caller."""
     return cast(F, numba.njit(**_INNER)(function))
-
-
-def reordered(function: F) -> F:
-    """Like `lean`, for a sum of floats whose error bound holds in any order. LLVM picks one that vectorises."""
-    return cast(F, numba.njit(fastmath={"reassoc", "contract"}, **_INNER)(function))
 
 
 def _folders() -> list[Path]:
