@@ -21,7 +21,7 @@ HEADER = [
     *("Witnesses", "Marked and replayed", "Contradicted", "Exact s", "Float32 s", "Ratio"),
 ]
 # Per network: the top of its range, and L∞ radii in 255ths of that at which most images are robust, and most are not.
-NETWORKS = {
+NETWORKS: dict[str, tuple[int, int | str, int]] = {
     "dense-small": (1, 1, 16),
     "dense-wide": (1, "1/4", 16),
     "sakai": (255, "1/100", 4),
@@ -66,7 +66,7 @@ def _listed(run: Callable[..., Iterator[Result]], arithmetic: str) -> list[Resul
 
 def rows(name: str, arguments: argparse.Namespace) -> Iterator[list[object]]:
     network, runtimes = bnnverify.load(network_path(name)), sessions(name)
-    common = {"range": (0, NETWORKS[name][0]), "label": "predicted", "threads": 1}
+    common: Options = {"range": (0, NETWORKS[name][0]), "label": "predicted", "threads": 1}
     for title, count, options in queries(name, arguments.images):
         if arguments.query not in title:
             continue

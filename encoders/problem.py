@@ -28,6 +28,7 @@ class Problem:
     goal: Goal
     bands: Mapping[int, Array] | None = None
     loosened: Formula | None = None
+    clear: bool = False  # An engine may keep to points outside the bands, so that a refutation proves nothing.
 
     @cached_property
     def graph(self) -> Graph:

@@ -69,7 +69,7 @@ class CompareQuestion(RegionQuestion[CompareQuery]):
                 return self.identity(index) | fields | {"first_difference": self._layer(pair.joint.differs)}
         witness = self._witness(found)
         if not witness.replays_in_float32 and self.query.arithmetic == "float32" and found is not region.base:
-            found = firm(pair.joint.network, region, pair.goal, found, limits) or found
+            found = firm(pair.joint.network, region, pair.goal, found, limits).point or found
             witness = self._witness(found)
         require(region.contains(found), "lies outside the query's region")
         require(witness.labels is not None and len(set(witness.labels)) == 2, "fails its replay")

@@ -43,7 +43,7 @@ class RobustnessQuestion(BallQuestion[RobustnessQuery]):
         if subject.broken:
             witness = replay(self.network, subject.goal, subject.image)
             if radius and not witness.replays_in_float32 and self.query.arithmetic == "float32":
-                point = firm(self.network, region := ball.region(radius), subject.goal, subject.image, limits)
+                point = firm(self.network, region := ball.region(radius), subject.goal, subject.image, limits).point
                 return self._verdict(subject, region, Answer("evaluation", point))
             bracket = Bracket(lower=Fraction(0), upper=Fraction(0)) if self.query.minimum else None
             return {"verdict": Verdict.NON_ROBUST, "engine": "evaluation", "witness": witness, "radius": bracket}

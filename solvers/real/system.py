@@ -45,7 +45,8 @@ class System:
     """Halfspace j holds if row j's sum is at least `thresholds[j]`. Variable v is in `[0, top[v]]`.
 
     On a `grid` the variables and the thresholds are whole. With `bands`, a halfspace may hold from the first of
-    them on, and may fail below the second. So each literal has a bound of its own.
+    them on, and may fail below the second. So each literal has a bound of its own. Ends that are the other way
+    round keep a point out of the band.
     """
 
     rows: Rows
@@ -61,7 +62,9 @@ class System:
     @cached_property
     def preferences(self) -> "list[System]":
         """Where a witness had best lie: clear of the bands, or else on the exact side of each, or else anywhere."""
-        return [replace(self, bands=self.bands[::-1]), replace(self, bands=None), self] if self.bands else [self]
+        if not self.bands or (self.bands[1] < self.bands[0]).any():
+            return [self]
+        return [replace(self, bands=self.bands[::-1]), replace(self, bands=None), self]
 
     @cached_property
     def planes(self) -> Planes:
@@ -123,7 +126,7 @@ def split(problem: Problem) -> tuple[System, Circuit]:
         rows = rows.keep(~free[rows.owners]) if rows.lengths[free].any() else rows
         numerators = np.append(thresholds.numerators, np.zeros(choices[1], dtype=np.int64))
         thresholds = Rationals(np.where(free, 0, numerators), thresholds.denominator)
-        band = Rationals.from_floats(np.where(free, 1.0, widths))
+        band = Rationals.from_floats(np.where(free, 1.0, -widths if problem.clear else widths))
         cuts = [thresholds, thresholds - band, thresholds + band]
     if not variables.real:
         rows, divisors = rows.reduced()

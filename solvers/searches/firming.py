@@ -4,6 +4,7 @@ Engines often stop on the very edge of a violating cell. Bands are thin, so some
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,10 +20,15 @@ _ROUNDS, _TRIALS = 6, 16
 _CHECKS = 4  # Of a round's points that meet the goal, as a point within bands is slow to check.
 
 
-def firm(
-    network: Network, region: Region, goal: Goal, point: Rationals, limits: Limits | None = None
-) -> Rationals | None:
-    """A point of the region at or near this one that meets the goal exactly, and if one is found in every run too."""
+class Firmed(NamedTuple):
+    """A point that meets the goal exactly, if one was found, and whether every run confirms it."""
+
+    point: Rationals | None
+    sure: bool = False
+
+
+def firm(network: Network, region: Region, goal: Goal, point: Rationals, limits: Limits) -> Firmed:
+    """The best witness among this point and some near it in the region."""
     found = None
     for points in _trials(region, point, batch_size(network)):
         outcomes = evaluate_batch(network, points)
@@ -32,11 +38,11 @@ def firm(
         for _, at in zip(range(_CHECKS), inside, strict=False):
             runs = runs or Runs(outcomes[0].evaluation)
             if runs.confirm(at, goal):
-                return points[at]
+                return Firmed(points[at], True)
             found = points[at] if found is None else found
-        if limits and limits.expired():
+        if limits.expired():
             break
-    return found
+    return Firmed(found)
 
 
 def _trials(region: Region, point: Rationals, batch: int) -> Iterator[Rationals]:

@@ -185,9 +185,9 @@ class _Search:
         network, point, sure = self.ball.network, answer.point, False
         assert point is not None
         if self.float32:
-            if (point := firm(network, region, self.goal, point, self.limits)) is None:
+            point, sure = firm(network, region, self.goal, point, self.limits)
+            if point is None:
                 return False
-            (sure,) = confirmed([evaluate(network, point)], [self.goal])
         point = _shrink(self.ball, self.goal, point, sure, self.limits)
         number = self._number(self.ball.size_at(point))
         self.high = min(self.high, number)

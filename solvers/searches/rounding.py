@@ -2,9 +2,11 @@
 
 The search with bands comes first, as its refutation covers exact arithmetic too. A point that it finds counts only if
 it, or one nearby, meets the goal exactly. Failing that the exact search decides between a witness and `rounding`.
+If not every run confirms the witness, one more search looks for a better one.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.bands import Bands, Sizes
@@ -13,9 +15,12 @@ from bnnverify.model.goals import Goal
 from bnnverify.model.network import Arithmetic, Network
 from bnnverify.model.region import Region
 from bnnverify.solvers.portfolio.schedule import decide
+from bnnverify.solvers.runtime import clock
 from bnnverify.solvers.runtime.limits import Answer, Limits
 from bnnverify.solvers.searches.firming import firm
 from bnnverify.solvers.searches.mixed import branch
+
+_RETRY, _PATIENCE = 0.25, 2  # The search for a better witness gets these seconds, and so many times the first one's.
 
 Solve = Callable[[Problem, Limits], Answer]
 
@@ -46,14 +51,21 @@ def settle(network: Network, region: Region, goal: Goal, limits: Limits, solve: 
     """A proof in the options' arithmetic, or a point that meets the goal exactly, and if it can be in every run."""
     if region.some_steps is not None:
         return branch(region, lambda box, named: settle(network, box, goal, named, solve), limits)
-    answer = possible(network, region, goal, limits, solve)
-    if answer.point is None or limits.options.arithmetic != "float32":
-        return answer
-    if (point := firm(network, region, goal, answer.point, limits)) is not None:
-        return answer._replace(point=point)
-    exact = solve(Problem(network, region, goal), limits.named("exact"))
-    if exact.refuted:
-        return Answer(exact.engine, reason="rounding", borderline=answer.point)
-    if exact.point is not None and (point := firm(network, region, goal, exact.point, limits)) is not None:
-        return exact._replace(point=point)
-    return exact
+    start, first = clock.now(), possible(network, region, goal, limits, solve)
+    if first.point is None or limits.options.arithmetic != "float32":
+        return first
+    answer, (point, sure) = first, firm(network, region, goal, first.point, limits)
+    if point is None:
+        answer = solve(Problem(network, region, goal), limits.named("exact"))
+        if answer.refuted:
+            return Answer(answer.engine, reason="rounding", borderline=first.point)
+        if answer.point is None:
+            return answer
+        point, sure = firm(network, region, goal, answer.point, limits)
+    if not (sure or limits.proof) and (problem := posed(network, region, goal, "float32")):
+        options = limits.options.model_copy(update={"seed": limits.options.seed + 1})
+        again = replace(limits, options=options).within(_RETRY + _PATIENCE * (clock.now() - start))
+        other = solve(replace(problem, clear=True), again)
+        if other.point is not None and (better := firm(network, region, goal, other.point, limits)).sure:
+            return other._replace(point=better.point)
+    return answer if point is None else answer._replace(point=point)

@@ -59,7 +59,7 @@ def scan(network: Network, image: Rationals, patch: Patch, goal: ClassGoal, repo
     if failing:
         position, point = positions[failing[0]], answers[failing[0]].point
         if failing[0] not in left and limits.options.arithmetic == "float32" and point is not None:
-            point = firm(network, patch.region(network, image, position), goal, point, limits)
+            point = firm(network, patch.region(network, image, position), goal, point, limits).point
     elif rounds.reason == "rounding":
         turn = min(turn for turn, answer in rounds.undecided.items() if answer.borderline is not None)
         position, point = positions[left[turn]], rounds.undecided[turn].borderline

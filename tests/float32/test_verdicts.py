@@ -13,7 +13,7 @@ from bnnverify.model.linear import Dense
 from bnnverify.model.nodes import Steps
 from bnnverify.model.summary import summarize
 from tests.cli.conftest import command  # noqa: F401
-from tests.shared import SHARED, needs_shared
+from tests.shared import SHARED, data_set, needs_shared, network_path
 
 CASES = Path(__file__).with_name("cases")
 TENTH = float(np.float32(0.1))
@@ -135,3 +135,10 @@ def test_weights_of_a_tenth_get_no_proof_that_onnxruntime_contradicts():
     assert bnnverify.robustness(*files, range=(0, 1), radius="1/2550", arithmetic="exact").verdict == "robust"
     assert bnnverify.robustness(*files, range=(0, 1), radius="1/2550").reason == "rounding"
     assert bnnverify.predict(*files, range=(0, 1))[0].borderline
+
+
+@needs_shared
+def test_a_witness_in_a_thin_cell_gives_way_to_one_that_every_run_confirms():
+    image = data_set("dense-small")[0][17]
+    result = bnnverify.robustness(network_path("dense-small"), image, range=(0, 1), radius="6/255", threads=1)
+    assert result.witness.replays_in_float32
