@@ -1,4 +1,4 @@
-"""The solver suite, real boxes, smallest radii and `sat`, on this checkout and on an earlier release, in turns.
+"""The solver suite, real boxes, smallest radii, `sat` and the sweep, on this checkout and an earlier release, in turns.
 
 Both go through the public calls on one thread, from images to replayed results. The first round loads kernels, and
 the fastest of the others counts. The release's checkout must have its own `.venv`.
@@ -30,9 +30,10 @@ class Batch(NamedTuple):
     network: str
     chosen: list[int]
     options: dict[str, Any]
+    images: Path = _IMAGES
 
     def request(self, **more: Any) -> list[Any]:
-        return [self.kind, str(network_path(self.network)), str(_IMAGES), self.chosen, self.options | more]
+        return [self.kind, str(network_path(self.network)), str(self.images), self.chosen, self.options | more]
 
 
 def batches(first: int) -> Iterator[Batch]:
@@ -58,6 +59,21 @@ def batches(first: int) -> Iterator[Batch]:
     yield Batch("sat", "sat", "sakai", classes, _BYTES)
     for engine in ("cnf", "cpsat"):
         yield Batch(engine, "robustness", "sparse-mlp", images[:20], _UNIT | {"radius": "0.1", "engine": engine})
+    yield from sweeps(first)
+
+
+def sweeps(first: int) -> Iterator[Batch]:
+    """A uniform 5×5 window at all positions."""
+    window = {"size": (5, 5), "channels": "grey", "report": "positions"}
+    for network, count in {"dense-small": 1000, "dense-wide": 200, "dense-large": 12, "sparse-conv": 100}.items():
+        yield Batch(f"sweep-{network}", "occlusion", network, list(range(first, first + count)), _UNIT | window)
+    yield Batch("sweep-sakai", "occlusion", "sakai", list(range(first, first + 80)), _BYTES | window)
+    fashion = SHARED / "public/fashion/test.npz"
+    yield Batch("sweep-conv-chain", "occlusion", "conv-chain", list(range(first, first + 8)), _UNIT | window, fashion)
+    for side, count in ((30, 10), (48, 1)):
+        network, signs = f"traffic-signs-{side}", SHARED / f"public/traffic-signs/images_{side}.npz"
+        chosen = [at % 100 for at in range(first, first + count)]
+        yield Batch(f"sweep-{network}", "occlusion", network, chosen, {"range": (0, 255)} | window, signs)
 
 
 def main() -> None:
