@@ -15,7 +15,7 @@ from bnnverify.solvers.cells.sides import Sides
 from bnnverify.solvers.kernel.bits import WORD, aligned
 from bnnverify.solvers.kernel.tail import Tail
 from bnnverify.solvers.sweep.layout import Layout, later_bands, layout_of, place_of, tail_of
-from bnnverify.solvers.sweep.shapes import Shape
+from bnnverify.solvers.sweep.shapes import SignGrid
 from bnnverify.solvers.sweep.window import LANES
 
 _EXACT = 1 << 51  # Sums below this are exact as floats, and so are their halves.
@@ -72,7 +72,7 @@ class Arrangement:
     @cached_property
     def inputs(self) -> Inputs:
         """What the walk reads."""
-        variables, reach, shape = self.problem.variables, self._reach, Shape.of(self.step)
+        variables, reach, shape = self.problem.variables, self._reach, SignGrid.of(self.step)
         needs = (_floats(cuts - self.sums) for cuts in self.step.band_cuts(self.denominator))
         possible, sure = (aligned(shape.arranged(need, LANES, 1).ravel()) for need in needs)
         top = np.append(variables.top, 1)[self.variable_of].astype(np.float64)
@@ -84,7 +84,7 @@ class Arrangement:
 
     def sides(self, support: Array, variable_of: Array, bits: Array, fires: Array) -> Sides:
         """The inequalities that give the signs at `bits` these values, over the support's unit cube."""
-        step, shape, variables = self.step, Shape.of(self.step), self.problem.variables
+        step, shape, variables = self.step, SignGrid.of(self.step), self.problem.variables
         places, channels = np.divmod(bits, shape.words * WORD)
         neurons, width = channels * shape.places + places, int(variable_of.max()) + 1
         support, variable_of = support[support >= 0], variable_of[support >= 0]

@@ -132,12 +132,17 @@ def set_word(tail: Tail, state: Activations, index: int, word: np.uint64) -> Non
 def set_between(tail: Tail, state: Activations, index: int, low: np.uint64, high: np.uint64) -> None:
     """`set_word` in three values."""
     set_word(tail, state, index, low)
-    changed = state.unknown[index] ^ low ^ high
-    state.unknown[index] = low ^ high
+    set_unknown(tail, state, index, low ^ high)
+
+
+@lean
+def set_unknown(tail: Tail, state: Activations, index: int, word: np.uint64) -> None:
+    """Say which of 64 inputs, all clear in `bits`, may be set."""
+    changed, state.unknown[index] = state.unknown[index] ^ word, word
     while changed:
         bit = lowest_bit(changed)
         changed &= changed - ONE
-        start, unknown = (index * WORD + bit) * len(state.sums), (low ^ high) >> np.uint64(bit) & ONE != NONE
+        start, unknown = (index * WORD + bit) * len(state.sums), word >> np.uint64(bit) & ONE != NONE
         for at in range(0, len(state.sums), WORD):
             spread_column(state.spread, at, tail.columns, start + at, unknown)
 

@@ -16,6 +16,7 @@ from bnnverify.solvers.sweep.breakpoints import ROUNDING, Events, ScaledAxis
 from bnnverify.solvers.sweep.downstream import BOTH, HIGH, LOW
 from bnnverify.solvers.sweep.window import LANES, OFFSET, SLOPE, WindowSums, error
 
+_JUST_ABOVE = 2.0**-900
 _MOST_OVERLAPS = 2  # Of one band with earlier ones, for a detour. It has up to 2 to this power cells.
 
 
@@ -37,6 +38,17 @@ def _rough_signs(
         word |= (margins > splat(0.0, LANES)) << np.uint64(at - start)
         near |= (reach * reach >= margins * margins) << np.uint64(at - start)
     return word, near
+
+
+@lean
+def _sees_only_black(window: WindowSums, neuron: int) -> bool:
+    """Whether all its inputs are 0 at the axis's low end."""
+    first, place = window.first, neuron // window.first.small.shape[1]
+    for tap in range(first.fields.shape[1]):
+        for channel in range(first.pixels.shape[1] if first.fields[place, tap] >= 0 else 0):
+            if window.inputs[OFFSET, first.pixels[first.fields[place, tap], channel]].near:
+                return False
+    return True
 
 
 @lean
@@ -75,7 +87,8 @@ def list_bands(
         reach = band + first.sizes[neuron] * error(window, images.drift)
         reach += ROUNDING * (abs(a) + abs(b) + (0.0 if whole else abs(threshold)))
         known_a, known_b = abs(a) > reach, abs(b) > reach
-        was = a > 0 if known_a else b < 0
+        black = axis.black and not known_a and known_b and threshold == 0 and _sees_only_black(window, start + lane)
+        was = a > 0 if known_a else black or b < 0
         will_be = b > 0 if known_b else not was
         before, after = with_bits(before, mask, was), with_bits(after, mask, will_be)
         if not (known_a or known_b):
@@ -90,6 +103,8 @@ def list_bands(
             else:
                 event.key, event.end = key * high, closing * high
             event.radius, event.falling = 0.0, event.key < event.end or not axis.grid
+            if black:
+                event.key, event.end, event.falling = _JUST_ABOVE, _JUST_ABOVE, 0
             event.toggle = 4 * (index * WORD + lane) + (LOW if was else HIGH)
     return count, before, after, unknown
 
@@ -122,7 +137,7 @@ def plan_bands(axis: ScaledAxis, events: Events, count: int) -> int:
             made, crowded = made + live, True
         toggles[np.uint64(made)], made = event.toggle if crowded and event.falling else event.toggle | BOTH, made + 1
         if not (event.falling or final or events.digests[index + 1]):
-            continue  # The next neuron flips between the same two values of the grid.
+            continue  # The next neuron flips at the same colour.
         if not crowded:
             for step in range(1, (1 << live) + (live > 0)):  # A Gray code, and the flip that leads back.
                 flipped = overlapping[min(lowest_bit(np.uint64(step)), live - 1)]

@@ -52,6 +52,7 @@ class ScaledAxis(NamedTuple):
     top: int
     grid: bool
     shrink: float  # Brings the usual colour near 1.
+    black: bool = False  # As `WindowBands.black`.
 
 
 class Events(NamedTuple):

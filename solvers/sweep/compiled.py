@@ -16,6 +16,7 @@ from bnnverify.model.network import Network
 from bnnverify.model.patch import Patch, Position
 from bnnverify.model.rationals import Array, Rationals
 from bnnverify.solvers.kernel.tail import Tail
+from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.sweep.breakpoints import MOST_TOGGLES, new_events
 from bnnverify.solvers.sweep.cone import new_cone_state
 from bnnverify.solvers.sweep.downstream import Downstream, new_downstream
@@ -28,10 +29,10 @@ from bnnverify.solvers.sweep.window_bands import WindowBands
 
 _NO_TRACE = Trace(np.zeros(0, dtype=TRACED), np.zeros(0, dtype=TRACED_CELL), np.zeros((0, 0), dtype=np.uint64))
 _NO_BANDS = np.zeros((0, 0))
-_IDLE: WeakKeyDictionary[Layout, list["Memory"]] = WeakKeyDictionary()
-_BATCH_SLICES, _BATCH_VALUES = 4, 1 << 17
+_IDLE: WeakKeyDictionary[Layout, dict[bool, list["Memory"]]] = WeakKeyDictionary()
+_BATCH_VALUES = 1 << 17
 _OTHER_SLICE = 16  # Positions, where the kernels do not hold the network.
-_SLICE_COST = 1 << 27  # Some 10 ms, in the units of `slice_length`.
+_SLICE_COST = 1 << 29  # Some 10 ms, in the units of `slice_length`.
 
 
 class Memory:
@@ -56,9 +57,9 @@ class Memory:
 
 
 @contextmanager
-def thread_memory(layout: Layout) -> Iterator[Memory]:
-    """Borrow memory that no other thread uses."""
-    idle = _IDLE.setdefault(layout, [])
+def thread_memory(layout: Layout, banded: bool = False) -> Iterator[Memory]:
+    """Borrow memory that no other thread uses. The two arithmetics take turns on an image, so each has its own."""
+    idle = _IDLE.setdefault(layout, {}).setdefault(banded, [])
     try:
         memory = idle.pop()
     except IndexError:
@@ -82,11 +83,11 @@ def slice_length(network: Network, patch: Patch) -> int:
 
 
 def images_at_once(network: Network, patch: Patch) -> int:
-    """How many images make a batch of a few slices' work, and of few enough numbers to stay in the cache."""
+    """How many images make a batch of one slice's work, and of few enough numbers to stay in the cache."""
     if layout_of(network) is None:
         return 1
     widest = max(node.size for node in network.nodes)
-    return max(min(_BATCH_SLICES * slice_length(network, patch) // len(patch.positions), _BATCH_VALUES // widest), 1)
+    return max(min(slice_length(network, patch) // len(patch.positions), _BATCH_VALUES // widest), 1)
 
 
 class Examined(NamedTuple):
@@ -121,14 +122,23 @@ class Compiled:
         if (scaled := scaling.scale_images(images)) is None:
             return None
         first_bands = bands.scaled(scaled[1].denominator) if bands else _NO_BANDS
-        return cls(network, patch, layout, scaling, *scaled, first_bands, bands and bands.later)
+        tables = scaled[1]._replace(axis=scaled[1].axis._replace(black=bool(bands and bands.black)))
+        return cls(network, patch, layout, scaling, scaled[0], tables, first_bands, bands and bands.later)
 
     def walk(
-        self, goal: ClassGoal, images: Array, positions: Array, verdicts: Array, first_only: bool, trace: Trace
+        self,
+        goal: ClassGoal,
+        trace: Trace,
+        images: Array,
+        positions: Array,
+        verdicts: Array,
+        first_only: bool,
+        limits: Limits,
     ) -> None:
-        """Run the kernel, which leaves all OPEN if it cannot hold the goal."""
-        with thread_memory(self.layout) as memory:
-            self._walk(memory, goal, trace, images, positions, verdicts, first_only)
+        """Run the kernel. What the time does not reach stays OPEN, and so does all if it cannot hold the goal."""
+        with thread_memory(self.layout, self.later_bands is not None) as memory:
+            while not (limits.expired() or self._walk(memory, goal, trace, images, positions, verdicts, first_only)):
+                pass
 
     def examine(self, goal: ClassGoal, image: int, position: Position, bits: Array = _NO_TRACE.bits) -> Examined:
         """Trace a position. Its sums start anew, so that nothing depends on how threads shared the positions."""
@@ -136,7 +146,7 @@ class Compiled:
             max(MOST_TOGGLES * len(self.layout.first.sizes), len(self.scaling.cuts)) + 1, dtype=TRACED_CELL
         )
         trace, verdicts = self.new_trace()._replace(cells=cells, bits=bits), np.full((image + 1, 1), OPEN, np.int8)
-        with thread_memory(self.layout) as memory:
+        with thread_memory(self.layout, self.later_bands is not None) as memory:
             if self.images.drift:
                 memory.back = None
             self._walk(memory, goal, trace, np.array([image]), np.array([position]), verdicts, True)
@@ -150,7 +160,7 @@ class Compiled:
         return _NO_TRACE._replace(images=np.zeros(len(self.images.clean) * wanted, dtype=TRACED))
 
     def color_between(self, low: float, high: float) -> Fraction | None:
-        return self.scaling.color_between(low, high, self.scaled.denominator, len(self.first_bands) > 0)
+        return self.scaling.color_between(low, high, self.scaled.denominator)
 
     def _walk(
         self,
@@ -161,9 +171,9 @@ class Compiled:
         positions: Array,
         verdicts: Array,
         first_only: bool,
-    ) -> None:
+    ) -> bool:
         if (tail := tail_of(self.network, goal, self.later_bands)) is None:
-            return
+            return True
         axis, levels, first, front = self.scaled.axis, self.scaled.levels, self.layout.first, memory.front
         screen = memory.screens[len(positions) > 1 and axis.high - axis.low < math.inf and not len(levels.colors)]
         before, back = memory.back, memory.downstream(tail)
@@ -176,5 +186,6 @@ class Compiled:
             cursors = np.empty((math.prod(size) * first.grid.shape[2], 2), dtype=np.int64)
             events = front.events if front else new_events(first)
             front = Upstream(window, axis, levels, events, cursors, screen, self.first_bands)
-        walk(front, back, trace, images, np.array(positions, dtype=np.int64, order="C"), verdicts, first_only)
+        done = walk(front, back, trace, images, np.array(positions, dtype=np.int64, order="C"), verdicts, first_only)
         memory.front, memory.back = front, back
+        return done

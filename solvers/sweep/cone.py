@@ -19,7 +19,8 @@ from bnnverify.solvers.kernel.tail import (
     fired,
     fired_between,
     new_spread,
-    set_between,
+    set_unknown,
+    set_word,
     spread_column,
 )
 from bnnverify.solvers.sweep.queues import clear, item, length, new_queue, push
@@ -110,7 +111,9 @@ def set_outputs(
     if doubted:
         state.unknown[0] += popcount(low ^ high) - popcount(was_unknown)
     if index >= cone.exit:
-        set_between(tail, activations, index - cone.exit, low, high)
+        set_word(tail, activations, index - cone.exit, low)
+        if doubted:
+            set_unknown(tail, activations, index - cone.exit, low ^ high)
         return
     links, start, end = cone.links, np.uint64(cone.link_starts[at]), np.uint64(cone.link_starts[at + ONE])
     while flipped:

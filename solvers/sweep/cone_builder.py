@@ -13,7 +13,7 @@ from bnnverify.solvers.kernel.bits import WORD, aligned, pack, padded
 from bnnverify.solvers.kernel.packing import MAX_WEIGHTS, is_two_valued
 from bnnverify.solvers.kernel.tail import NO_GAPS
 from bnnverify.solvers.sweep.cone import Cone
-from bnnverify.solvers.sweep.shapes import Shape, covered, grouped, ungrouped
+from bnnverify.solvers.sweep.shapes import SignGrid, covered, grouped, ungrouped
 
 
 def _none(*shape: int, dtype: type = np.int64) -> list[Array]:
@@ -24,7 +24,7 @@ def _none(*shape: int, dtype: type = np.int64) -> list[Array]:
 class ConeBuilder:
     """Collects a cone layer by layer. `shape` is that of the layer added last."""
 
-    shape: Shape
+    shape: SignGrid
     floors: list[Array] = field(default_factory=lambda: _none(WORD, dtype=np.int16))
     gaps: list[Array] = field(default_factory=lambda: _none(WORD, dtype=np.int16))
     minimum: list[Array] = field(default_factory=lambda: _none(dtype=np.uint64))
@@ -55,14 +55,14 @@ class ConeBuilder:
         pairs = outputs + places * words + offset, signs + under * words + offset
         self.pooled.append(np.stack(pairs, axis=-1).reshape(-1, 2))
         self.minimum.append(np.tile(pack(pool.minimum), pool.sliding.places))
-        self.shape = Shape(self.shape.channels, pool.sliding.places)
+        self.shape = SignGrid(self.shape.channels, pool.sliding.places)
 
     def _convolve(self, step: Step) -> bool:
         """Add the step if it is a convolution over the last layer whose numbers fit int8 and int16."""
         conv, size = step.weights.linear, step.weights.size
         if not isinstance(conv, Conv) or conv.channels_last or not self.shape.feeds(conv.sliding):
             return False
-        before, after = self.shape, Shape.of(step)
+        before, after = self.shape, SignGrid.of(step)
         blocks = conv.weights[0, 0].size * before.words * after.words
         if size >= 1 << 14 or magnitude(conv.weights) >= 128 or blocks * WORD * WORD > 4 * MAX_WEIGHTS:
             return False

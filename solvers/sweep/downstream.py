@@ -35,6 +35,7 @@ from bnnverify.solvers.sweep.pending import (
     room,
 )
 
+UNLIMITED = 1 << 62
 LOW, HIGH, BOTH = 1, 2, 3  # A *toggle* is four times a sign's bit, plus which of its two words change.
 
 
@@ -47,11 +48,12 @@ class Downstream(NamedTuple):
     state: Activations
     pending: Pending
     splits: Array
+    credit: Array  # One number: how many more splits `decide_by_cases` may make.
 
 
 def new_downstream(cone: Cone, cone_state: ConeState, tail: Tail) -> Downstream:
     splits = np.zeros(MOST_SPLITS, dtype=np.int64)
-    return Downstream(cone, tail, cone_state, new_activations(tail), new_pending(tail), splits)
+    return Downstream(cone, tail, cone_state, new_activations(tail), new_pending(tail), splits, np.full(1, UNLIMITED))
 
 
 @lean
@@ -156,11 +158,11 @@ def decide_by_cases(back: Downstream) -> int:
         verdict = bound(back)
         if verdict == UNSURE and not back.cone_state.unknown[0]:
             verdict = refine(back.tail, back.state)
-        elif verdict == UNSURE and depth < MOST_SPLITS and cases < MOST_CASES:
+        elif verdict == UNSURE and depth < MOST_SPLITS and cases < MOST_CASES and back.credit[0] > 0:
             splits[depth] = 2 * _first_unknown(back, splits[depth - 1] >> 7 if depth else 0)
             if splits[depth] >> 7 < back.cone.two_valued:
                 _force(back, splits[depth], False, False)
-                depth, cases = depth + 1, cases + 1
+                depth, cases, back.credit[0] = depth + 1, cases + 1, back.credit[0] - 1
                 continue
         if not depth:
             return verdict

@@ -7,6 +7,7 @@ take the same two steps with the event-driven walk, and the plain sweep takes wh
 
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
 from threading import Event
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from bnnverify.solvers.events.engine import Events
 
 ENGINE = "sweep"
+_BYTES = {"exact": (24, 16), "float32": (96, 32)}  # Per value of the network: for all threads, and for each.
 _EXACTLY_FAILS, _ROUNDING = 2, -3  # Further verdicts, for float32, where FAILS is a failure of every run.
 
 
@@ -50,6 +52,13 @@ def sweep_each(
     network: Network, images: Rationals, patch: Patch, goals: Sequence[ClassGoal], report: str, limits: Limits
 ) -> list[Findings]:
     """`sweep` for [N, inputs] images, each with its own goal."""
+    shared, own = (
+        sum(node.size for node in network.nodes) * each for each in _BYTES[limits.options.arithmetic or "exact"]
+    )
+    if shared + own > limits.memory:
+        return [Findings(ENGINE, undecided=patch.corners.tolist(), reason="memory")] * len(goals)
+    if shared + own * limits.threads > limits.memory:
+        limits = replace(limits, threads=(limits.memory - shared) // own)
     run, total = _Sweep(network, images, patch, goals, report, limits), len(patch.positions)
     length = slice_length(network, patch)
     if total <= length:
@@ -138,7 +147,7 @@ class _Sweep:
         trace, positions = compiled.new_trace(whole), self.patch.positions[part]
         for goal, rows in self.rows.items():
             if images := [image for image in rows if wanted[image]]:
-                compiled.walk(goal, np.array(images), positions, verdicts, self.report == "first", trace)
+                compiled.walk(goal, trace, np.array(images), positions, verdicts, self.report == "first", self.limits)
         for image, (at, verdict, _, _, low, high) in enumerate(trace.images.tolist()):
             if verdict == FAILS and (color := compiled.color_between(low, high)) is not None:
                 self.colors[image, at] = color

@@ -16,7 +16,7 @@ from bnnverify.solvers.sweep.compiled import Compiled
 from bnnverify.solvers.sweep.lines import Lines
 from bnnverify.solvers.sweep.pending import FAILS, UNSURE
 from bnnverify.solvers.sweep.problem import SweepProblem
-from bnnverify.solvers.sweep.shapes import Shape, bit_of
+from bnnverify.solvers.sweep.shapes import SignGrid, bit_of
 
 _LABEL_BATCH = 1 << 22  # Signs that are unpacked at once.
 
@@ -45,7 +45,7 @@ class FailingCells(NamedTuple):
             return None
         failing, rivals = np.flatnonzero(cells["verdict"] == FAILS).tolist(), []
         if labelled:
-            read = Shape(len(layout.hidden[-1].weights), 1) if layout.hidden else layout.exit
+            read = SignGrid(len(layout.hidden[-1].weights), 1) if layout.hidden else layout.exit
             bits = np.empty((len(failing), read.places * read.words), dtype=np.uint64)
             compiled.examine(problem.goal, image, position, bits)
             rivals = list(_rivals(problem, bits, bit_of(read)))
@@ -76,7 +76,7 @@ class FailingCells(NamedTuple):
         if problem.axis.step is not None:
             return [Cut(scaling.origin + int(key) * problem.axis.step) for key in events["key"].tolist()]
         place, channel = np.divmod(events["neuron"], self.compiled.layout.first.small.shape[1])
-        neurons = channel * Shape.of(first_step(problem.network)).places + place
+        neurons = channel * SignGrid.of(first_step(problem.network)).places + place
         return Lines(problem, self.position).breakpoints(neurons)
 
 

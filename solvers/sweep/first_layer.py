@@ -11,14 +11,14 @@ from bnnverify.model.network import Network, per_network
 from bnnverify.model.rationals import Array, magnitude
 from bnnverify.solvers.kernel.bits import aligned, padded
 from bnnverify.solvers.sweep.numbers import LARGEST, residues
-from bnnverify.solvers.sweep.shapes import MAX_ENTRIES, Shape, covered, grouped, ungrouped
+from bnnverify.solvers.sweep.shapes import MAX_ENTRIES, SignGrid, covered, grouped, ungrouped
 from bnnverify.solvers.sweep.window import LANES, FirstLayer
 
 
 @per_network
 def first_layer(network: Network) -> FirstLayer | None:
     step = first_step(network)
-    linear, shape, inputs = step.weights.linear, Shape.of(step), np.arange(network.inputs)
+    linear, shape, inputs = step.weights.linear, SignGrid.of(step), np.arange(network.inputs)
     width = shape.channels + -shape.channels % LANES
     rows = linear.weights[0].size * linear.groups if isinstance(linear, Conv) else linear.inputs
     if max(rows, shape.places) * width > MAX_ENTRIES or rows * shape.places > 4 * MAX_ENTRIES:

@@ -20,7 +20,7 @@ from bnnverify.solvers.kernel.tail import Tail
 from bnnverify.solvers.sweep.cone import Cone
 from bnnverify.solvers.sweep.cone_builder import ConeBuilder
 from bnnverify.solvers.sweep.first_layer import first_layer
-from bnnverify.solvers.sweep.shapes import Shape, bit_of
+from bnnverify.solvers.sweep.shapes import SignGrid, bit_of
 from bnnverify.solvers.sweep.window import FirstLayer
 
 # Reads "some run may meet the goal" and "every run does", and is unknown where only the first holds.
@@ -34,7 +34,7 @@ class Layout:
     first: FirstLayer
     cone: Cone
     hidden: list[Gates]
-    exit: Shape
+    exit: SignGrid
 
 
 def place_of(network: Network, step: Step) -> int:
@@ -71,7 +71,7 @@ def _layout(network: Network, bands: Bands | None) -> Layout | None:
             return layout_of(network)
     if (first := first_layer(network)) is None:
         return None
-    builder = ConeBuilder(Shape.of(step))
+    builder = ConeBuilder(SignGrid.of(step))
     if isinstance(step.weights.linear, Conv):
         rest = builder.take(rest)
     hidden = stage_gates(rest)
@@ -107,7 +107,7 @@ def _same(layers: list[Gates], others: list[Gates] | None) -> bool:
     return len(mine) == len(theirs) and all(map(np.array_equal, chained(*mine), chained(*theirs)))
 
 
-def _reading(layers: list[Gates], shape: Shape) -> list[Gates] | None:
+def _reading(layers: list[Gates], shape: SignGrid) -> list[Gates] | None:
     """The layers, with the first one reading words of this shape."""
     if not layers or shape.places == 1:
         return layers

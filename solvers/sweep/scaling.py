@@ -105,17 +105,17 @@ class Scaling:
             numbers(numerators), scaled.offsets, scaled.slopes, scaled.thresholds, scaled.edges, *drifts
         ), scaled
 
-    def color_between(self, low: float, high: float, denominator: int, short: bool) -> Fraction | None:
-        """The colour in the middle of a traced cell: a grid's value, or a float32 that is clear of both ends.
+    def color_between(self, low: float, high: float, denominator: int) -> Fraction | None:
+        """A colour near the middle of a traced cell: a grid's value, or a float32 that is clear of both ends.
 
-        Floats may not be able to tell one. A `short` one has few bits, which keeps sums of whole pixels exact.
+        Floats may not be able to tell one. It has few bits, which keeps sums of whole pixels exact.
         """
         if self.axis.step is not None or self._is_fixed:
             return self.color_near(low, high, denominator)
         origin, scale = self._units(denominator)
         if not 1 / LARGEST < scale < LARGEST or not abs(middle := origin + (low + high) / 2 / scale) < FLOAT32_MAX:
             return None
-        if short and (width := (high - low) / scale) > 1 / LARGEST:
+        if (width := (high - low) / scale) > 1 / LARGEST:
             grain = math.ldexp(0.25, math.frexp(width)[1])  # At most half the width.
             middle = round(middle / grain) * grain
         color = float(np.float32(middle))

@@ -14,14 +14,14 @@ from bnnverify.solvers.kernel.bits import WORD, padded, whole_words
 MAX_ENTRIES = 1 << 24  # Of the first layer's weights, of its neurons, and of any layer's links.
 
 
-class Shape(NamedTuple):
+class SignGrid(NamedTuple):
     """Signs that are flat in (channel, place) order, held as [place][word]."""
 
     channels: int
     places: int
 
     @classmethod
-    def of(cls, step: Step) -> "Shape":
+    def of(cls, step: Step) -> "SignGrid":
         linear = step.weights.linear
         return cls(len(linear.weights), linear.sliding.places) if isinstance(linear, Conv) else cls(linear.outputs, 1)
 
@@ -41,7 +41,7 @@ class Shape(NamedTuple):
         return (channels, height * width) == self and links <= MAX_ENTRIES
 
 
-def bit_of(shape: Shape) -> Array:
+def bit_of(shape: SignGrid) -> Array:
     """Where each sign lies in the words."""
     return (np.arange(shape.channels)[:, None] + np.arange(shape.places) * shape.words * WORD).ravel()
 

@@ -10,7 +10,7 @@ from bnnverify.solvers.kernel.simd import lean
 from bnnverify.solvers.runtime.jit import kernel, outlined
 from bnnverify.solvers.sweep.banded import list_bands, plan_bands
 from bnnverify.solvers.sweep.breakpoints import Events, ScaledAxis, list_crossings, plan_cells, sort_events
-from bnnverify.solvers.sweep.downstream import Downstream, reconnect, set_first, toggle, visit
+from bnnverify.solvers.sweep.downstream import UNLIMITED, Downstream, reconnect, set_first, toggle, visit
 from bnnverify.solvers.sweep.levels import END, QuantizerSteps, lowest_levels, next_levels
 from bnnverify.solvers.sweep.pending import FAILS, SAFE, UNSURE
 from bnnverify.solvers.sweep.queues import item, length
@@ -23,6 +23,7 @@ TRACED = np.dtype(
     [*((name, np.int64) for name in ("at", "verdict", "cells", "failures")), ("low", np.float64), ("high", np.float64)]
 )
 TRACED_CELL = np.dtype([("verdict", np.int64), ("step", np.int64), ("low", np.float64), ("high", np.float64)])
+_MOST_SPLITS = 1 << 13  # At one position, which is then unsure, and in one call.
 _MOST_UPDATES = 8  # Per input. Sums that round are then begun anew.
 
 
@@ -147,14 +148,21 @@ def _walk_levels(front: Upstream, back: Downstream, trace: Trace, tracing: bool)
 
 
 @outlined
-def _walk_position(front: Upstream, back: Downstream, trace: Trace, corner: tuple[int, int], tracing: bool) -> int:
-    """Every other walk goes down the axis: the signs at the end of one are nearly those at the same end of the next."""
+def _walk_position(
+    front: Upstream, back: Downstream, trace: Trace, corner: tuple[int, int], tracing: bool
+) -> tuple[int, int]:
+    """The verdict, and the number of case splits made.
+
+    Every other walk goes down the axis, as the signs at the end of one are nearly those at the same end of the next.
+    """
+    back.credit[0] = _MOST_SPLITS
     move(front.window, corner[0], corner[1])
     if len(front.levels.colors):
         verdict = _walk_levels(front, back, trace, tracing)
     else:
         verdict = _walk_path(front, back, trace, tracing, corner[1] % 2 == 1 and not tracing)
-    return UNSURE if front.window.status[0].unsure else verdict
+    made, back.credit[0] = _MOST_SPLITS - back.credit[0], UNLIMITED
+    return UNSURE if front.window.status[0].unsure else verdict, made
 
 
 @lean
@@ -171,26 +179,33 @@ def _start(front: Upstream, back: Downstream, image: int) -> None:
 @kernel
 def walk(
     front: Upstream, back: Downstream, trace: Trace, images: Array, positions: Array, verdicts: Array, first_only: bool
-) -> None:
-    """Replace each OPEN in these rows of the [images, positions] verdicts; if `first_only`, up to a failure in each."""
+) -> bool:
+    """Replace each OPEN in these rows of the [images, positions] verdicts; if `first_only`, up to a failure in each.
+
+    Case splits can take far longer than a slice should. After many it returns False, and is to be called again.
+    """
+    splits = 0
     for image in images:
         traced, started = -1, False
         for at in range(len(positions)):
-            if verdicts[image, at] != OPEN:
-                continue
-            if not started:
-                _start(front, back, image)
-            started, corner, verdict = True, (positions[at, 0], positions[at, 1]), UNSURE
-            if len(front.screen.clean):
-                verdict = try_position(front.window, front.screen, back, corner)
-            if verdict == UNSURE or (verdict == FAILS and front.axis.grid):  # A grid may miss the failing cells.
-                verdict = _walk_position(front, back, trace, corner, False)
-            verdicts[image, at] = verdict
-            if traced < 0 and (verdict == FAILS or len(trace.cells)):
+            if verdicts[image, at] == OPEN:
+                if splits >= _MOST_SPLITS:
+                    return False
+                if not started:
+                    _start(front, back, image)
+                started, corner, verdict = True, (positions[at, 0], positions[at, 1]), UNSURE
+                if len(front.screen.clean):
+                    verdict = try_position(front.window, front.screen, back, corner)
+                if verdict == UNSURE or (verdict == FAILS and front.axis.grid):  # A grid may miss the failing cells.
+                    verdict, made = _walk_position(front, back, trace, corner, False)
+                    splits += made
+                verdicts[image, at] = verdict
+            if traced < 0 and (verdicts[image, at] == FAILS or len(trace.cells)):
                 traced = at
                 if first_only:
                     break
-        if traced >= 0 and len(trace.images):
+        if started and traced >= 0 and len(trace.images):
             corner = positions[traced, 0], positions[traced, 1]
             trace.images[image].at = traced
-            trace.images[image].verdict = _walk_position(front, back, trace, corner, True)
+            trace.images[image].verdict = _walk_position(front, back, trace, corner, True)[0]
+    return True

@@ -228,3 +228,18 @@ def test_a_batch_gets_what_its_images_get_alone(seed):
         alone = [sweep(network, images[at], patch, goals[at], report, limits) for at in range(5)]
         together = sweep_each(network, images, patch, goals, report, limits)
         assert [(one.failing, one.undecided) for one in alone] == [(one.failing, one.undecided) for one in together]
+
+
+@generate.seeds(30)
+def test_a_bare_convolution_needs_no_band_at_black(seed):
+    """All neurons inside the window have their breakpoint at 0. Runs are tried there, and just above it."""
+    rng = np.random.default_rng(seed)
+    conv = Conv(rng.choice([-1.0, 1], (3, 1, 1, 3)), Sliding((1, 1, 7), (1, 3)))
+    head = Layer(Dense(rng.choice([-1.0, 1], (2, conv.outputs))), np.ones(1), np.array([rng.integers(3, 9) + 0.5, 0]))
+    network, image = chain((1, 1, 7), (Layer(conv, np.ones(1), np.zeros(1)), head)), Rationals(rng.integers(0, 200, 7))
+    patch, goal = oracle.patch_of(network, (1, 7), Axis(0 * ONE, 255 * ONE)), oracle.own_goal(network, image)
+    found, exact = (sweep(network, image, patch, goal, "positions", limits) for limits in (float32(), Limits.start()))
+    assert (found.failing, found.undecided) == (exact.failing, [])
+    for color in [] if found.failing else [0, 2.0**-149, 2.0**-126, 1e-20, 0.1]:
+        point = patch.painted(network, image, (0, 0), [Fraction(color)])
+        assert simulate.run(network, point, rng)[-1].argmax() == goal.label

@@ -78,11 +78,17 @@ def test_a_network_past_the_kernels_limits_is_still_decided(limit, monkeypatch):
         oracle.check(*problem)
 
 
-def test_the_witness_is_a_float32_in_the_widest_failing_cell():
+def test_the_witness_is_a_short_float32_in_the_widest_failing_cell():
     """The class is wrong at 1/10 alone, and from 1/2 to 5/6."""
     first = Layer(Dense(np.array([[10.0], [-10], [2], [-6]])), np.ones(1), np.array([-1.0, 1, -1, 5]))
     network = chain((1, 1), (first, Layer(Dense(np.ones((1, 4))), np.ones(1), -np.ones(1))))
     image, patch = Rationals(np.zeros(1, dtype=np.int64)), oracle.patch_of(network, (1, 1), AXIS)
     for report in REPORTS:
         found = sweep(network, image, patch, ClassGoal(-1, False), report, Limits.start())
-        assert found.color == [Fraction(float(np.float32(2 / 3)))]
+        assert found.color == [Fraction(5, 8)]
+
+
+def test_too_little_memory_is_said_at_once():
+    problem = problem_of(0)
+    found = sweep(*problem, "positions", replace(Limits.start(), memory=100))
+    assert (found.reason, len(found.undecided)) == ("memory", len(problem.patch.positions))

@@ -104,5 +104,5 @@ def test_it_decides_ordinary_positions_alone():
     problems = (dense_problem(np.random.default_rng(seed), [100, 50, 10]) for seed in range(50))
     problem = next(problem for problem in problems if 1 < len(failing(problem)) < len(problem.patch.positions) / 2)
     first = failing(problem)[0]
-    (memory,) = compiled._IDLE[layout_of(problem.network)]
+    (memory,) = compiled._IDLE[layout_of(problem.network)][False]
     assert (memory.front.window.status["row"][0], memory.front.window.status["column"][0]) == first
