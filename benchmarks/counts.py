@@ -79,7 +79,7 @@ def suite(program: Path | None, quick: bool) -> Iterator[list[object]]:
             if counts != row["counts"].split():
                 raise SystemExit(f"BNNQuanalyst's counts differ on {row}")
         if finishes:
-            totals += [first, again, theirs if program else 0]
+            totals += np.array([first, again, theirs if program else 0], dtype=float)
         yield [row["network"], row["radius"], f"{points:,}", first, again, theirs]
     yield ["Rows that it finishes", "", "", *totals.tolist()]
     yield ["Times as fast", "", "", *(totals[2] / totals[:2]).tolist(), ""]

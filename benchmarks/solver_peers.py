@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.qonnx import standard_onnx
 from bnnverify.encoders.boolean import boolean, without_budget
 from bnnverify.encoders.circuit import Circuit
 from bnnverify.encoders.cnf.plan import plan
@@ -114,11 +115,11 @@ def _session(path: Path) -> Any:
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(path, options)
+    return onnxruntime.InferenceSession(standard_onnx(path.read_bytes()), options)
 
 
 def brute_force(path: Path, problem: Problem, limit: float) -> Outcome:
-    """Every point through the network's file in onnxruntime, up to the first that loses or ties the label.
+    """Every point through the network's file in onnxruntime, up to the first at which the label fails.
 
     Only the runtime is timed. Each variable must drive one input, by even steps, and have its own pixel.
     """
@@ -137,7 +138,8 @@ def brute_force(path: Path, problem: Problem, limit: float) -> Outcome:
         seconds += time.process_time() - start
         if seconds > limit:
             return None, limit
-        if ((scores >= scores[:, [label]]).sum(axis=1) > 1).any():
+        tied = (scores >= scores[:, [label]]).sum(axis=1) > 1
+        if (tied if problem.goal.alone else scores.argmax(axis=1) != label).any():
             return True, seconds
     return False, seconds
 

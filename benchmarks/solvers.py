@@ -1,4 +1,4 @@
-"""The four families of the solver suite, on its own images and on others, against five peers and our own engines.
+"""The solver suite and a low-bit network, on the suite's images and others, against five peers and our own engines.
 
 All run on one thread, after the bounds. Against the peers, all get the circuit ready built. Among our own engines
 each builds it if it needs it, as `auto` has to weigh that cost. A query that is not solved counts at the time limit.
@@ -33,7 +33,8 @@ from bnnverify.solvers.portfolio.schedule import decide
 from bnnverify.solvers.portfolio.table import ENGINES
 from bnnverify.solvers.runtime.limits import Answer, Limits
 
-FAMILIES = ["sparse-linf", "dense-linf", "dense-l0", "dense-patch"]
+FAMILIES = ["sparse-linf", "dense-linf", "dense-l0", "dense-patch", "low-bit-linf", "low-bit-l0"]
+LOW_BIT = {"low-bit-linf": {"radius": "8/255"}, "low-bit-l0": {"norm": "l0", "radius": 2}}  # On 50 images.
 PEERS = ["onnxruntime", "MiniSatCS", *solver_peers.LOADERS]
 FIRST_OTHER = 1000  # The suite has no image from here on.
 ENUMERABLE = 1e9
@@ -90,6 +91,9 @@ def network(name: str) -> Network:
 
 
 def groups(family: str) -> Iterator[Group]:
+    if family in LOW_BIT:
+        yield Group("TFC_1W2A", RobustnessQuery.parse({"range": (0, 1), "threads": 1} | LOW_BIT[family]), [*range(50)])
+        return
     with (SHARED / "cases/solver-suite.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if row["family"] == family]
     for (name, region, size), same in itertools.groupby(rows, lambda row: (row["network"], row["region"], row["size"])):
@@ -139,7 +143,7 @@ def measure(solvers: dict[str, Solver], problems: list[Problem], limit: float) -
 def peers(group: Group, problems: list[Problem], program: Path | None) -> dict[str, Solver]:
     """Those that are installed, and brute force only where it could finish."""
     found: dict[str, Solver] = {}
-    if group.network == "sakai" and all(points(problem) <= ENUMERABLE for problem in problems):
+    if group.network in ("sakai", "TFC_1W2A") and all(points(problem) <= ENUMERABLE for problem in problems):
         found["onnxruntime"] = partial(solver_peers.brute_force, network_path(group.network))
     if program:
         found["MiniSatCS"] = partial(solver_peers.minisatcs, program)

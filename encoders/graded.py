@@ -96,8 +96,8 @@ class GradedBudget(LoweredBudget):
             starts = np.concatenate([firsts, firsts[self.rung_of] + self.rung_at - 1])[terms.columns]
             lengths = np.where(terms.columns < count, self.top.take(terms.columns, mode="clip"), 1)
             steps = spans(starts, lengths)
-            changes = np.repeat(slopes, lengths) * directions[steps]
-            return Segments(Rows(offsets(lengths)[terms.starts], steps, changes), self._shares(extra)[steps])
+            jumps = np.repeat(slopes, lengths) * directions[steps]
+            return Segments(Rows(offsets(lengths)[terms.starts], steps, jumps), self._shares(extra)[steps])
         ends = -self.center, Rationals(self.top) - self.center
         rooms = np.stack([end.floats for end in ends], axis=1)[terms.columns]
         rates = self._shares(self.rates)[terms.columns, None]

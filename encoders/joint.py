@@ -190,7 +190,8 @@ def _same_levels(ours: Body, own: int, theirs: Body, place: int, same: dict[int,
     if one.reads == "levels":
         reach = one.weights.size * ours.codings[one.source].top + 1
         cuts = (step.cuts(1, slice(None), np.arange(step.top)[:, None]) for step in (one, other))
-        return np.array_equal(*(np.minimum(np.maximum(part, -reach), reach) for part in cuts))
+        mine, its = (np.minimum(np.maximum(part, -reach), reach) for part in cuts)
+        return np.array_equal(mine, its)
     mine, its = np.unique([one.which, other.which], axis=1)
     crossed = one.numerators[mine] * other.denominators[its, None], other.numerators[its] * one.denominators[mine, None]
     return np.array_equal(*crossed) and np.array_equal(one.strict[mine], other.strict[its])
@@ -233,7 +234,7 @@ class _Graph:
             if place in twins:
                 source, coding = twins[place]
                 places[place] = self._add(
-                    _recoding(source, [(node.size, *map(_level_values, (coding, codings[place])))])
+                    _recoding(source, [(node.size, _level_values(coding), _level_values(codings[place]))])
                 )
             elif isinstance(node, Steps) and front and node.source == 1 and _repeats(node, front):
                 places[place] = 1

@@ -8,6 +8,8 @@ from bnnverify.encoders.circuit import Builder, Circuit
 from bnnverify.model.rationals import ceil_div
 from bnnverify.model.rows import Rows, offsets
 
+_Key = tuple[bytes, bytes, int]  # A gate's columns, weights and threshold.
+
 
 def merged(circuit: Circuit, kept: int = 0) -> Circuit:
     """The same circuit without constant gates, copies, and gates that equal an earlier one or its negation.
@@ -18,7 +20,7 @@ def merged(circuit: Circuit, kept: int = 0) -> Circuit:
     builder, nodes = Builder(circuit.top), circuit.inputs + circuit.gates
     # Old node n is `constant[n] + sign[n] × new node twin[n]`.
     twin, sign, constant = np.arange(nodes), np.ones(nodes, dtype=np.int64), np.zeros(nodes, dtype=np.int64)
-    seen: dict[tuple[bytes, bytes, int], int] = {}
+    seen: dict[_Key, int] = {}
     for start, end in pairwise(circuit.blocks.tolist()):
         rows, cuts = circuit.rows.take(np.arange(start, end)), circuit.cuts[:, start:end]
         if end <= kept:
@@ -39,7 +41,7 @@ def merged(circuit: Circuit, kept: int = 0) -> Circuit:
         copies = plain & ~fixed & (rows.lengths == 1) & (most - least == 1)
         found = np.where(copies, np.append(rows.columns, 0)[rows.starts[:-1]], 0)
 
-        new, leaders, waiting = [], np.arange(end - start), {}
+        new, leaders, waiting = [], np.arange(end - start), dict[_Key, int]()
         for gate in np.flatnonzero(~fixed & ~copies).tolist():
             entries = slice(*rows.starts[gate : gate + 2])
             key = rows.columns[entries].tobytes(), rows.weights[entries].tobytes(), int(cuts[0, gate])

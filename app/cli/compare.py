@@ -45,7 +45,7 @@ def compare(
     Exit status: 0 equivalent, 1 different, 3 undecided, 2 bad input.
     """
     query, loaded, verdicts = CompareQuery.parse(options), load(first), Counter[Verdict]()
-    chosen = images and selected_images(loaded, images, None, select, query.names)
+    chosen = None if images is None else selected_images(loaded, images, None, select, query.names)
     task = Task(loaded, query, chosen, proof, in_bytes(memory), second=load(second))
     evidence = Evidence(task, None, save_witness)
     with Display(len(task)) as display, closing(task.results(display.report)) as results:

@@ -39,8 +39,9 @@ class CompareQuestion(RegionQuestion[CompareQuery]):
         if query.engine in ("cnf", "cpsat") and self.real and not isinstance(second.front, Steps):
             raise UnsupportedError(f"levels: engine {query.engine} needs inputs on a grid, or two input quantisers")
         low, high = self.scale.low, self.scale.high
-        ends = (-np.inf, np.inf) if low is None or high is None else (low.floats.min(), high.floats.max())
-        check_domain(second, *ends, "range")
+        check_domain(
+            second, -np.inf if low is None else low.floats.min(), np.inf if high is None else high.floats.max(), "range"
+        )
 
     def statement(self) -> dict[str, Any]:
         stated = {name: value for name, value in super().statement().items() if name not in ("label", "ties")}
@@ -55,6 +56,8 @@ class CompareQuestion(RegionQuestion[CompareQuery]):
     def answer(self, index: int, limits: Limits) -> Fields:
         region, pair = self.region(index), self.pair
         image = region.base[None]
+        found: Rationals | None
+        fields: Fields
         if self.inner is not None and len({Outcome(one, 0).label for one in pair.evaluations(image)}) > 1:
             found, fields = region.base, {"engine": "evaluation"}
         else:

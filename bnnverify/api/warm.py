@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bnnverify.api.calls import occlusion
+from bnnverify.api.calls import count, occlusion
 from bnnverify.api.task import Task
 from bnnverify.model.chain import Layer, chain
 from bnnverify.model.images import Images
@@ -35,3 +35,4 @@ def warm() -> None:
     for name, problem in (("cdcl", grid), ("enumeration", grid), ("halfspaces", box), ("cells", pixel)):
         finish(bounded(ENGINES[name].start(problem, limits), _SECONDS), limits, name)
     occlusion(chain((4, 4), [layers[0]]), image, range=(0, 3), size=(2, 2), threads=1)  # The events.
+    count(network, image, range=(0, 3), levels=4, norm="l0", radius=2, threads=1)

@@ -227,7 +227,7 @@ class ClassOptions(Options):
 class ImageOptions(ClassOptions):
     """What the queries about an image share."""
 
-    takes_images = "required"
+    takes_images: ClassVar[Literal["none", "optional", "required"]] = "required"
     label: Label | None = Field(
         None,
         description='The class that must hold, or "predicted". Default: the data set\'s, else predicted.',

@@ -214,12 +214,12 @@ class _Counter:
         def draw(number: int) -> Rationals:
             return self.sampler.draw(np.random.default_rng([limits.options.seed, number]), size)
 
-        def judge(number: int) -> tuple[int, Counter[tuple[int, bool, bool]]] | None:
-            return None if limits.expired() else (number, self._judge(draw(number)))
+        def judge(number: int) -> Counter[tuple[int, bool, bool]]:
+            return Counter() if limits.expired() else self._judge(draw(number))
 
         numbers: Iterable[int] = itertools.takewhile(lambda _: not limits.expired(), itertools.count())
         with closing(in_order(judge, numbers, limits.threads, stop)) as results:
-            for number, found in itertools.takewhile(bool, results):
+            for number, found in enumerate(results):
                 kinds += found if found.total() <= left else self._judge(draw(number)[: int(left)])
                 if (left := left - found.total()) <= 0:
                     break

@@ -65,7 +65,7 @@ class Walk:
 
     def counts(self, limits: Limits) -> list[int] | None:
         """For each open output, the points at which it may be 1. None if the limits end first."""
-        from bnnverify.solvers.enumeration.counters import NO_COUNTERS, new_counters
+        from bnnverify.solvers.enumeration.counters import new_counters
         from bnnverify.solvers.enumeration.moves import moves_of, tail_of
         from bnnverify.solvers.enumeration.walk import EXHAUSTED, new_path, walk
         from bnnverify.solvers.kernel.batch import new_batch
@@ -79,7 +79,7 @@ class Walk:
         def search(part: int) -> Search:
             path = new_path(dials, moves, tail, part, parts)
             # Behind a further hidden layer most patterns are in the memo, which is quicker than a batch.
-            batch = new_batch(tail) if len(tail.layers) <= 2 else NO_COUNTERS.batch
+            batch = new_batch(tail)[: None if len(tail.layers) <= 2 else 0]
             counters = new_counters(moduli, ratios, len(path.frames), counts[part], batch)
             while walk(moves, tail, path, counters, work) != EXHAUSTED:
                 counts[part] %= moduli

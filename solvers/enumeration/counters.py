@@ -16,7 +16,7 @@ class Counters(NamedTuple):
     """Weighted counts of points, by each of the `moduli`. A point weighs its parent's weight times its move's ratio.
 
     A point is counted under each output that may be 1. It waits in a slot until its outputs are known, which for a
-    small tail is once the `batch` is full. A search has no moduli.
+    small tail is once the `batch` is full.
     """
 
     moduli: Array
@@ -30,14 +30,6 @@ class Counters(NamedTuple):
 def new_counters(moduli: Array, ratios: Array, depth: int, counts: Array, batch: Array) -> Counters:
     weights, slots = np.ones((depth, len(moduli)), np.uint64), np.ones((BATCH + 1, len(moduli) + 1), np.uint64)
     return Counters(moduli, ratios, weights, counts, slots, batch)
-
-
-NO_COUNTERS = new_counters(
-    *(np.zeros((0,) * axes, np.uint64) for axes in (1, 2)),
-    0,
-    np.zeros((0, 0, 0), np.uint64),
-    np.zeros((0, BATCH), np.int64),
-)
 
 
 @lean
@@ -64,6 +56,7 @@ def count(counters: Counters, slot: int, outputs: np.uint64) -> None:
 
 @lean
 def count_batch(counters: Counters, tail: Tail, filled: int) -> None:
-    holding(tail, counters.batch)
+    if filled:
+        holding(tail, counters.batch)
     for slot in range(filled):
         count(counters, slot, np.uint64(counters.batch[len(counters.batch) - 1, slot]))

@@ -87,7 +87,6 @@ def enumerate_points(problem: Problem, limits: Limits) -> Answer:
 
 def _searches(problem: Problem, made: Enumeration) -> Callable[[int, int], Search]:
     """Build the tables once, and return the search of one part of the tree."""
-    from bnnverify.solvers.enumeration.counters import NO_COUNTERS
     from bnnverify.solvers.enumeration.moves import moves_of, tail_of
     from bnnverify.solvers.enumeration.walk import EXHAUSTED, FOUND, new_path, walk
 
@@ -97,7 +96,7 @@ def _searches(problem: Problem, made: Enumeration) -> Callable[[int, int], Searc
 
     def search(part: int, parts: int) -> Search:
         path = new_path(dials, moves, tail, part, parts)
-        while (status := walk(moves, tail, path, NO_COUNTERS, work)) != EXHAUSTED:
+        while (status := walk(moves, tail, path, None, work)) != EXHAUSTED:
             if status == FOUND:
                 values = decode(path.frames["move"][1 : path.depth[0] + 1])
                 if not (budget and budget.power) or budget.fits(values):

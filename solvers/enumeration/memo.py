@@ -50,12 +50,12 @@ def _seen(memo: Memo, bits: Array, layer: np.record, index: int) -> bool:
 
 
 @lean
-def outputs(tail: Tail, state: Activations, memo: Memo) -> np.uint64:
+def outputs(tail: Tail, state: Activations, memo: Memo, banded: bool) -> np.uint64:
     """The outputs that may be 1 at the point that was `put`."""
     done, word = len(tail.layers), NONE
     for index in range(len(tail.layers)):
         layer, unknown = tail.layers[index], 0
-        for at in range(layer.bits, layer.bits + layer.words):
+        for at in range(layer.bits, layer.bits + layer.words * banded):
             unknown += popcount(state.low[at] ^ state.high[at])
         memo.missed[index] = 0
         if not unknown and _seen(memo, state.low, layer, index):

@@ -81,10 +81,10 @@ def moves_of(first: GateLayer, dials: Dials, variables: Variables) -> Moves:
     root = np.clip(sums - first.possible, -reach, reach)
     gaps = root - np.clip(sums - first.sure, -reach, reach)
     kind = np.int16 if 3 * reach < 1 << 15 else np.int64
-    columns, rise, fall = (aligned(padded(part.astype(kind))) for part in (np.concatenate(columns), rise, fall))
+    added, rise, fall = (aligned(padded(part.astype(kind))) for part in (np.concatenate(columns), rise, fall))
     root = aligned(padded(root if len(root) else np.array([-1]), fill=-1), kind)
     gaps = aligned(padded(gaps if gaps.any() else gaps[:0]), kind)
-    return Moves(table, columns, root, gaps, rise, fall, dials.sizes, dials.grade)
+    return Moves(table, added, root, gaps, rise, fall, dials.sizes, dials.grade)
 
 
 def _table(dials: Dials) -> Array:

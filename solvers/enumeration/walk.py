@@ -68,7 +68,7 @@ def _outputs(moves: Moves, tail: Tail, path: Path, depth: int) -> np.uint64:
         sums = load(path.sums, depth * width + at, WORD)
         possible = sums >= zero
         put(path.point, at >> 6, sums >= load(moves.gaps, at, WORD) if len(moves.gaps) else possible, possible)
-    return outputs(tail, path.point, path.memo)
+    return outputs(tail, path.point, path.memo, len(moves.gaps) > 0 or not tail.exact)
 
 
 @lean
@@ -119,15 +119,19 @@ def _enlist(moves: Moves, sums: Array, depth: int, batch: Array, slot: int) -> b
 
 
 @kernel
-def walk(moves: Moves, tail: Tail, path: Path, counters: Counters, work: int) -> int:
-    """Visit about `work` points. On FOUND, frames `1..depth` hold the moves to the point, and the walk can go on."""
-    frames, depth, counting = path.frames, path.depth[0], len(counters.moduli) > 0
+def walk(moves: Moves, tail: Tail, path: Path, counters: Counters | None, work: int) -> int:
+    """Visit about `work` points. On FOUND, frames `1..depth` hold the moves to the point, and the walk can go on.
+
+    With `counters` it finds nothing and cuts nothing off. Numba compiles the two kinds of walk apart.
+    """
+    frames, depth, counting = path.frames, path.depth[0], counters is not None
     if depth < 0:
         depth = path.depth[0] = 0
         word = _outputs(moves, tail, path, 0) if path.part == 0 else NONE
-        weigh(counters, BATCH, 0, 0, frames[0].left)
-        count(counters, BATCH, word)
-        if word and not counting:
+        if counters is not None:
+            weigh(counters, BATCH, 0, 0, frames[0].left)
+            count(counters, BATCH, word)
+        elif word:
             return FOUND
     piece = moves.sizes[0, moves.sizes.shape[1] - 1] / _PIECES
     status, filled = RUNNING, 0
@@ -159,18 +163,16 @@ def walk(moves: Moves, tail: Tail, path: Path, counters: Counters, work: int) ->
             continue
         work -= 1
         _step(moves, path.sums, depth, move.column, move.factor)
-        word, mine = NONE, not (shared and path.part)
-        if mine and len(counters.batch) and _enlist(moves, path.sums, depth + 1, counters.batch, filled):
+        mine, found = not (shared and path.part), False
+        if counters is None:
+            found = mine and _outputs(moves, tail, path, depth + 1) != NONE
+        elif mine and len(counters.batch) and _enlist(moves, path.sums, depth + 1, counters.batch, filled):
             weigh(counters, filled, depth + 1, index, left)
             filled = (filled + 1) % BATCH
-            if not filled:
-                count_batch(counters, tail, BATCH)
+            count_batch(counters, tail, 0 if filled else BATCH)
         else:
-            word = _outputs(moves, tail, path, depth + 1) if mine else NONE
-            if counting:
-                weigh(counters, BATCH, depth + 1, index, left)
-                count(counters, BATCH, word)
-        found = word != NONE and not counting
+            weigh(counters, BATCH, depth + 1, index, left)
+            count(counters, BATCH, _outputs(moves, tail, path, depth + 1) if mine else NONE)
         if leaf and not found:
             continue
         # Threads have credits of their own, so nothing that they share is cut off by credit.
@@ -185,7 +187,7 @@ def walk(moves: Moves, tail: Tail, path: Path, counters: Counters, work: int) ->
         if found:
             path.depth[0] = depth
             return FOUND
-    if filled:
+    if counters is not None:
         count_batch(counters, tail, filled)
     path.depth[0] = depth
     return status

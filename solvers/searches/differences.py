@@ -20,7 +20,7 @@ from bnnverify.encoders.residual import first_steps
 from bnnverify.model.bands import Sizes
 from bnnverify.model.evaluate import Evaluation, Outcome
 from bnnverify.model.goals import ClassGoal, Formula, Junction, shifted
-from bnnverify.model.network import Network
+from bnnverify.model.network import Arithmetic, Network
 from bnnverify.model.nodes import Input, Sum
 from bnnverify.model.rationals import Array, Rationals
 from bnnverify.model.region import Region
@@ -89,7 +89,7 @@ class Pair:
 
     def _search(self, region: Region, limits: Limits, float32: bool) -> Answer:
         """With `float32`, a point is one at which runs may differ."""
-        arithmetic = "float32" if float32 else "exact"
+        arithmetic: Arithmetic = "float32" if float32 else "exact"
         samples = self._samples(region, limits, float32)
         if self.parts[0].network.scores > _MOST_CLASSES:
             if not float32 and _repeats_itself(self.joint.network):
@@ -118,13 +118,13 @@ class Pair:
             evaluations = self.evaluations(points)
             if float32:
                 runs = list(map(Runs, evaluations))
-                found = [next((at for at in range(len(points)) if not all(one.agree(at) for one in runs)), None)]
+                found = [at for at in range(len(points)) if not all(one.agree(at) for one in runs)]
             else:
                 classes = [_classes(evaluation) for evaluation in evaluations]
                 found = np.flatnonzero(classes[0] != classes[1]).tolist()
                 runs = list(map(Runs, evaluations)) if found[1:] else []
                 found = sorted(found[:_CHECKED], key=lambda at: not all(one.agree(at) for one in runs))
-            inside = (points[at] for at in found if at is not None and region.contains(points[at]))
+            inside = (points[at] for at in found if region.contains(points[at]))
             yield next((Answer(SAMPLING, point) for point in inside), None)
 
 

@@ -173,7 +173,7 @@ def _numbered(script: Script, constants: list[tuple[str, int]]) -> Declarations:
         raise InputError(f"{min(expected - names, key=lambda name: (len(name), name))} is not declared")
     if not all(counts.values()):
         raise InputError("the property must declare inputs X_0 … and outputs Y_0 …, or a network")
-    return Declarations(1, (Declared(None, *(Tensor(name, "Real", (counts[name],)) for name in "XY")),))
+    return Declarations(1, (Declared(None, Tensor("X", "Real", (counts["X"],)), Tensor("Y", "Real", (counts["Y"],))),))
 
 
 def _network(form: Form, earlier: list[Declared]) -> Declared:
