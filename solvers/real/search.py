@@ -28,7 +28,8 @@ _LEVEL = np.dtype([(name, np.int64) for name in ("choice", "second", "opens", "b
 
 
 class Tree(NamedTuple):
-    """`order` has the open halfspaces first. Each of the others has its entry in `literal_of` and `level_of`.
+    """`order` has the open halfspaces first. Each of the others has its entry in `literal_of` and `level_of`, or there
+    -1 if it no longer matters. The first `choices` are free of the others, and wait until those are all set.
 
     The node at level `counters[_DEAD]` holds no solution.
     """
@@ -39,6 +40,7 @@ class Tree(NamedTuple):
     program: Program
     levels: Array
     order: Array
+    choices: int
     literal_of: Array
     level_of: Array
     counters: Array
@@ -49,7 +51,9 @@ class Tree(NamedTuple):
         count = len(planes.starts) - 1
         levels, counters = np.zeros(count + 1, dtype=_LEVEL), np.array([0, _ALIVE, 0, 0, 0, 1])
         parts = planes, gates, Surrogate.of(planes, width), Program.allocate(count, width)
-        return cls(*parts, levels, np.arange(count), np.arange(count), np.arange(count), counters)
+        free = (planes.rows.lengths == 0) & (planes.demands.reshape(-1, 2) < IMPOSSIBLE).all(axis=1)
+        order = np.argsort(~free, kind="stable")
+        return cls(*parts, levels, order, int(free.sum()), np.arange(count), np.arange(count), counters)
 
     def take_seconds(self) -> float:
         """The nominal time spent since the last call. This begins a new slice."""
@@ -58,7 +62,8 @@ class Tree(NamedTuple):
 
     def literals(self) -> Array:
         """The literals of the current node."""
-        return np.sort(self.literal_of[self.order[self.levels[self.counters[_DEPTH]]["opens"] :]])
+        literals = self.literal_of[self.order[self.levels[self.counters[_DEPTH]]["opens"] :]]
+        return np.sort(literals[literals >= 0])
 
     def exclude(self, literals: Array) -> None:
         """Go back to where the last of these literals was set. They must be unable to hold together."""
@@ -108,14 +113,11 @@ def _enter(tree: Tree, depth: int) -> tuple[int, int]:
         parent = tree.levels[np.uint64(before)]
         count, opens, level.basis = 1, parent.opens - 1, parent.basis
         _set(tree, depth, 0, level.choice)
-    if not depth or (
-        probing
-        and opens > surrogate.fewest
-        and absorb(surrogate, planes, level.basis, depth, level.choice, order, opens)
-    ):
+    worthwhile = probing and opens - tree.choices > surrogate.fewest
+    if not depth or (worthwhile and absorb(surrogate, planes, level.basis, depth, level.choice)):
         level.basis = depth
-        work += (1 + opens // 2) * (10 + surrogate.matrix.shape[1] // 32)
-        for index in range(opens - 1, -1, -1):
+        work += (1 + (opens - tree.choices) // 2) * (10 + surrogate.matrix.shape[1] // 32)
+        for index in range(opens - 1, tree.choices - 1, -1):
             halfspace = order[np.uint64(index)]
             ruled_out = probe(surrogate, planes, depth, halfspace) if probing else -1
             if not depth and IMPOSSIBLE in (planes.demands[2 * halfspace], planes.demands[2 * halfspace + 1]):
@@ -126,7 +128,7 @@ def _enter(tree: Tree, depth: int) -> tuple[int, int]:
                 order[np.uint64(index)], order[np.uint64(opens)] = order[np.uint64(opens)], halfspace
     level.opens = opens
     output, spent = propagate(gates, before, depth, count)
-    return output, work + spent + opens
+    return output, work + spent + max(opens - tree.choices, 0)
 
 
 @lean
@@ -144,9 +146,10 @@ def _check(tree: Tree, depth: int, work: int) -> int:
     than itself, and else rises. So programs are solved at every node where they prune much, and seldom elsewhere.
     """
     program, opens = tree.program, tree.levels[depth].opens
-    count, dead, price = len(tree.order) - opens, _ALIVE, tree.counters[_PRICE]
-    for index in range(count):
-        program.literals[index] = tree.literal_of[tree.order[opens + index]]
+    count, dead, price = 0, _ALIVE, tree.counters[_PRICE]
+    for index in range(opens, len(tree.order)):
+        literal = program.literals[count] = tree.literal_of[tree.order[index]]
+        count += literal >= 0
     load(program, tree.planes, count, 0.0)
     if solve(program, tree.planes, SLICE) == REFUTED:
         dead = 0
@@ -163,19 +166,17 @@ def _check(tree: Tree, depth: int, work: int) -> int:
 def _branch(tree: Tree, depth: int) -> None:
     """Open the next level, on a halfspace that matters and is hard to flip, since flipping it settles many others."""
     gates, order, strain, level = tree.gates, tree.order, tree.surrogate.strain, tree.levels[np.uint64(depth)]
-    candidates = level.opens
     while True:
-        best, most = 0, -1.0
-        for index in range(candidates):
-            halfspace = np.uint64(order[index])
+        last = level.opens - 1
+        best, most = last, -1.0
+        for index in range(tree.choices if last >= tree.choices else 0, level.opens):
+            halfspace = np.uint64(order[np.uint64(index)])
             score = gates.influence[halfspace] ** 2 * (strain[np.uint64(level.basis), halfspace] if strain.size else 1)
-            if score > most:
-                best, most = index, score
-        candidates, chosen = candidates - 1, order[np.uint64(best)]
-        order[np.uint64(best)], order[np.uint64(candidates)] = order[np.uint64(candidates)], chosen
-        if not candidates or matters(gates, depth, chosen):
+            best, most = (index, score) if score > most else (best, most)
+        chosen = order[np.uint64(best)]
+        order[np.uint64(best)], order[np.uint64(last)] = order[np.uint64(last)], chosen
+        if matters(gates, depth, chosen):
             break
-    last = np.uint64(level.opens - 1)
-    order[np.uint64(candidates)], order[last] = order[last], chosen
+        tree.literal_of[np.uint64(chosen)], level.opens = -1, last
     child = tree.levels[np.uint64(depth + 1)]
     child.choice, child.second = 2 * chosen + (gates.leaning[np.uint64(chosen)] < 0), 0

@@ -28,7 +28,7 @@ _NEAR = 0.55  # For its length, a mean of long rows seldom has less than the roo
 class Surrogate(NamedTuple):
     """Every point at level k of the search meets `vectors[k]·u ≥ bounds[k]`, exactly as stored.
 
-    The rest only steers. `lengths[k]` is that vector's product with itself, `overlaps[k]` with each open row, and
+    The rest only steers. `lengths[k]` is that vector's product with itself, `overlaps[k]` with each row, and
     `products` are those among the rows. `strain[k, j]` grows as a literal of halfspace j nears the impossible.
     With only the `fewest` halfspaces open, trying their literals costs less than ruling them out.
     """
@@ -87,8 +87,8 @@ def _mean(s: Surrogate, level: int, p: np.float32, literal: int, q: np.float32, 
 
 
 @lean
-def absorb(s: Surrogate, planes: Planes, before: int, level: int, literal: int, rows: Array, count: int) -> bool:
-    """Make a level's inequality from an earlier one and a literal, unless that adds nothing. `count` rows are open.
+def absorb(s: Surrogate, planes: Planes, before: int, level: int, literal: int) -> bool:
+    """Make a level's inequality from an earlier one and a literal, unless that adds nothing.
 
     Rounding moves the new vector by less than 8 roundoffs in the 1-norm, so the bound gives up as many.
     """
@@ -101,8 +101,7 @@ def absorb(s: Surrogate, planes: Planes, before: int, level: int, literal: int, 
     _mean(s, before, p, literal, q, level)
     s.bounds[made], s.lengths[made] = p * s.bounds[given] + q * demand - 8 * _ROUNDOFF, length / (old + new) ** 2
     signed = -q if literal & 1 else q
-    for index in range(count):
-        row = np.uint64(rows[index])
+    for row in range(len(s.matrix)):
         s.overlaps[made, row] = p * s.overlaps[given, row] + signed * s.products[np.uint64(literal >> 1), row]
     return True
 
