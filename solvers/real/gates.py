@@ -44,7 +44,8 @@ _BLOCK = np.dtype([(name, np.int64) for name in _FIELDS])
 class Lanes(NamedTuple):
     """The blocks with small weights, in 8 bits with slacks in 16, or the others, all in 32.
 
-    `weights` is [group, source, lane] for each block. `slacks` is [level, group, literal, lane].
+    `weights` is [group, source's literal, lane] for each block, negated for an odd literal. `slacks` is
+    [level, group, own literal, lane].
     """
 
     weights: Array
@@ -86,7 +87,7 @@ class Slacks(NamedTuple):
         sizes = []
         for chosen in (small, ~small):
             gates = (blocks["groups"] * lanes)[chosen]
-            weights, slacks = offsets(gates * blocks["sources"][chosen]), offsets(2 * gates)
+            weights, slacks = offsets(2 * gates * blocks["sources"][chosen]), offsets(2 * gates)
             blocks["weights"][chosen], blocks["slacks"][chosen] = weights[:-1], slacks[:-1]
             sizes += [int(weights[-1]), int(slacks[-1])]
         if magnitude(spans) >= NARROW or 2 * np.dot(sizes, [1.0, 2 * levels, 4, 4 * levels]) > memory:
@@ -156,9 +157,10 @@ def _wire_gate(pool: Lanes, lanes: int, block: Any, rows: Rows, gate: int, place
     group, lane = place // lanes, place % lanes
     for side in range(2):
         pool.slacks[0, block.slacks + (2 * group + side) * lanes + lane] = slacks[side]
-    first = block.weights + (group * block.sources - block.source) * lanes + lane
+    first = block.weights + 2 * (group * block.sources - block.source) * lanes + lane
     for entry in range(np.uint64(rows.starts[gate]), np.uint64(rows.starts[gate + 1])):
-        pool.weights[np.uint64(first + rows.columns[entry] * lanes)] = rows.weights[entry]
+        at = first + 2 * rows.columns[entry] * lanes
+        pool.weights[np.uint64(at)], pool.weights[np.uint64(at + lanes)] = rows.weights[entry], -rows.weights[entry]
 
 
 @lean
@@ -193,8 +195,8 @@ def _vectors(lanes: int, weight: Any, slack: Any, append: Any) -> tuple[Callable
         """Charge `literals[start:end]` to the slacks of level `old`, as level `new`. Append what is newly certain."""
         zero, below, count = splat(weight(0), lanes), splat(slack(0), lanes), end
         given, made = old * pool.slacks.shape[1] + block.slacks, new * pool.slacks.shape[1] + block.slacks
-        first, batch, seen = block.weights - block.source * lanes, block.batch, NONE if new == 0 else ~NONE
-        stride, node, literals = block.sources * lanes, block.first, s.literals
+        first, batch, seen = block.weights - 2 * block.source * lanes, block.batch, NONE if new == 0 else ~NONE
+        stride, node, literals = 2 * block.sources * lanes, block.first, s.literals
         for at in range(0, 2 * lanes * block.groups, 2 * lanes):
             rise, fall = load(pool.slacks, given + at, lanes), load(pool.slacks, given + at + lanes, lanes)
             certain, index = (below > (rise | fall)) & seen, start
@@ -202,9 +204,7 @@ def _vectors(lanes: int, weight: Any, slack: Any, append: Any) -> tuple[Callable
                 up, net, stop = zero, zero, min(index + batch, end)
                 # The second test always holds. It keeps LLVM from unrolling, which would add a loop to mispredict.
                 while index < stop and literals[np.uint64(index)] >= 0:
-                    literal = literals[np.uint64(index)]
-                    flip = splat(weight(-(literal & 1)), lanes)
-                    gain = (load(pool.weights, first + (literal >> 1) * lanes, lanes) ^ flip) - flip
+                    gain = load(pool.weights, first + literals[np.uint64(index)] * lanes, lanes)
                     up, net, index = up + maximum(gain, zero), net + gain, index + 1
                 rise, fall = rise - convert(up, slack), fall - convert(up - net, slack)
             store(pool.slacks, made + at, rise)
@@ -220,7 +220,7 @@ def _vectors(lanes: int, weight: Any, slack: Any, append: Any) -> tuple[Callable
         for group in range(block.groups):
             at = level * pool.slacks.shape[1] + block.slacks + 2 * group * lanes
             undecided = (load(pool.slacks, at, lanes) | load(pool.slacks, at + lanes, lanes)) >= below
-            weights = load(pool.weights, block.weights + (group * block.sources + node) * lanes, lanes)
+            weights = load(pool.weights, block.weights + 2 * (group * block.sources + node) * lanes, lanes)
             if undecided & ((weights > zero) | (zero > weights)):
                 return True
         return False
