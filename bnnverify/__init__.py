@@ -8,6 +8,7 @@ if TYPE_CHECKING:
 
 __all__ = [  # noqa: F405
     "BnnVerifyError",
+    "Certification",
     "EngineError",
     "InputError",
     "LimitError",
@@ -18,6 +19,7 @@ __all__ = [  # noqa: F405
     "Verdict",
     "Witness",
     "__version__",
+    "certify",
     "compare",
     "compare_each",
     "count",

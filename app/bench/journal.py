@@ -6,14 +6,11 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from bnnverify.app.bench.records import Instance, Record, Setting
-from bnnverify.formats.files import read_bytes
-from bnnverify.model.errors import InputError
+from bnnverify.formats.journal import read_journal
 from bnnverify.model.version import VERSION
-
-_OPENING = b'{"key":'
 
 
 class _Entry(BaseModel):
@@ -26,18 +23,7 @@ class Journal:
 
     def __init__(self, path: Path) -> None:
         self._path, self._lock = path, threading.Lock()
-        content = read_bytes(path) if path.exists() else b""
-        *lines, torn = content.split(b"\n")
-        foreign = InputError(f"resume: {path} is not a journal of bench; name a new file")
-        try:
-            entries = [_Entry.model_validate_json(line) for line in lines if line.strip()]
-        except ValidationError:
-            raise foreign from None
-        if not _OPENING.startswith(torn[: len(_OPENING)]):
-            raise foreign
-        self._records = {entry.key: entry.record for entry in entries}
-        with path.open("ab") as file:
-            file.truncate(len(content) - len(torn))  # What a kill left of the last line.
+        self._records = {entry.key: entry.record for entry in read_journal(path, _Entry.model_validate_json, "bench")}
 
     def get(self, key: str) -> Record | None:
         return self._records.get(key)

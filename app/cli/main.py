@@ -20,6 +20,7 @@ COMMANDS = {
     "sat": "sat",
     "occlusion": "attack",
     "robustness": "attack",
+    "certify": "certify",
     "count": "count",
     "compare": "compare",
     "verify": "verify",

@@ -14,6 +14,7 @@ from bnnverify.model.errors import InputError
 from bnnverify.model.queries import Options
 
 Command = Callable[..., None]
+Spellings = dict[str, tuple[str, Callable[[Any], Any]]]
 
 
 def _parts(text: str) -> list[str]:
@@ -30,7 +31,7 @@ def _ranges(texts: list[str]) -> Any:
 
 
 # How the options that are not one plain word are written and read.
-SPELLINGS: dict[str, tuple[str, Callable[[Any], Any]]] = {
+SPELLINGS: Spellings = {
     "range": ("LOW HIGH", _ranges),
     "color_range": ("LOW HIGH", _ranges),
     "size": ("HxW", _size),
@@ -60,7 +61,7 @@ def _features(path: Path, given: Container[str], fields: Container[str]) -> dict
     return stated
 
 
-def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
+def _parameter(name: str, field: FieldInfo, spelled: Spellings) -> inspect.Parameter:
     flag, text = "--" + name.replace("_", "-"), field.description or ""
     kind: Any = str | None
     if field.annotation is bool:
@@ -69,7 +70,7 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
         choices = [
             get_args(part) for part in (field.annotation, *get_args(field.annotation)) if get_origin(part) is Literal
         ]
-        metavar = SPELLINGS[name][0] if name in SPELLINGS else "|".join(choices[0]) if choices else "NUMBER"
+        metavar = spelled[name][0] if name in spelled else "|".join(choices[0]) if choices else "NUMBER"
         if name.endswith("range"):
             kind, text = list[str] | None, text + " Repeat the option for each channel."
         shown = False if field.default is None else str(field.default)
@@ -77,8 +78,11 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option, annotation=kind)
 
 
-def with_options(*models: type[Options], without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
+def with_options(
+    *models: type[Options], without: tuple[str, ...] = (), spellings: Spellings | None = None
+) -> Callable[[Command], Command]:
     """Give a command an option for each field of the models. Those that were given reach it as `**options`."""
+    spelled = SPELLINGS | (spellings or {})
 
     def decorate(command: Command) -> Command:
         own = [p for p in inspect.signature(command).parameters.values() if p.kind is not p.VAR_KEYWORD]
@@ -88,13 +92,13 @@ def with_options(*models: type[Options], without: tuple[str, ...] = ()) -> Calla
         @wraps(command)
         def call(**arguments: Any) -> None:
             given = {name: value for name in fields if (value := arguments.pop(name)) not in (None, False, [])}
-            given = {name: SPELLINGS[name][1](value) if name in SPELLINGS else value for name, value in given.items()}
+            given = {name: spelled[name][1](value) if name in spelled else value for name, value in given.items()}
             if path := arguments.pop("features", None):
                 given |= _features(path, given, fields)
             command(**arguments, **given)
 
         ordered = sorted(fields, key=lambda name: _rank(models, name))
-        parameters = [*own, *(_parameter(name, fields[name]) for name in ordered)]
+        parameters = [*own, *(_parameter(name, fields[name], spelled) for name in ordered)]
         if "unit" in fields or ("range" in fields and "size" not in fields):
             parameters.insert(len(own), _FEATURES)
         call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

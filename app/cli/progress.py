@@ -14,7 +14,7 @@ class Display:
     """Only a terminal gets a bar. It is drawn by a thread of its own, so results pay nothing for it."""
 
     def __init__(self, total: int) -> None:
-        self._total, self._done = total, 0
+        self._total, self._done, self._text = total, 0, ""
         self._within: Progress | None = None
         self._lines: list[str] = []
         self._finished = threading.Event()
@@ -34,6 +34,10 @@ class Display:
     def report(self, progress: Progress) -> None:
         """Take the progress within one query."""
         self._within = progress
+
+    def show(self, done: int, text: str) -> None:
+        """Set the count, with a text beside the bar."""
+        self._done, self._text = done, text
 
     def advance(self, line: str | None = None) -> None:
         """Count one result, and print its line if it has one."""
@@ -76,4 +80,4 @@ class Display:
                     text = f"radius from {radius.lower} to {radius.upper or '?'}" if radius else ""
                     bar.update(task, completed=within.done, total=within.total, description=text, refresh=True)
                 else:
-                    bar.update(task, completed=self._done, refresh=True)
+                    bar.update(task, completed=self._done, description=self._text, refresh=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from fractions import Fraction
 
+from bnnverify.formats.report import percent
 from bnnverify.model.results import Interval, Result, Share, Verdict
 
 _REASONS = {
@@ -19,6 +20,7 @@ ROUNDING_ADVICE = (
     "thresholds, and its scores from tying."
 )
 
+_CURVE = 10  # Steps.
 _NAMED = 3  # Moved inputs that one line names.
 
 
@@ -132,6 +134,37 @@ def in_full(result: Result, labels: Sequence[int] = ()) -> str:
     return "\n".join([*lines, *(f"  wrote {name}" for name in result.proofs or ())])
 
 
+def columns(rows: Sequence[Sequence[object]]) -> str:
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(str(cell).rjust(width) for cell, width in zip(row, widths, strict=True)) for row in rows)
+
+
+def _rounded_down(value: Fraction) -> Fraction:
+    if len(str(value)) <= 9:
+        return value
+    return Fraction(Context(3, ROUND_FLOOR).divide(value.numerator, value.denominator))
+
+
+def _curve(brackets: list[tuple[Fraction, Fraction | None]], sides: bool) -> str:
+    """The share of images that hold below some radii, or up to some sides. Each stops within its bracket."""
+    reached = sorted(low for low, _ in brackets if low) or [Fraction(1)]
+    points = {_rounded_down(reached[(len(reached) - 1) * step // _CURVE]) for step in range(_CURVE + 1)}
+    if sides:
+        points = set(map(Fraction, range(1, int(reached[-1]) + 2)))
+    table: list[Sequence[object]] = [("every side up to" if sides else "every radius below", "certified", "at most")]
+    for point in sorted(points):
+        certified = sum(low >= point for low, _ in brackets)
+        possible = sum(high is None or high >= point for _, high in brackets)
+        table.append(
+            (
+                number(point),
+                percent(certified, len(brackets)),
+                percent(possible, len(brackets), up=possible > certified),
+            )
+        )
+    return columns(table)
+
+
 @dataclass
 class Tally:
     """Counts over a data set."""
@@ -139,10 +172,17 @@ class Tally:
     verdicts: Counter[Verdict] = field(default_factory=Counter)
     correct: int = 0
     rounding: int = 0
+    brackets: list[tuple[Fraction, Fraction | None]] = field(default_factory=list)  # With minimum or largest.
+    sides: bool = False
 
     def add(self, result: Result) -> None:
         self.verdicts[result.verdict] += 1
         self.rounding += result.reason == "rounding"
+        self.sides = bool(result.query.get("largest"))
+        if bracket := result.largest or result.radius:
+            self.brackets.append((Fraction(bracket.lower), None if bracket.upper is None else Fraction(bracket.upper)))
+        elif self.sides or result.query.get("minimum"):
+            self.brackets.append((Fraction(0), None))
         self.correct += result.predicted == result.label
 
     def summary(self, labelled: bool, seconds: float) -> str:
@@ -151,5 +191,8 @@ class Tally:
         counts += f" ({self.rounding} for rounding)" if self.rounding else ""
         text = f"{total} images in {seconds:.3g} s: {counts}"
         if labelled:
-            text += f"\nclean accuracy {self.correct / total:.2%}, certified accuracy {robust / total:.2%}"
+            text += f"\nclean accuracy {self.correct / total:.2%}"
+            text += "" if self.brackets else f", certified accuracy {robust / total:.2%}"
+        if self.brackets:
+            text += "\n" + _curve(self.brackets, self.sides)
         return f"{text}\n{ROUNDING_ADVICE}" if self.rounding else text

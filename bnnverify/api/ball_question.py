@@ -12,7 +12,7 @@ from bnnverify.model.errors import InputError, LimitError
 from bnnverify.model.images import Images
 from bnnverify.model.network import Network
 from bnnverify.model.queries import BallOptions
-from bnnverify.model.rationals import Rationals
+from bnnverify.model.rationals import Array, Rationals
 from bnnverify.model.scale import FLOAT32_ROUNDING, spelled
 
 Q = TypeVar("Q", bound=BallOptions)
@@ -77,7 +77,7 @@ class BallQuestion(ImageQuestion[Q]):
                     f"the nearest valid values are {spelled(below)} and {spelled(below + axis.step)}"
                 )
 
-    def points(self, which: slice) -> Rationals:
+    def points(self, which: slice | Array) -> Rationals:
         points = super().points(which)
         return self.grid.nearest(points.floats) if self.off_grid else points
 

@@ -1,12 +1,14 @@
 """The functions that `bnnverify` exports. Their options are the fields of the query models."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
 
+from bnnverify.api.census import Certification
+from bnnverify.api.certification import CertifyRun
 from bnnverify.api.prediction import predictions
 from bnnverify.api.sources import ImageSource, NetworkSource, load, load_images, load_subject
 from bnnverify.api.task import Task
@@ -16,6 +18,7 @@ from bnnverify.model.errors import InputError
 from bnnverify.model.images import Images
 from bnnverify.model.network import Network
 from bnnverify.model.queries import (
+    CertifyQuery,
     CompareQuery,
     CountQuery,
     ImageOptions,
@@ -95,6 +98,28 @@ def compare(first: NetworkSource, second: NetworkSource, image: ImageSource | No
 def compare_each(first: NetworkSource, second: NetworkSource, images: ImageSource, **options: Any) -> Iterator[Result]:
     """`compare` for each image of a data set, in order, with images on parallel threads."""
     return _task(CompareQuery, load(first), load_images(images), options, load(second)).results()
+
+
+def certify(
+    network: NetworkSource,
+    images: ImageSource,
+    labels: ArrayLike | None = None,
+    resume: str | os.PathLike[str] | None = None,
+    progress: Callable[[Certification], None] | None = None,
+    **options: Any,
+) -> Certification:
+    """How much of a data set is certified, for a list of `radius` or of `size`?
+
+    `resume` names a journal, from which an interrupted run goes on. `progress` gets the report so far now and then.
+    """
+    memory, chosen = options.pop("memory", None), load_images(images, labels, options.get("names"))
+    first, second = (
+        Path(source).name if isinstance(source, str | os.PathLike) else None for source in (network, images)
+    )
+    journal = None if resume is None else Path(resume)
+    run = CertifyRun(load(network), CertifyQuery.parse(options), chosen, memory, journal, (first, second))
+    run.finish(lambda: progress(run.census.report()) if progress else None)
+    return run.census.report(stickers=True)
 
 
 def verify(

@@ -16,7 +16,7 @@ from bnnverify.model.goals import ClassGoal
 from bnnverify.model.images import Images, digest
 from bnnverify.model.network import Network
 from bnnverify.model.queries import ImageOptions
-from bnnverify.model.rationals import Rationals
+from bnnverify.model.rationals import Array, Rationals
 from bnnverify.solvers.runtime.limits import Limits
 
 Q = TypeVar("Q", bound=ImageOptions)
@@ -62,7 +62,7 @@ class ImageQuestion(Question[Q]):
     def __len__(self) -> int:
         return len(self.images)
 
-    def points(self, which: slice) -> Rationals:
+    def points(self, which: slice | Array) -> Rationals:
         """The exact images that are verified."""
         return self.images.points(which, self.scale)
 

@@ -23,6 +23,7 @@ from bnnverify.model.scale import Scale, check_domain, check_whole
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.searches.findings import Findings
 
+_USUAL_SIDE = 5  # At which the search for the largest ends.
 _EVALUATED = Findings("evaluation")
 
 
@@ -96,21 +97,20 @@ class OcclusionQuestion(ImageQuestion[OcclusionQuery]):
         return one_problem(self.network, region, subject.goal, self.query)
 
     @property
-    def _by_sweep(self) -> bool:
+    def by_sweep(self) -> bool:
         return self.sweeps and self.query.engine not in ("cnf", "cpsat")
 
     def batch_length(self) -> int:
-        if not self._by_sweep or self.query.report == "intervals":
+        if not self.by_sweep or self.query.report == "intervals":
             return 1
         from bnnverify.solvers.sweep.compiled import images_at_once
 
-        return images_at_once(
-            self.network, self._patch(self._sides()[:5][-1:] * 2) if self.query.largest else self.patch
-        )
+        side = min(self._sides()[-1], _USUAL_SIDE)
+        return images_at_once(self.network, self._patch((side, side)) if self.query.largest else self.patch)
 
     def _search(self, subjects: Sequence[Subject], patch: Patch, limits: Limits) -> list[Findings]:
         # Each engine is imported only when it is used, as most of them load numba.
-        if self._by_sweep and subjects:
+        if self.by_sweep and subjects:
             from bnnverify.solvers.sweep import sweep_each
 
             images, goals = Rationals.stack([one.image for one in subjects]), [one.goal for one in subjects]
@@ -202,14 +202,14 @@ class OcclusionQuestion(ImageQuestion[OcclusionQuery]):
                     require(_on_axes(self.axes, found.color), "has a colour outside the range")
             images.append(image)
             details.append(more)
-        return _painted(self.network, Rationals.stack(images), details), details
+        return painted(self.network, Rationals.stack(images), details), details
 
 
 def _on_axes(axes: tuple[Axis, ...], color: Sequence[Fraction]) -> bool:
     return len(color) == len(axes) and all(map(Axis.__contains__, axes, color))
 
 
-def _painted(network: Network, images: Rationals, details: list[Fields]) -> Rationals:
+def painted(network: Network, images: Rationals, details: list[Fields]) -> Rationals:
     """The images, each with its window in its colour if it has one."""
     colors = Rationals.from_fractions(value for more in details for value in more.get("color", ()))
     numerators, values, denominator = images.align(colors)

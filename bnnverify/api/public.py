@@ -2,6 +2,7 @@
 
 # ruff: noqa: F401
 from bnnverify.api.calls import (
+    certify,
     compare,
     compare_each,
     count,
@@ -14,6 +15,7 @@ from bnnverify.api.calls import (
     sat,
     verify,
 )
+from bnnverify.api.census import Certification
 from bnnverify.api.sources import load, save
 from bnnverify.model.errors import BnnVerifyError, EngineError, InputError, LimitError, UnsupportedError
 from bnnverify.model.network import Network

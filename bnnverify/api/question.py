@@ -28,6 +28,7 @@ class Question(ABC, Generic[Q]):
     network: Network
     query: Q
     scale: Scale
+    timeouts = 1  # How many single queries, each with the time-out, make one result.
 
     def __len__(self) -> int:
         """How many results there are."""

@@ -46,7 +46,13 @@ def replay_batch(
         require(meets(goal, outcome), "fails its replay")
         leaders = outcome.leaders()
         rival = goal.rival(leaders) if isinstance(goal, ClassGoal) else None
-        witness = Witness(input=[], label=leaders[0] if rival is None else rival, replays_in_float32=sure, **more)
+        witness = Witness(
+            input=[],
+            label=leaders[0] if rival is None else rival,
+            replays_in_float32=sure,
+            shape=_shape(network),
+            **more,
+        )
         witnesses.append(witness.model_copy(update=given))  # To validate the long lists would double the time.
     return witnesses
 
@@ -54,7 +60,13 @@ def replay_batch(
 def borderline(network: Network, point: Rationals, **details: Any) -> Witness:
     """A point at which only a float32 run may meet the goal, with its class in exact arithmetic."""
     (given,) = _inputs(point[None])
-    return Witness(**given, label=evaluate(network, point).label, replays_in_float32=False, **details)
+    return Witness(
+        **given, label=evaluate(network, point).label, replays_in_float32=False, shape=_shape(network), **details
+    )
+
+
+def _shape(network: Network) -> tuple[int, ...] | None:
+    return network.input_shape if len(network.input_shape) > 1 else None
 
 
 def _inputs(points: Rationals) -> list[dict[str, Any]]:
@@ -76,7 +88,7 @@ def _inputs(points: Rationals) -> list[dict[str, Any]]:
     )
     return [
         {"input": floats.take(row).tolist(), "input_exact": None if exact else texts.take(row).tolist()}
-        for row, exact in zip(which, held.take(which).all(axis=1).tolist(), strict=True)
+        for row, exact in zip(which, held.take(which).min(axis=1).tolist(), strict=True)
     ]
 
 

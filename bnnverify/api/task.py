@@ -20,6 +20,7 @@ from bnnverify.model.images import Images
 from bnnverify.model.network import Network
 from bnnverify.model.nodes import Steps
 from bnnverify.model.queries import (
+    CertifyQuery,
     CompareQuery,
     CountQuery,
     LocalOptions,
@@ -137,7 +138,7 @@ class Task:
                         _ = self._about
                     return self.question.answer(index, limits)
 
-            limits = replace(shared, deadline=start + query.timeout, keep=offer)
+            limits = replace(shared, deadline=start + query.timeout * self.question.timeouts, keep=offer)
             fields = in_time(answer, limits.expired, _GRACE) if self._footprint.long else answer()
             return self._result(fields or dict(kept), clock.now() - start)
 
@@ -192,7 +193,7 @@ class Task:
 
 
 def _is_partial(fields: Fields) -> bool:
-    return fields["verdict"] == Verdict.UNKNOWN or bool(fields.get("undecided"))
+    return fields["verdict"] == Verdict.UNKNOWN or bool(fields.get("undecided") or fields.get("outcomes"))
 
 
 def _make_directory(path: Path) -> None:
@@ -218,6 +219,10 @@ def _question(subject: Network | Cnf, query: Query, images: Images | None, secon
         from bnnverify.api.robustness import RobustnessQuestion
 
         return RobustnessQuestion(subject, query, images)
+    if isinstance(query, CertifyQuery):
+        from bnnverify.api.certify import CertifyQuestion
+
+        return CertifyQuestion(subject, query, images)
     if isinstance(query, CountQuery):
         from bnnverify.api.count import CountQuestion
 

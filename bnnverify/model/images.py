@@ -90,7 +90,7 @@ class Images:
             indices=chosen if self.indices is None else self.indices[which],
         )
 
-    def points(self, which: slice, scale: Scale) -> Rationals:
+    def points(self, which: slice | Array, scale: Scale) -> Rationals:
         """A slice of fitted and checked images, as exact [N, inputs] points."""
         pixels = self.pixels[which]
         pixels = pixels.reshape(len(pixels), -1)

@@ -12,6 +12,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ByteSize,
@@ -28,6 +29,7 @@ from pydantic import (
 from bnnverify.model.errors import InputError
 from bnnverify.model.network import Arithmetic, Range, Span
 
+MAX_ROWS = 256  # Of certify.
 MAX_LEVELS = 1 << 16
 DEFAULT_MEMORY = 4 << 30
 MAX_TIMEOUT = 7 * 24 * 3600
@@ -82,6 +84,38 @@ def _units(value: Any) -> tuple[Fraction, ...]:
     if not values or min(exact.values()) < 0:
         raise ValueError("give one number per input, none of them negative")
     return tuple(exact[str(number)] for number in values)
+
+
+def _items(value: Any) -> list[Any]:
+    """A list, one item, or text with commas."""
+    value = _listed(value)
+    items = (
+        value.split(",")
+        if isinstance(value, str)
+        else list(value)
+        if isinstance(value, list | tuple | range)
+        else [value]
+    )
+    if not 0 < len(items) <= MAX_ROWS:
+        raise ValueError(f"give from 1 to {MAX_ROWS} values")
+    return items
+
+
+def _radii(value: Any) -> tuple[Fraction, ...]:
+    return tuple(sorted(set(map(exact_number, _items(value)))))
+
+
+def _sizes(value: Any) -> list[Any]:
+    items = _items(value)
+    if isinstance(value, tuple) and len(items) == 2 and all(isinstance(item, numbers.Integral) for item in items):
+        items = [items]  # As for one occlusion.
+    sizes = [re.split(r"\s*[xX×]\s*", item.strip()) if isinstance(item, str) else _listed(item) for item in items]
+    sizes = [size if isinstance(size, list | tuple) else [size] for size in sizes]
+    return [[*size, *size] if len(size) == 1 else size for size in sizes]
+
+
+def _by_area(sizes: tuple[tuple[int, int], ...]) -> tuple[tuple[int, int], ...]:
+    return tuple(sorted(set(sizes), key=lambda size: (size[0] * size[1], size)))
 
 
 def _as_text(value: Any) -> Any:
@@ -158,6 +192,8 @@ Names = Annotated[tuple[str, ...], PlainValidator(_names, json_schema_input_type
 Label = Annotated[int | Literal["predicted"], _whole_or("predicted", -1, 1 << 25)]
 Directory = Annotated[Path, PlainValidator(_directory)]
 Bytes = Annotated[ByteSize, WrapValidator(_bytes)]
+Radii = Annotated[tuple[Fraction, ...], PlainValidator(_radii), _TEXT, WithJsonSchema(_COLOR_SCHEMA)]
+WindowSizes = Annotated[tuple[tuple[Side, Side], ...], BeforeValidator(_sizes), AfterValidator(_by_area)]
 
 Engine = Literal["auto", "cnf", "cpsat", "native"]
 Encoding = Literal["auto", "sequential", "totalizer", "sorter", "adder"]
@@ -365,6 +401,34 @@ class CompareQuery(BallOptions):
         return self
 
 
+class CertifyQuery(ImageOptions):
+    """How much of a data set is certified, at each radius or window size?"""
+
+    kind = "certify"
+    radius: Radii | None = Field(None, description="The radii, in the units of range or in pixels.")
+    size: WindowSizes | None = Field(None, description="The windows' sizes, each a side or a height and a width.")
+    norm: Norm = BallOptions.model_fields["norm"]  # type: ignore[assignment]
+    unit: Units | None = BallOptions.model_fields["unit"]  # type: ignore[assignment]
+    mode: Literal["uniform", "free"] = OcclusionQuery.model_fields["mode"]  # type: ignore[assignment]
+    position: Annotated[tuple[Offset, Offset], BeforeValidator(_listed)] | None = OcclusionQuery.model_fields[
+        "position"
+    ]  # type: ignore[assignment]
+    channels: Literal["grey", "independent"] | None = OcclusionQuery.model_fields["channels"]  # type: ignore[assignment]
+    color: Color | None = OcclusionQuery.model_fields["color"]  # type: ignore[assignment]
+    color_range: ExactRange | None = OcclusionQuery.model_fields["color_range"]  # type: ignore[assignment]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.radius is None) == (self.size is None):
+            raise ValueError("radius: give either a list of radii or a list of sizes")
+        window = (self.position, self.channels, self.color, self.color_range)
+        if self.radius and (self.mode == "free" or any(option is not None for option in window)):
+            raise ValueError("size: mode, position, channels and colours describe a window, so give sizes, not radii")
+        if self.size and (self.norm != "linf" or self.unit):
+            raise ValueError("size: a window goes with neither a norm nor a unit")
+        return self
+
+
 class VerifyQuery(Options):
     """Does some input satisfy a VNN-LIB property?"""
 
@@ -372,7 +436,8 @@ class VerifyQuery(Options):
     property: str = Field(description="The property, as VNN-LIB text.")
 
 
-Query = SatQuery | OcclusionQuery | RobustnessQuery | CountQuery | CompareQuery | VerifyQuery
+Query = SatQuery | OcclusionQuery | RobustnessQuery | CountQuery | CompareQuery | CertifyQuery | VerifyQuery
 QUERIES: dict[str, type[Query]] = {
-    query.kind: query for query in (SatQuery, OcclusionQuery, RobustnessQuery, CountQuery, CompareQuery, VerifyQuery)
+    query.kind: query
+    for query in (SatQuery, OcclusionQuery, RobustnessQuery, CountQuery, CompareQuery, CertifyQuery, VerifyQuery)
 }

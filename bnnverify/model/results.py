@@ -41,6 +41,7 @@ class Witness(_Record):
     label: int = Field(description="The class that it gets; in a tie that counts, the rival.")
     replays_in_float32: bool = Field(description="True only if every float32 run of the file confirms it.")
     input_exact: list[str] | None = _optional("The input as fractions, where floats cannot hold it.")
+    shape: tuple[int, ...] | None = _optional("The shape of the network's input, unless it is flat.")
     position: tuple[int, int] | None = _optional("The window's row and column.")
     size: tuple[int, int] | None = _optional("The window's height and width.")
     color: Color | None = _optional("The window's colour: one value, or one per channel.")
@@ -116,6 +117,12 @@ class Result(_Record):
     first_difference: int | None = _optional(
         "With compare: the second network's first layer that equals none of the first's; -1 is the input stage."
     )
+    outcomes: list[Literal["robust", "non_robust"] | Reason] | None = _optional(
+        "With certify, if the clean image is correct: each row's verdict, or the reason why it is unknown."
+    )
+    failing: list[str] | None = _optional(
+        "With certify on uniform windows: for each row, a bit per position that is set if it fails, in base64."
+    )
     constant_class: int | None = _optional("The class that the network gives to every input, if that is evident.")
     proofs: list[str] | None = _optional("The formula and proof files that were written.")
     index: int | None = _optional("The image's place in its data set.")
@@ -124,6 +131,11 @@ class Result(_Record):
     network_hash: str = Field(description="SHA-256 of the verified network.")
     image_hash: str | None = _optional("SHA-256 of the exact image.")
     version: str = VERSION
+
+    def _repr_html_(self) -> str:
+        from bnnverify.model.drawing import result_html
+
+        return result_html(self)
 
 
 class Prediction(_Record):

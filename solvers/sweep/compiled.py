@@ -116,14 +116,15 @@ class Compiled:
         cls, network: Network, images: Rationals, patch: Patch, bands: WindowBands | None = None
     ) -> "Compiled | None":
         """For [N, inputs] images, in exact arithmetic unless there are bands. None if the kernels cannot hold them."""
-        if (layout := layout_of(network, bands and bands.later)) is None:
+        later = bands.later if bands else None
+        if (layout := layout_of(network, later)) is None:
             return None
         scaling = scaling_of(network, patch.axes)
         if (scaled := scaling.scale_images(images)) is None:
             return None
         first_bands = bands.scaled(scaled[1].denominator) if bands else _NO_BANDS
         tables = scaled[1]._replace(axis=scaled[1].axis._replace(black=bool(bands and bands.black)))
-        return cls(network, patch, layout, scaling, scaled[0], tables, first_bands, bands and bands.later)
+        return cls(network, patch, layout, scaling, scaled[0], tables, first_bands, later)
 
     def walk(
         self,

@@ -220,7 +220,7 @@ class _Sweep:
         chosen = np.argmax(2 * (verdicts == FAILS).view(np.int8) + failing, axis=1)
         found = []
         for image, (at, fails, any_left) in enumerate(
-            zip(chosen.tolist(), failing.any(axis=1).tolist(), left.any(axis=1).tolist(), strict=True)
+            np.stack([chosen, failing.any(axis=1), left.any(axis=1)], 1).tolist()
         ):
             undecided = corners[left[image]].tolist() if any_left and not (fails and self.report == "first") else []
             listed = [] if not fails else [corners[at]] if self.report == "first" else corners[failing[image]].tolist()
@@ -266,7 +266,9 @@ class _Sweep:
         if self.banded:
             cells = self.banded.examine(self.goals[image], image, self.patch.corners[at]).cells
             if len(unsure := cells[cells["verdict"] != SAFE]):
-                return self.banded.scaling.color_near(*unsure[0].tolist()[2:], self.banded.scaled.denominator)
+                return self.banded.scaling.color_near(
+                    unsure[0]["low"], unsure[0]["high"], self.banded.scaled.denominator
+                )
         if (events := self.events[image]) and (color := events.borderline(self.patch.corners[at], None)) is not None:
             return color
         axis, most = self.patch.axes[0], Fraction(FLOAT32_MAX)

@@ -112,7 +112,7 @@ class Scaling:
         """
         if self.axis.step is not None or self._is_fixed:
             return self.color_near(low, high, denominator)
-        origin, scale = self._units(denominator)
+        origin, scale = self.units(denominator)
         if not 1 / LARGEST < scale < LARGEST or not abs(middle := origin + (low + high) / 2 / scale) < FLOAT32_MAX:
             return None
         if (width := (high - low) / scale) > 1 / LARGEST:
@@ -124,7 +124,7 @@ class Scaling:
 
     def color_near(self, low: float, high: float, denominator: int) -> Fraction:
         """A colour of the axis at about the middle of a traced cell, which may be empty."""
-        axis, (origin, scale) = self.axis, self._units(denominator)
+        axis, (origin, scale) = self.axis, self.units(denominator)
         if self._is_fixed:
             return self.origin
         if axis.step is not None:
@@ -140,7 +140,7 @@ class Scaling:
     def _is_fixed(self) -> bool:
         return not self.rate and self.rises is None
 
-    def _units(self, denominator: int) -> tuple[float, float]:
+    def units(self, denominator: int) -> tuple[float, float]:
         """The origin and the scale of a trace's colours."""
         return (0.0, 1.0) if self.rises else (self._floats[0], self._floats[1] * denominator)
 
@@ -167,10 +167,10 @@ class Scaling:
         low = -math.inf if self.rate and axis.low is None else 0.0
         high = math.inf if self.rate and axis.high is None else float(step * top)
         shrink = 1 / (step * top or denominator) if axis.step is None else 1.0
-        axis = ScaledAxis(low, high, float(step), np.uint64(step % MODULUS), top, axis.step is not None, shrink)
+        scaled = ScaledAxis(low, high, float(step), np.uint64(step % MODULUS), top, axis.step is not None, shrink)
         thresholds, edges = _thresholds(first_step(self.network).thresholds, denominator)
         records = numbers(covered), numbers(np.append(self.slopes, 0)), thresholds, aligned(edges[self.first.kinds])
-        return ScaledTables(denominator, *records, axis, self._levels(), peak, span)
+        return ScaledTables(denominator, *records, scaled, self._levels(), peak, span)
 
     def _levels(self) -> QuantizerSteps:
         if self.rises is None:
