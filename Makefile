@@ -4,16 +4,21 @@ BIN := .venv/bin
 MAPPED := app encoders examples solvers
 LINKS := build/links
 LINKED_FILES = $(foreach file,$(FILES),$(if $(filter $(MAPPED:%=%%),$(file)),bnnverify/)$(file))
+KERNEL_TESTS := $(addprefix tests/,cells counting enumeration kernel native real sweep)
 SHELL := bash
 .SHELLFLAGS := -o pipefail -c
 
-.PHONY: serve test coverage lint types imports links pins
+.PHONY: serve test bounds coverage lint types imports links pins
 
 serve: .venv/installed
 	$(BIN)/bnnverify serve $(ARGS)
 
 test: .venv/installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+
+# A few of the engines' random tests, with kernels that check their indices. Those are compiled apart.
+bounds: .venv/installed-dev
+	NUMBA_BOUNDSCHECK=1 BNNVERIFY_TEST_SCALE=0.1 $(BIN)/pytest -n auto --maxprocesses 4 -m hypothesis $(KERNEL_TESTS)
 
 # Kernels run as machine code, which no tracer sees, so the report leaves their bodies out.
 coverage: .venv/installed-dev

@@ -71,7 +71,7 @@ class Run(NamedTuple):
 
 def convolutions(rng: np.random.Generator, side: int = 224) -> Network:
     """Five layers on a colour image, each halved by a pool."""
-    layers, shape = [], (3, side, side)
+    layers, shape = list[Layer](), (3, side, side)
     for filters in (32, 64, 64, 128, 128):
         conv = Conv(rng.choice([-1.0, 1.0], (filters, shape[0], 3, 3)), Sliding(shape, (3, 3), padding=(1, 1, 1, 1)))
         pool = Pool(Sliding(conv.output_shape, (2, 2), (2, 2)), np.zeros(filters, dtype=bool))

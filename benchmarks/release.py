@@ -88,7 +88,7 @@ def main() -> None:
 
     def ask(worker: "subprocess.Popen[str]", family: list[Batch], options: dict[str, Any]) -> tuple[float, list[str]]:
         assert worker.stdin and worker.stdout
-        seconds, verdicts = 0.0, []
+        seconds, verdicts = 0.0, list[str]()
         for batch in family:
             print(json.dumps(batch.request(threads=1, timeout=10, **options)), file=worker.stdin, flush=True)
             spent, said = json.loads(worker.stdout.readline())

@@ -16,7 +16,7 @@ class Does(Flag):
     FINDS = auto()  # A point that meets the goal.
     PROVES = auto()  # That there is none.
     COUNTS = auto()
-    CERTIFIES = auto()  # Its proof can be checked without it.
+    CERTIFIES = auto()  # Its refutation can be checked without it, as a DRAT proof can.
 
 
 class Turn(NamedTuple):

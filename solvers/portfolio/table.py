@@ -121,7 +121,7 @@ ENGINES = {
     "cnf": Engine(
         "cnf",
         "outside.cnf:solve_cnf",
-        _DECIDES,
+        _DECIDES | Does.CERTIFIES,
         _DISCRETE,
         lambda shape: Needs(150 * shape.weights),  # The least. It counts its clauses before it builds any.
         _cnf,
@@ -146,7 +146,7 @@ ENGINES = {
     "enumeration": Engine(
         "enumeration",
         "enumeration.engine:enumerate_or_search",
-        _DECIDES,
+        _DECIDES | Does.COUNTS,
         _DISCRETE,
         _enumeration_needs,
         _enumeration,
