@@ -6,7 +6,7 @@ from onnx import helper, numpy_helper
 
 
 def standard_onnx(data: bytes) -> bytes:
-    """Write out each `Quant` of several bits. A file without one stays as it is."""
+    """Write out each `Quant` of several bits, and the signs of weights. A file without one stays as it is."""
     model = onnx.load_from_string(data)
     graph = model.graph
     if all(node.op_type != "Quant" for node in graph.node):
@@ -17,12 +17,21 @@ def standard_onnx(data: bytes) -> bytes:
         if node.op_type == "Reshape":
             constants[f"{node.output[0]}/shape"] = np.array([0, -1])
             node.input[1] = f"{node.output[0]}/shape"
-        nodes += _written_out(node, constants) if node.op_type == "Quant" else [node]
+        if node.op_type == "BipolarQuant":
+            constants[node.output[0]] = (
+                np.where(constants[node.input[0]] < 0, -1, 1).astype(np.float32) * constants[node.input[1]]
+            )
+        else:
+            nodes += _written_out(node, constants) if node.op_type == "Quant" else [node]
+    needed = {graph.output[0].name}
+    for node in reversed(nodes):
+        needed.update(node.input if needed.intersection(node.output) else ())
+    nodes = [node for node in nodes if needed.intersection(node.output)]
     ends = (
         [helper.make_tensor_value_info(part[0].name, onnx.TensorProto.FLOAT, None)]
         for part in (graph.input, graph.output)
     )
-    tensors = [numpy_helper.from_array(values, name) for name, values in constants.items()]
+    tensors = [numpy_helper.from_array(values, name) for name, values in constants.items() if name in needed]
     standard = helper.make_graph(nodes, graph.name, next(ends), next(ends), tensors)
     return helper.make_model(standard, opset_imports=[helper.make_opsetid("", 17)], ir_version=8).SerializeToString()
 
