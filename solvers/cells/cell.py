@@ -10,7 +10,17 @@ import numpy as np
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.cells.planes import ABOVE, BELOW, FIRES, RESTS, WEIGHTS, Planes, set_sign, swap
 from bnnverify.solvers.kernel.bits import NONE, ONE, aligned
-from bnnverify.solvers.kernel.simd import absolute, convert, load, lowest_bit, maximum, minimum, splat, store, total
+from bnnverify.solvers.kernel.simd import (
+    absolute,
+    convert,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    splat,
+    store,
+    total,
+)
 from bnnverify.solvers.runtime.jit import lean
 from bnnverify.solvers.sweep.window import LANES
 
@@ -75,26 +85,37 @@ def _whole(values: Array) -> Array:
 
 
 @lean
+def _ends(cells: Cells, chosen: int, low: Array, high: Array) -> tuple[Array, Array, np.float32]:
+    """The ends that the side chosen at some depth allows each variable in a box, and by how much it can be met."""
+    weights = _row(cells, chosen, SIDE)
+    slack = total(maximum(weights * low, weights * high)) - cells.depths[chosen].least
+    floor = high - _all(slack) / maximum(weights, _all(_TINY))
+    ceiling = low + _all(slack) / maximum(_all(0) - weights, _all(_TINY))
+    return maximum(floor, _all(0)), minimum(ceiling, _all(1)), slack
+
+
+@lean
 def cut(cells: Cells, depth: int, planes: Planes, plane: int, fires: bool, grid: bool) -> bool:
     """Make the cell at `depth` from the one before and a side of a plane. False if that shows it to be empty."""
     sign, here = np.float32(1 if fires else -1), cells.depths[depth]
     for variable in range(len(planes.table) - WEIGHTS):
         cells.vectors[depth, SIDE, variable] = sign * planes.table[WEIGHTS + variable, plane]
     here.least = sign * planes.table[FIRES if fires else RESTS, plane]
-    low, high, top = _row(cells, depth - 1, LOW), _row(cells, depth - 1, HIGH), load(cells.top, 0, LANES)
-    left = here.cutting = cells.depths[depth - 1].cutting << ONE | ONE
+    low, high = _row(cells, depth - 1, LOW), _row(cells, depth - 1, HIGH)
+    floor, ceiling, slack = _ends(cells, depth, low, high)
+    low, high = maximum(low, floor), minimum(high, ceiling)
+    here.cutting = cells.depths[depth - 1].cutting << ONE | ONE
+    left = here.cutting ^ ONE
     while left:
-        age = lowest_bit(left)
+        above, below, room = _ends(cells, depth - lowest_bit(left), low, high)
+        floor, ceiling, slack = maximum(floor, above), minimum(ceiling, below), min(slack, room)
         left &= left - ONE
-        weights, least = _row(cells, depth - age, SIDE), cells.depths[depth - age].least
-        slack = total(maximum(weights * low, weights * high)) - least
-        if slack < 0:
-            return False
-        floor = maximum(high - _all(slack) / maximum(weights, _all(_TINY)), _all(0))
-        ceiling = minimum(low + _all(slack) / maximum(_all(0) - weights, _all(_TINY)), _all(1))
-        if grid:
-            floor, ceiling = (top - _whole((_all(1) - floor) * top)) / top, _whole(ceiling * top) / top
-        low, high = maximum(low, floor), minimum(high, ceiling)
+    if slack < 0:
+        return False
+    if grid:
+        top = load(cells.top, 0, LANES)
+        floor, ceiling = (top - _whole((_all(1) - floor) * top)) / top, _whole(ceiling * top) / top
+    low, high = maximum(low, floor), minimum(high, ceiling)
     set_box(cells, depth, low, high)
     left = here.cutting
     while left:
@@ -132,6 +153,41 @@ def _reach(cells: Cells, depth: int, table: Array, at: int) -> tuple[Array, Arra
 
 
 @lean
+def implied(cells: Cells, depth: int, table: Array, plane: int, start: int, end: int) -> tuple[np.uint64, np.uint64]:
+    """The sides of up to 32 planes that hold in the cell's box wherever one of them fires, and wherever it does not."""
+    stride, vectors, here, own = table.shape[1], cells.vectors, np.uint64(depth), np.uint64(plane)
+    on_firing, on_resting = NONE, NONE
+    for at in range(start, end, LANES):
+        middle, sums, differences, center = _all(0), _all(0), _all(0), _all(0)
+        for variable in range(np.uint64(len(table) - WEIGHTS)):
+            row = np.uint64(WEIGHTS) + variable
+            weights, side = load(table, np.int64(row) * stride + at, LANES), _all(table[row, own])
+            point, half = _all(vectors[here, MIDDLE, variable]), _all(vectors[here, HALF, variable])
+            middle, center = middle + weights * point, center + side * point
+            sums, differences = sums + absolute(weights + side) * half, differences + absolute(weights - side) * half
+        above, below = (
+            middle - load(table, FIRES * stride + at, LANES),
+            load(table, RESTS * stride + at, LANES) - middle,
+        )
+        listed, shift = _lanes(end - at), np.uint64(at - start)
+        lack = _all(table[FIRES, own]) - center
+        on_firing |= (
+            (lack > below + differences) & listed | ((lack > above + sums) & listed) << np.uint64(32)
+        ) << shift
+        lack = center - _all(table[RESTS, own])
+        on_resting |= (
+            (lack > below + sums) & listed | ((lack > above + differences) & listed) << np.uint64(32)
+        ) << shift
+    return on_firing, on_resting
+
+
+@lean
+def _lanes(count: int) -> np.uint64:
+    """The bits of the first so many lanes."""
+    return (ONE << np.uint64(min(count, LANES))) - ONE
+
+
+@lean
 def sift(cells: Cells, depth: int, planes: Planes, start: int, end: int) -> tuple[int, bool]:
     """Set the sign of each of these planes that misses the cell, and move it to their front.
 
@@ -142,7 +198,7 @@ def sift(cells: Cells, depth: int, planes: Planes, start: int, end: int) -> tupl
         above, below = _reach(cells, depth, table, at)
         store(table, ABOVE * table.shape[1] + at, above)
         store(table, BELOW * table.shape[1] + at, below)
-        listed = (ONE << np.uint64(min(end - at, LANES))) - ONE
+        listed = _lanes(end - at)
         resting, firing = (zero > above) & listed, (zero > below) & listed
         if resting & firing:
             return start, False

@@ -146,7 +146,8 @@ def _add_up(first: FirstLayer, inputs: Inputs, planes: Planes, support: Array, v
                 else:
                     weights = load(first.near, row + channel, LANES)
                 store(sums, at + _SHIFT * width, load(sums, at + _SHIFT * width, LANES) + weights * start)
-                store(sums, at + _SIZE * width, load(sums, at + _SIZE * width, LANES) + absolute(weights) * size)
+                if inputs.error:
+                    store(sums, at + _SIZE * width, load(sums, at + _SIZE * width, LANES) + absolute(weights) * size)
                 store(sums, at + slopes, load(sums, at + slopes, LANES) + weights * span)
 
 

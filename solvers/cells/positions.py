@@ -22,7 +22,7 @@ from bnnverify.solvers.runtime.threads import in_order
 from bnnverify.solvers.sweep.pending import FAILS, SAFE, UNSURE
 
 _FIRST_CELLS, _GROWTH = 1 << 6, 4
-_LAST_CELLS = 1 << 20  # Of a position in one round, before the other engines get their turn at it,
+_LAST_CELLS = 1 << 22  # Of a position in one round, before the other engines get their turn at it,
 _LAST_FEWER = 1 << 12  # or where they are as likely to be quicker.
 _CELLS_PER_SAMPLE = 32
 _CHUNK = 1 << 14  # Cells that one thread takes at a time.

@@ -9,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnverify.model.rationals import Array
+from bnnverify.solvers.cells.bounds import verdict_of
 from bnnverify.solvers.cells.cell import LOW, Cells, cut, set_cube, set_point, sift
 from bnnverify.solvers.cells.choice import choose
+from bnnverify.solvers.cells.patterns import MOST_PLANES, Patterns, all_safe
 from bnnverify.solvers.cells.planes import (
     ABOVE,
     BELOW,
@@ -25,7 +27,7 @@ from bnnverify.solvers.cells.planes import (
 )
 from bnnverify.solvers.kernel.bits import NONE, ONE, WORD
 from bnnverify.solvers.runtime.jit import kernel, lean
-from bnnverify.solvers.sweep.downstream import Downstream, bound, decide_by_cases, set_first, update
+from bnnverify.solvers.sweep.downstream import Downstream, decide_by_cases, has_cone, set_first
 from bnnverify.solvers.sweep.pending import SAFE, UNSURE
 from bnnverify.solvers.sweep.window import FirstLayer
 
@@ -39,7 +41,7 @@ _REMEMBERED = 64  # Depths in a bookmark.
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 STATUS = np.dtype(
-    [(name, np.int64) for name in ("support", "phase", "depth", "planes", "decided", "cells", "samples")]
+    [(name, np.int64) for name in ("support", "phase", "depth", "planes", "decided", "cells", "samples", "visited")]
     + [("bookmark", np.uint64), ("random", np.uint64)]
 )
 # A cell is split along plane `decided`. Its `second` half is walked once the first is closed.
@@ -69,6 +71,7 @@ class Path(NamedTuple):
     nodes: Array
     planes: Planes
     cells: Cells
+    patterns: Patterns
 
 
 @lean
@@ -96,16 +99,6 @@ def _begin(first: FirstLayer, inputs: Inputs, back: Downstream, path: Path, tour
     set_cube(path.cells)
     status.depth, status.decided, status.cells, status.samples = 0, 0, 0, tour.samples
     status.bookmark = tour.bookmarks[status.support]
-
-
-@lean
-def _verdict(first: FirstLayer, back: Downstream, planes: Planes) -> int:
-    words = (first.small.shape[1] + WORD - 1) >> 6
-    for entry in range(1, planes.places[0] + 1):
-        for word in range(planes.places[entry] * words, (planes.places[entry] + 1) * words):
-            set_first(back, word, planes.low[np.uint64(word)], planes.high[np.uint64(word)])
-    update(back)
-    return bound(back)
 
 
 @lean
@@ -140,14 +133,19 @@ def _enter(path: Path, grid: bool) -> bool:
 
 
 @lean
-def _visit(first: FirstLayer, back: Downstream, path: Path, grid: bool) -> int:
+def _visit(back: Downstream, path: Path, grid: bool) -> int:
     """Bound the cell at the present depth, and choose its plane. Returns a reason to stop, or PAUSED for none."""
     status, planes = path.status[0], path.planes
     node, sampling = path.nodes[status.depth], status.depth > 0 and status.samples > 0
     status.phase = CLOSE
     if not _enter(path, grid):
         return PAUSED
-    verdict = _verdict(first, back, planes)
+    if status.planes - status.decided <= MOST_PLANES and not (has_cone(back) or status.samples):
+        safe, tried = all_safe(back, path.cells, status.depth, planes, status.decided, status.planes, path.patterns)
+        status.cells, status.visited = status.cells + tried, status.visited + tried
+        if safe:
+            return PAUSED
+    verdict = verdict_of(back, planes)
     if verdict == SAFE or (verdict == UNSURE and sampling):
         return PAUSED
     plane = -1
@@ -199,12 +197,13 @@ def walk(first: FirstLayer, inputs: Inputs, back: Downstream, path: Path, tour: 
 
     Before it goes on, the caller may close any cell on the path, or have the next support drawn.
     """
-    status, reason, visited = path.status[0], PAUSED, 0
-    while reason == PAUSED and visited < work:
+    status, reason = path.status[0], PAUSED
+    status.visited = 0
+    while reason == PAUSED and status.visited < work:
         if status.phase == DRAW:
             status.support += 1
             if status.support >= len(tour.supports):
-                return DONE, visited
+                return DONE, status.visited
             _begin(first, inputs, back, path, tour)
         elif status.phase == SPLIT:
             status.depth += 1
@@ -214,7 +213,7 @@ def walk(first: FirstLayer, inputs: Inputs, back: Downstream, path: Path, tour: 
         elif status.cells >= tour.cells:
             tour.bookmarks[status.support], status.phase = _bookmark(path), DRAW
             continue
-        reason = _visit(first, back, path, not inputs.real)
+        reason = _visit(back, path, not inputs.real)
         status.cells += not status.samples
-        visited += 1
-    return reason, visited
+        status.visited += 1
+    return reason, status.visited

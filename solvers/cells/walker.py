@@ -9,8 +9,10 @@ from bnnverify.model.errors import EngineError
 from bnnverify.model.evaluate import evaluate
 from bnnverify.model.goals import meets
 from bnnverify.model.rationals import Array, Rationals
+from bnnverify.model.runs import confirmed
 from bnnverify.solvers.cells.arrangement import Arrangement
 from bnnverify.solvers.cells.cell import MIDDLE, new_cells
+from bnnverify.solvers.cells.patterns import new_patterns
 from bnnverify.solvers.cells.planes import new_planes
 from bnnverify.solvers.cells.walk import CANDIDATE, CLOSE, DONE, DRAW, NODE, PAUSED, STATUS, Path, Tour, walk
 from bnnverify.solvers.runtime import costs
@@ -39,11 +41,13 @@ class Walker:
         self.back = new_downstream(layout.cone, new_cone_state(layout.cone), arrangement.tail)
         planes = new_planes(layout.first, len(variable_of), self.variables)
         depths = len(planes.bits) + 2
-        self.path = Path(np.zeros(1, dtype=STATUS), np.zeros(depths, dtype=NODE), planes, new_cells(depths))
+        self.path = Path(
+            np.zeros(1, dtype=STATUS), np.zeros(depths, dtype=NODE), planes, new_cells(depths), new_patterns()
+        )
         self.status = self.path.status[0]
         self.status["planes"] = -1
         tail, cone = arrangement.tail, layout.cone
-        self.cell_steps = 200 + tail.masks.size // 32 + tail.floor.size // 8 + 64 * len(cone.links) // max(cone.exit, 1)
+        self.cell_steps = 60 + tail.masks.size // 32 + tail.floor.size // 8 + 100 * len(cone.links) // max(cone.exit, 1)
 
     def tour(self, supports: Array, cells: int, samples: int, seed: int) -> Tour:
         """A tour of supports that nobody has walked yet."""
@@ -54,6 +58,7 @@ class Walker:
         """The nominal seconds of each slice, and a point for each support that has one, until the limits end."""
         status, arrangement = self.status, self.arrangement
         status["support"], status["phase"] = -1, DRAW
+        self.path.patterns.credit[:] = 0
         work = max(costs.SLICE // self.cell_steps, 1)
         while not limits.expired():
             reason, cells = walk(arrangement.layout.first, arrangement.inputs, self.back, self.path, tour, work)
@@ -83,7 +88,10 @@ class Walker:
         if values is None or not candidate:
             return None
         point = self.arrangement.point(support, self.variable_of, values)
-        exact = meets(problem.goal, evaluate(problem.network, point))
+        outcome = evaluate(problem.network, point)
+        exact = meets(problem.goal, outcome)
+        if problem.clear and not (exact and confirmed([outcome], [problem.goal])[0]):
+            return None
         if exact or problem.bands is not None:
             return Found(int(status["support"]), point, exact)
         if self.back.tail.exact:

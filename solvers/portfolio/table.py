@@ -35,7 +35,7 @@ def _cells(shape: Shape) -> Turn:
     if not budget:
         return Turn(12, lead=math.inf, first=True)
     supports = math.comb(int(budget.pixel_of.max()) + 1, budget.pixels)
-    return Turn(alone=supports * (1 + shape.halfspaces / 16) ** shape.dimension * 300 * STEP)
+    return Turn(alone=supports * (1 + shape.halfspaces / 16) ** shape.dimension * 100 * STEP)
 
 
 def _splitting(shape: Shape) -> Turn:

@@ -11,11 +11,12 @@ from bnnverify.model.network import Network
 from bnnverify.model.patch import Patch, Position
 from bnnverify.model.queries import Report
 from bnnverify.model.rationals import Array, Rationals
+from bnnverify.model.region import Region
 from bnnverify.model.results import Progress
 from bnnverify.solvers import cells
+from bnnverify.solvers.portfolio.schedule import decide
 from bnnverify.solvers.runtime.limits import Answer, Limits
 from bnnverify.solvers.searches.findings import Findings
-from bnnverify.solvers.searches.firming import firm
 from bnnverify.solvers.searches.rounding import posed, settle
 from bnnverify.solvers.searches.rounds import engines, in_rounds
 
@@ -58,8 +59,8 @@ def scan(network: Network, image: Rationals, patch: Patch, goal: ClassGoal, repo
     position, point, color = None, None, []
     if failing:
         position, point = positions[failing[0]], answers[failing[0]].point
-        if failing[0] not in left and limits.options.arithmetic == "float32" and point is not None:
-            point = firm(network, patch.region(network, image, position), goal, point, limits).point
+        if failing[0] not in left and limits.options.arithmetic == "float32":
+            point = _firmed(network, patch.region(network, image, position), goal, answers[failing[0]], limits)
     elif rounds.reason == "rounding":
         turn = min(turn for turn, answer in rounds.undecided.items() if answer.borderline is not None)
         position, point = positions[left[turn]], rounds.undecided[turn].borderline
@@ -75,6 +76,13 @@ def scan(network: Network, image: Rationals, patch: Patch, goal: ClassGoal, repo
         reason=rounds.reason,
         position=position,
     )
+
+
+def _firmed(network: Network, region: Region, goal: ClassGoal, walked: Answer, limits: Limits) -> Rationals | None:
+    """The walk's witness, or one at the same position that every float32 run confirms."""
+    return settle(
+        network, region, goal, limits, lambda asked, within: decide(asked, within) if asked.clear else walked
+    ).point
 
 
 def _one_value(
