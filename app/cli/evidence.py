@@ -86,7 +86,7 @@ def _as_bytes(network: Network, scale: Scale, result: Result, witness: Witness) 
         witness.position
         and witness.size
         and result.query["levels"] == "real"
-        and not result.query.keys() & {"color", "color_range"}
+        and not result.query.keys() & {"color", "color_range", "radius"}
     ):
         (row, column), (height, width) = witness.position, witness.size
         moved[network.grid[row : row + height, column : column + width]] = False

@@ -2,10 +2,12 @@
 
 import math
 from fractions import Fraction
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
+from bnnverify.api.defaults import whole_steps
 from bnnverify.api.image_question import ImageQuestion
 from bnnverify.model.ball import POWERS, Ball
 from bnnverify.model.errors import InputError, LimitError
@@ -34,7 +36,7 @@ class BallQuestion(ImageQuestion[Q]):
         if self.off_grid:
             self._check_grid()
         if self.scale.step is not None and query.norm != "l0" and query.radius and self.unit is None:
-            meant = self._whole_steps if POWERS[query.norm] is None else self._nearby_size
+            meant = partial(whole_steps, network, self.scale) if POWERS[query.norm] is None else self._nearby_size
             self.query = self.query.model_copy(update={"radius": meant(query.radius)})
 
     def _nearby_size(self, radius: Fraction) -> Fraction:
@@ -44,22 +46,6 @@ class BallQuestion(ImageQuestion[Q]):
         size = math.ceil(ball.size(radius) / ball.grain) * ball.grain
         near = ball.size(radius) < size <= ball.size(radius * (1 + Fraction(FLOAT32_ROUNDING)))
         return ball.radius(size, up=True) if near else radius
-
-    def _whole_steps(self, radius: Fraction) -> Fraction:
-        """The radius, without the float32 rounding that it may have suffered."""
-        assert self.scale.step is not None
-        firsts = self.scale.step[self.network.grid[0, 0]]
-        if (firsts.numerators[self.network.channel_of] != self.scale.step.numerators).any():
-            return radius  # Inputs with steps of their own each move by as many as fit.
-        steps = set(firsts.fractions())
-        for step in steps:
-            if abs(round(radius / step) * step - radius) > radius * Fraction(FLOAT32_ROUNDING):
-                below = radius // step * step
-                raise InputError(
-                    f"radius: {float(radius):g} is not a whole number of steps of {step}; "
-                    f"the nearest valid values are {below} and {below + step}"
-                )
-        return max(round(radius / step) * step for step in steps)
 
     def _check_grid(self) -> None:
         count = max(1, _CHUNK // self.network.inputs)

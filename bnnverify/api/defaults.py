@@ -1,11 +1,13 @@
 """The defaults of options that depend on the network."""
 
+from fractions import Fraction
+
 import numpy as np
 
 from bnnverify.model.errors import InputError, UnsupportedError
 from bnnverify.model.network import Network, Range
 from bnnverify.model.queries import ClassOptions, Query
-from bnnverify.model.scale import Counts, Scale
+from bnnverify.model.scale import FLOAT32_ROUNDING, Counts, Scale
 
 
 def input_range(network: Network, given: Range | None, paper: Range) -> Range:
@@ -67,3 +69,20 @@ def check_label(network: Network, label: int, option: str) -> None:
     if label not in ((-1, 1) if network.scores == 1 else range(network.scores)):
         classes = "-1 (or 0) and 1" if network.scores == 1 else f"0 to {network.scores - 1}"
         raise InputError(f"{option}: {label} is not a class of this network, whose classes are {classes}")
+
+
+def whole_steps(network: Network, scale: Scale, radius: Fraction) -> Fraction:
+    """The radius, without the float32 rounding that it may have suffered."""
+    assert scale.step is not None
+    firsts = scale.step[network.grid[0, 0]]
+    if (firsts.numerators[network.channel_of] != scale.step.numerators).any():
+        return radius  # Inputs with steps of their own each move by as many as fit.
+    steps = set(firsts.fractions())
+    for step in steps:
+        if abs(round(radius / step) * step - radius) > radius * Fraction(FLOAT32_ROUNDING):
+            below = radius // step * step
+            raise InputError(
+                f"radius: {float(radius):g} is not a whole number of steps of {step}; "
+                f"the nearest valid values are {below} and {below + step}"
+            )
+    return max(round(radius / step) * step for step in steps)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bnnverify.api.defaults import level_count
+from bnnverify.api.defaults import level_count, whole_steps
 from bnnverify.api.image_question import ImageQuestion, Subject
 from bnnverify.api.question import Fields, one_problem, proof_names
 from bnnverify.api.replay import borderline, replay_batch, require
@@ -35,6 +35,8 @@ class OcclusionQuestion(ImageQuestion[OcclusionQuery]):
         self.sweeps = self.fill == "grey" or query.color is not None
         if query.report == "intervals" and self.fill != "grey":
             raise InputError("report: intervals need a single colour axis, so channels must be grey")
+        if query.radius and self.scale.step is not None:
+            self.query = self.query.model_copy(update={"radius": whole_steps(network, self.scale, query.radius)})
         self.patch = self._patch(query.size or (1, 1))
         if not self.sweeps or query.engine in ("cnf", "cpsat"):
             self.patch.region(network, self.image(0), query.position or (0, 0))  # Refuses an unbounded window.
@@ -87,7 +89,7 @@ class OcclusionQuestion(ImageQuestion[OcclusionQuery]):
             last = [room[0] - 1, room[1] - 1]
             raise InputError(f"position: at {list(position)} the window leaves the image; the last that fits is {last}")
         positions = np.array([position]) if position else np.argwhere(np.ones(room, dtype=bool))
-        return Patch(size, positions, self.fill, self.axes)  # type: ignore[arg-type]
+        return Patch(size, positions, self.fill, self.axes, self.query.radius)  # type: ignore[arg-type]
 
     def problem(self) -> Problem:
         if self.query.largest or len(self.patch.positions) > 1:

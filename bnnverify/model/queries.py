@@ -302,6 +302,9 @@ class OcclusionQuery(ImageOptions):
     )
     color: Color | None = Field(None, description="One fixed colour: a value, or one per channel.")
     color_range: ExactRange | None = Field(None, description="The range inside the window, if it differs.")
+    radius: Exact | None = Field(
+        None, description="In mode free: how far each value in the window may move. Default: over all of range."
+    )
     target: Whole | None = Field(None, description=_TARGET)
 
     @model_validator(mode="after")
@@ -310,6 +313,10 @@ class OcclusionQuery(ImageOptions):
             raise ValueError("size: give either a size or largest")
         if self.color is not None and (self.mode == "free" or self.color_range):
             raise ValueError("color: a fixed colour goes with neither mode free nor color_range")
+        if self.radius is not None and (self.mode != "free" or self.color_range):
+            raise ValueError("radius: needs mode free, and does not go with color_range")
+        if self.radius is not None and self.radius < 0:
+            raise ValueError("radius: must not be negative")
         if self.mode == "free" and self.channels == "grey":
             raise ValueError("channels: in mode free every value moves on its own, so it cannot be grey")
         if self.report == "intervals" and (self.mode == "free" or self.engine in ("cnf", "cpsat")):

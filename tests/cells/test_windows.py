@@ -137,3 +137,36 @@ def test_the_witness_does_not_depend_on_the_threads():
     options = {"range": (0, 1), "size": (2, 2), "mode": "free"}
     one, two = (bnnverify.occlusion(network, image, threads=threads, **options) for threads in (1, 2))
     assert one.engine == "cells" and one.witness == two.witness and one.witness.replays_in_float32
+
+
+def sum_above(threshold):
+    """Class 1 once the first two of three inputs add up to the threshold."""
+    first = Layer(Dense(np.array([[1.0, 1, 0]])), np.ones(1), np.array([-threshold]))
+    return chain((1, 3), (first, Layer(Dense(np.array([[-1.0], [1]])), np.ones(1), np.zeros(1))))
+
+
+@pytest.mark.parametrize(
+    ("options", "failing"),
+    [
+        ({"radius": "1/8"}, []),
+        ({"radius": "1/4"}, [(0, 0)]),
+        ({"radius": "1/2"}, [(0, 0), (0, 1)]),
+        ({"radius": "1/2", "range": (0, 0.7)}, [(0, 0)]),
+        ({"radius": "1/4", "range": "unbounded"}, [(0, 0)]),
+        ({"radius": 0.25, "levels": 5}, [(0, 0)]),
+        ({"radius": 0, "levels": 5}, []),
+    ],
+)
+def test_a_radius_bounds_each_value_in_the_window(options, failing):
+    options = {"range": (0, 1), "size": (1, 2), "mode": "free", "report": "positions"} | options
+    result = bnnverify.occlusion(sum_above(1.0), np.full((1, 3), 0.25), **options)
+    assert [violation.position for violation in result.violations] == failing
+
+
+@pytest.mark.parametrize(
+    "options", [{"mode": "uniform"}, {"color_range": (0, 1)}, {"radius": -1}, {"radius": 0.3, "levels": 5}]
+)
+def test_a_radius_that_has_no_meaning_is_refused(options):
+    with pytest.raises(bnnverify.InputError, match="radius"):
+        options = {"range": (0, 1), "size": (1, 2), "mode": "free", "radius": 1} | options
+        bnnverify.occlusion(sum_above(1.0), np.zeros((1, 3)), **options)
