@@ -207,6 +207,25 @@ def _scaling(directory: Path, cluster: Cluster, images: int) -> Iterator[Row]:
     )
 
 
+def _certify(directory: Path, count: int) -> Iterator[Row]:
+    """From the images in memory to the whole report. A first, small run loads the kernels on both sides."""
+    path, options = network_path("dense-wide"), {"range": [0, 1], "size": list(range(1, 9))}
+    with Process("serve", directory) as service, service.client() as client:
+        network, stored = bnnverify.load(path), _upload(client, path)
+        for images, labels in ([part[:size] for part in data_set("mnist")] for size in (30, count)):
+            start, cpu = time.perf_counter(), time.process_time()
+            direct = bnnverify.certify(network, images, labels, **options)
+            python, cpu = time.perf_counter() - start, time.process_time() - cpu
+            start, used = time.perf_counter(), service.cpu_seconds()
+            body = {"network": stored, "images": npy(images), "labels": labels.tolist(), **options}
+            job = client.post("/certify?wait=3600", json=body, timeout=None).json()["id"]
+            rows = client.get(f"/jobs/{job}/report").json()["rows"]
+            http, used = time.perf_counter() - start, service.cpu_seconds() - used
+            assert [row["certified"] for row in rows] == [row.certified for row in direct.rows]
+    note = f"≤ 1.2; {http:.1f} s and {python:.1f} s; of CPU {used:.1f} s and {cpu:.1f} s"
+    yield f"certify against the Python call, {count} images, windows 1 to 8", "SQLite", http / python, note
+
+
 def _rows(directory: Path, stores: list[str], count: int, images: int) -> Iterator[Row]:
     if "sqlite" in stores:
         yield from _one_service(directory, "SQLite", None, count)
@@ -222,9 +241,11 @@ def main() -> None:
     parser.add_argument("--stores", nargs="+", choices=stores, default=stores)
     parser.add_argument("--count", type=int, default=200, help="round trips; the crowd sends four times as many")
     parser.add_argument("--images", type=int, default=400, help="size of the data set that the workers share")
+    parser.add_argument("--certify", type=int, metavar="IMAGES", help="time only certify, on so many")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as directory:
         rows = _rows(Path(directory), options.stores, options.count, options.images)
+        rows = _certify(Path(directory), options.certify) if options.certify else rows
         print_table(["Measure", "Store", "Ours", "Target and comparison"], rows)
 
 

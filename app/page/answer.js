@@ -6,10 +6,11 @@ import { curl } from "./curl.js";
 import { chooser, failingImages, failingView, firstImage } from "./dataset.js";
 import { ask, byId, element, problem, render } from "./dom.js";
 import { followJobs, isActive, tally } from "./jobs.js";
+import { latestReport, reportView } from "./report.js";
 import { resultView, verdictHeading } from "./result.js";
 import { bracket, counted, statement, STATES } from "./words.js";
 
-const PARTS = ["title", "actions", "question", "status", "data-set", "failing", "result", "command"];
+const PARTS = ["title", "actions", "question", "status", "report", "data-set", "failing", "result", "command"];
 const WELCOME = "Choose Use the example and then Verify, to see where a grey square makes a digit classifier fail.";
 
 let fetched = {}; // The last result with its input, which never change.
@@ -87,6 +88,8 @@ async function showJob(job, image, current) {
   render(byId("title"), [job.id, job.state], () => (job.result ? verdictHeading(result) : element("h2", {}, STATES[job.state])));
   render(byId("actions"), [job.id, isActive(job)], () => actions(job));
   render(byId("status"), [job.id, job.state, job.progress], () => status(job));
+  const report = latestReport(job, followAnswer);
+  render(byId("report"), report && [job.id, report.key, report.error, report.isFinal], () => report && reportView(job, report));
   render(byId("data-set"), [job.id, number], () => isMany && chooser(job, number));
   render(byId("failing"), [failing, location.hash], () => failingView(job, failing, offset));
   render(byId("result"), [job.id, key ?? absent], () => {

@@ -58,7 +58,8 @@ export async function request() {
   for (const field of files) body[field] = chosen[field].value;
   if (!body.network) throw new Error("network: choose a file, or use the example");
   if (!body.second && kind === "compare") throw new Error("second: choose a file");
-  if (!body.images && ["occlusion", "robustness"].includes(kind)) throw new Error("images: choose a file");
+  if (!body.images && ["occlusion", "robustness", "certify"].includes(kind)) throw new Error("images: choose a file");
+  if (kind === "certify" && body.size === undefined && body.radius === undefined) throw new Error(`${region === "window" ? "size" : "radius"}: give one or more`);
   if (body.select !== undefined) body.select = [body.select, Number(body.select) + 1];
   if (body.channels === "free") Object.assign(body, { mode: "free", channels: undefined });
   if (body.report === "positions" && body.channels === "grey" && !["cnf", "cpsat"].includes(body.engine)) body.report = "intervals";
@@ -75,7 +76,7 @@ export function clearRefusal() {
 
 /** Put a refusal, in the form's words, beside its field and go there. Returns those words. */
 export function showRefusal({ message }) {
-  const [, name, place = 0, cause] = /^(\w+)(?:\[(\d)\])?: (.*)$/s.exec(message) ?? [];
+  const [, name, place = 0, cause] = /^(\w+)(?:\[(\d+)\])?(?:\[\d+\])?: (.*)$/s.exec(message) ?? [];
   const field = { image: "images", mode: "channels", minimum: "radius", largest: "report" }[name] ?? name;
   const controls = form.querySelectorAll(`[name="${field}"]:enabled`);
   const control = controls[place] ?? controls[0] ?? form.querySelector(`[data-file="${field}"]:not([hidden]) input`);

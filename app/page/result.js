@@ -5,7 +5,7 @@ import { heatMap } from "./heatmap.js";
 import { large } from "./numbers.js";
 import { Layout } from "./picture.js";
 import { witnessView } from "./witness.js";
-import { sentences, VERDICTS } from "./words.js";
+import { outcomeRows, sentences, VERDICTS } from "./words.js";
 
 export const verdictHeading = (result, prefix = "") =>
   element("h2", { className: `verdict ${result.verdict}`, id: "verdict" }, prefix, VERDICTS[result.verdict]);
@@ -26,6 +26,7 @@ export function resultView(result, input, isFormula) {
     input.error && element("p", { className: "hint" }, `There are no pictures: ${input.error}`),
     layout && result.violations && result.query.size && heatMap(result, layout, input.image),
     (result.counts ?? result.sampled) && classes(result, input.scores),
+    result.outcomes && table([result.query.size ? "Window" : "Radius", "Verdict"], outcomeRows(result)),
     point && witnessView(result, layout, input.image),
     element(
       "div",

@@ -2,7 +2,9 @@
 
 import { atLeast, atMost, large, percent, short, toNumber } from "./numbers.js";
 
-export const KINDS = { occlusion: "Occlusion", robustness: "Robustness", count: "Count", compare: "Compare", sat: "SAT", verify: "VNN-LIB" };
+export const KINDS = {
+  occlusion: "Occlusion", robustness: "Robustness", certify: "Certify", count: "Count", compare: "Compare", sat: "SAT", verify: "VNN-LIB",
+};
 export const STATES = { queued: "Waiting for a worker", running: "Solving", done: "Done", failed: "Failed", cancelled: "Cancelled" };
 export const VERDICTS = {
   robust: "Robust", non_robust: "Not robust", sat: "Satisfiable", unsat: "Unsatisfiable", counted: "Counted", estimated: "Estimated",
@@ -33,6 +35,7 @@ export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${
 
 const listed = (value) => (Array.isArray(value) ? `[${value.map(listed).join(", ")}]` : short(value));
 
+const sides = (size) => (Array.isArray(size) ? size.join("×") : /^\d+$/.test(size) ? `${size}×${size}` : size);
 const perInput = (value) => (Array.isArray(value) && value.flat(Infinity).length > 8 ? "one for each input" : listed(value));
 
 /** How to state an option's value, where it is not as it stands. Nothing means that it is not worth a line. */
@@ -40,7 +43,9 @@ const VALUES = {
   norm: (norm, { radius, minimum, size }) => (radius != null || minimum) && !size && NORMS[norm],
   minimum: (wanted) => wanted && "find the smallest",
   largest: (wanted) => wanted && "find the largest",
-  size: (size) => size.join("×"),
+  size: (size, { kind }) => (kind === "certify" ? [size].flat().map(sides).join(", ") : sides(size)),
+  radius: (radius) => [radius].flat().map(short).join(", "),
+  color: listed,
   position: ([row, column]) => `row ${row}, column ${column}`,
   select: ([start, stop]) => (stop - start === 1 ? String(start) : `${start} to ${stop - 1}`),
   channels: (channels, { mode }) => mode !== "free" && (channels === "grey" ? "any one grey" : "any one colour"),
@@ -48,7 +53,6 @@ const VALUES = {
   ties: (ties) => (ties === "first" ? "go to the first class" : "go to no class"),
   engine: (engine) => engine !== "auto" && engine,
   timeout: (seconds) => `${seconds} s`,
-  ...Object.fromEntries(["radius", "color"].map((name) => [name, listed])),
   ...Object.fromEntries(["unit", "color_range", "range", "levels"].map((name) => [name, perInput])),
 };
 
@@ -56,9 +60,9 @@ const FILES = ["network", "second", "formula", "image", "images", "labels", "fea
 const OF_NETWORKS = ["range", "levels", "ties", "target", "arithmetic"];
 
 /** Pairs of a field's name and its value in words. A result adds the defaults that were filled in. */
-export function statement({ request }, result, isFormula) {
-  const { file_names: names, dimacs, ...fields } = { ...request, ...result?.query };
-  if (toNumber(String(request.radius)) === toNumber(fields.radius)) fields.radius = request.radius; // As it was written.
+export function statement({ kind, request }, result, isFormula) {
+  const { file_names: names, dimacs, ...fields } = { kind, ...request, ...result?.query };
+  if (kind === "certify" || toNumber(String(request.radius)) === toNumber(fields.radius)) fields.radius = request.radius; // As it was written.
   if (isFormula) Object.assign(fields, { formula: dimacs ?? fields.network, network: null });
   if (result?.predicted != null && request.label == null)
     fields.label = `${result.label}, ${fields.label === "predicted" ? "as predicted" : "the image's label"}`;
@@ -75,7 +79,7 @@ export function statement({ request }, result, isFormula) {
 
 /** One line that tells a job from others. */
 export function title({ kind, request }) {
-  const stated = (name) => request[name] != null && !request[name].omitted && VALUES[name](request[name], request);
+  const stated = (name) => request[name] != null && !request[name].omitted && VALUES[name](request[name], { kind, ...request });
   const region = ["size", "largest", "norm", "radius", "minimum"].map(stated).filter(Boolean);
   const files = Object.values(request.file_names ?? {});
   if (!files.length && typeof request.network === "string") files.push(request.network.slice(0, 8));
@@ -115,6 +119,11 @@ function headline(result, isFormula) {
     sat: `There is an input that ${goal}.`,
     unsat: `No input ${goal}.`,
   }[verdict];
+}
+
+/** With certify: each radius or window, and how it ended for this image. */
+export function outcomeRows({ outcomes, query }) {
+  return outcomes.map((outcome, row) => [query.size ? sides(query.size[row]) : short(query.radius[row]), VERDICTS[outcome] ?? `Unknown: ${outcome}`]);
 }
 
 export function sentences(result, isFormula) {

@@ -214,7 +214,7 @@ def test_the_service_reads_every_file(page, tmp_path):
     assert page["[name=property]"].get_property("value") == "typed"
 
 
-def test_a_table_of_features_a_count_and_a_comparison(page, tmp_path):
+def test_a_table_of_features_in_each_query_about_images(page, tmp_path):
     network = {"layers": [{"weights": [[1, 1], [1, -1]], "bias": [-1, 9]}, {"weights": [[1, 1]], "bias": [-1]}]}
     (tmp_path / "network.json").write_text(json.dumps(network))
     (tmp_path / "rows.csv").write_text(f"{HOSTILE};age;label\r\n1;1;1\r\n")
@@ -233,6 +233,10 @@ def test_a_table_of_features_a_count_and_a_comparison(page, tmp_path):
     page.choose("second", tmp_path / "network.json")
     page.ask("compare", radius="2")
     page.wait_for("#sentences", "The two networks give the same class everywhere within the radius.")
+    page.ask("certify", radius="1, 2")
+    report = "return document.querySelector('iframe')?.contentDocument?.body?.innerText ?? ''"
+    until(lambda: "rows.csv" in page.run(report))
+    assert "1\tRobust\n2\tNot robust" in page.text("#result") and page.stated()["Radius"] == "1, 2"
     assert not page.browser.find_elements(By.CSS_SELECTOR, "main img")
 
 

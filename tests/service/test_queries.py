@@ -129,6 +129,20 @@ def test_a_data_set_is_split_and_paged_in_order(client):
     assert client.get(f"/jobs/{job['id']}/input?offset=37").status_code == 404
 
 
+def test_the_report_of_certify_is_that_of_the_python_call(client):
+    images = np.random.default_rng(0).integers(-9, 9, (20, 3, 2)).astype(float)
+    options = {"size": [1, [2, 1]], "range": [-9, 9], "threads": 1}
+    job = solve(client, "certify", {"network": PAPER, "images": images.tolist(), **options})
+    expected, path = bnnverify.certify(PAPER, images, **options), f"/jobs/{job['id']}/report"
+    first, kept = (client.get(path).json() for _ in range(2))
+    assert first == kept and timeless(first) == direct(expected) and first["rows"][0]["sticker"]
+    assert client.get(path, params={"format": "csv"}).text == expected.csv()
+    assert client.get(path, params={"format": "html"}).headers["Content-Type"].startswith("text/html")
+    client.delete(f"/jobs/{job['id']}")
+    other = f"/jobs/{solve(client, 'occlusion', SMALL)['id']}/report"
+    assert [client.get(gone).status_code for gone in (path, other)] == [404, 404]
+
+
 def test_a_network_is_stored_under_its_hash_until_it_is_deleted(client):
     data = gzip.compress(json.dumps(PAPER).encode())
     stored = client.post("/networks", content=data).json()

@@ -3,9 +3,11 @@
 import json
 import math
 import time
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import sqlalchemy as sa
 
 from bnnverify.api.task import Task
@@ -143,6 +145,21 @@ def read(database: Database, job: str, place: int) -> Part:
         row.total,
         row.state in ACTIVE_STATES,
     )
+
+
+def whole(database: Database, job: str) -> Part:
+    """A job about images, with all of them."""
+    part = read(database, job, 0)
+    with database.begin() as connection:
+        packed = connection.scalars(sa.select(parts.c.images).where(parts.c.job == job).order_by(parts.c.start)).all()
+    if not packed or sum(map(len, pieces := list(map(unpack, packed)))) < part.total:  # It is being deleted.
+        raise missing(job)
+    joined: dict[str, Any] = {
+        name: np.concatenate([getattr(piece, name) for piece in pieces])
+        for name in ("pixels", "labels", "indices", "lines")
+        if getattr(pieces[0], name) is not None
+    }
+    return part._replace(images=replace(pieces[0], **joined))
 
 
 def unsolved(database: Database, job: str, start: int) -> Part | None:

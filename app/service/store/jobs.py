@@ -8,7 +8,7 @@ import json
 import math
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from itertools import takewhile
 from typing import Any, Literal, NamedTuple
@@ -93,6 +93,17 @@ class Jobs:
             return [unpack_text(row.result) for row in rows], None
         following = rows[-1].place + 1 if rows else offset
         return [unpack_text(row.result) for row in rows], following if following < state.total else None
+
+    def other_results(self, job: str, known: Container[int]) -> Iterator[tuple[int, str]]:
+        """The results so far whose places are not `known`, with those."""
+        with self._begin() as connection:
+            places = connection.scalars(sa.select(results.c.place).where(results.c.job == job)).all()
+        places = [place for place in places if place not in known]
+        for start in range(0, len(places), _BATCH):
+            query = sa.select(results).where(results.c.job == job, results.c.place.in_(places[start : start + _BATCH]))
+            with self._begin() as connection:
+                rows = connection.execute(query).all()
+            yield from ((row.place, unpack_text(row.result)) for row in rows)
 
     def verdicts(self, job: str, verdict: str | None, offset: int, limit: int) -> Sequence[Row]:
         """The places and verdicts of the results so far, from `offset` on."""

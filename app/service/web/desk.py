@@ -50,9 +50,9 @@ class Desk:
         """Run something that waits for the database."""
         return await asyncio.get_running_loop().run_in_executor(self._threads, function, *arguments)
 
-    async def read(self, request: Request | None, function: Callable[..., T], *arguments: Any) -> T:
-        """Run `function(body, *arguments)` in a reader process."""
-        async with self._body(request) as body, self._large if sum(map(len, body)) > _LARGE else nullcontext():
+    async def read(self, request: Request | None, function: Callable[..., T], *arguments: Any, slow: bool = False) -> T:
+        """Run `function(body, *arguments)` in a reader process. One that is `slow` waits as a large body does."""
+        async with self._body(request) as body, self._large if slow or sum(map(len, body)) > _LARGE else nullcontext():
             loop = asyncio.get_running_loop()
             return await loop.run_in_executor(self._reading, self._read, body, function.__name__, arguments)
 

@@ -98,6 +98,13 @@ def show(last: bytes, job: str, place: int) -> str:
     return replies.JobInput(**layout, image=image, formula=formula).model_dump_json()
 
 
+def report(last: bytes, job: str, form: str) -> str:
+    """The reply of /jobs/{id}/report."""
+    from bnnverify.app.service.web.report import report  # It loads the engines.
+
+    return report(_database, job, _settings.memory, form)
+
+
 def _body(last: bytes) -> bytes:
     body = b"".join([*_pieces, last])
     _pieces.clear()

@@ -48,6 +48,7 @@ _EXAMPLE = {"network": _TINY, "second": _TINY, "image": [[1, 1], [1, 1]], "range
 _EXAMPLE_OPTIONS: dict[str, dict[str, Any]] = {
     "occlusion": {"size": [1, 1], "report": "intervals"},
     "robustness": {"radius": 0.5},
+    "certify": {"radius": [0.25, 0.5]},
     "verify": {"property": _BOX + "(declare-const Y_0 Real)(assert (>= Y_0 0))"},
 }
 

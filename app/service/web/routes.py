@@ -1,6 +1,6 @@
 """The API. Bodies are passed on unparsed, so their schemas are given to OpenAPI by hand."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, Path, Query, Request, Response
 from fastapi.responses import PlainTextResponse
@@ -12,6 +12,7 @@ from bnnverify.app.service.store.jobs import ACTIVE_STATES, JobState
 from bnnverify.app.service.web import reader, replies
 from bnnverify.app.service.web.desk import Desk
 from bnnverify.app.service.web.requests import REQUESTS
+from bnnverify.model.certification import CertificationRecord
 from bnnverify.model.results import Verdict
 from bnnverify.model.version import VERSION
 
@@ -117,6 +118,18 @@ async def get_verdicts(
 async def get_input(request: Request, id: Id, offset: Offset = 0) -> Response:
     """One of a job's images, decoded, and the layout that it shares with a witness."""
     return _json(await _desk(request).read(None, reader.show, id, offset))
+
+
+@router.get(
+    "/jobs/{id}/report",
+    tags=["jobs"],
+    response_model=CertificationRecord,
+    responses={200: {"content": {"text/html": {}, "text/csv": {}}}, **_errors(404, 413)},
+)
+async def get_report(request: Request, id: Id, format: Literal["json", "html", "csv"] = "json") -> Response:
+    """The report of a job of certify, as far as that has come."""
+    text = await _desk(request).read(None, reader.report, id, format, slow=True)
+    return _json(text) if format == "json" else Response(text, media_type=f"text/{format}")
 
 
 @router.post("/jobs/{id}/cancel", tags=["jobs"], response_model=replies.Job, responses=_errors(404))

@@ -51,7 +51,7 @@ def solve(job: str, start: int, watch: Watch) -> bool:
     def keep(index: int, result: Result) -> None:
         if part.total > 1 and index not in begun:  # A batch yields nothing until each hard image has had its time.
             begun.add(index)
-            watch.due(part.query.timeout)
+            watch.due(seconds)
         watch.tell((part.start + index, result))
 
     def note(progress: Progress) -> None:
@@ -59,11 +59,12 @@ def solve(job: str, start: int, watch: Watch) -> bool:
             watch.tell(progress)
 
     task = _task(part)
-    watch.due(part.query.timeout)
+    seconds = part.query.timeout * task.question.timeouts
+    watch.due(seconds)
     for place, result in enumerate(task.results(note, watch.stop, keep), part.start):
         if watch.stop.is_set():  # This result was cut short.
             return False
-        watch.due(part.query.timeout)
+        watch.due(seconds)
         watch.tell(ResultRow.of(place, result))
     return True
 
