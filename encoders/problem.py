@@ -7,7 +7,7 @@ from functools import cached_property
 from bnnverify.encoders.bounds import Bounds, interval_bounds
 from bnnverify.encoders.comparisons import graph_of
 from bnnverify.encoders.graph import Graph, Step
-from bnnverify.encoders.residual import Residual, residual
+from bnnverify.encoders.residual import Residual, residual, weights_left
 from bnnverify.encoders.variables import Variables, variables
 from bnnverify.model.goals import Formula, Goal
 from bnnverify.model.network import Network
@@ -54,6 +54,11 @@ class Problem:
         """+1 if the bounds show that every point meets the goal, -1 if that none does, else 0."""
         low, high = self.bounds[self.graph.output]
         return int(low[0]) + int(high[0]) - 1
+
+    @cached_property
+    def weights(self) -> int:
+        """About how many weights the residual circuit would have."""
+        return weights_left(self.graph, self.variables, self.bounds)
 
     @cached_property
     def residual(self) -> Residual:

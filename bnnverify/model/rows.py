@@ -90,11 +90,12 @@ class Rows(NamedTuple):
 
     def fold(self, operation: np.ufunc, values: Array) -> Array:
         """Reduce per-entry values (the last axis) within each row. An empty row gives 0."""
-        filled = self.starts[1:] > self.starts[:-1]
-        if self.height and np.count_nonzero(filled) == self.height:
-            return operation.reduceat(values, self.starts[:-1], axis=-1, dtype=values.dtype)
+        firsts = self.starts[:-1]
+        filled = self.starts[1:] > firsts
+        if len(firsts) and filled[filled.argmin()]:
+            return operation.reduceat(values, firsts, axis=-1, dtype=values.dtype)
         folded = np.zeros((*values.shape[:-1], self.height), dtype=values.dtype)
-        folded[..., filled] = operation.reduceat(values, self.starts[:-1][filled], axis=-1)
+        folded[..., filled] = operation.reduceat(values, firsts[filled], axis=-1)
         return folded
 
     def reduced(self) -> "tuple[Rows, Array]":

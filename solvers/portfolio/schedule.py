@@ -97,9 +97,13 @@ class _Portfolio:
         for engine in ENGINES.values():
             if self.shape.traits not in engine.accepts or (engine.outside and options.engine != "auto"):
                 continue
-            if not self._afford(engine, self.shape.circuit if engine.circuit and not self.has_circuit else Needs()):
+            if engine.circuit and not self.has_circuit:
+                if not self._afford(engine, self.shape.circuit):
+                    continue
+                self.has_circuit = True
+            if self.limits.expired():  # Even asking a row may take a while.
+                self._afford(engine, Needs())
                 continue
-            self.has_circuit |= engine.circuit
             turn = engine.turn(self.shape)
             if turn.alone is None and (not turn.share or (engine.outside and self.limits.threads == 1)):
                 continue
@@ -119,7 +123,7 @@ class _Portfolio:
     def _afford(self, engine: Engine, needs: Needs) -> bool:
         """Set the bytes aside, or note why the engine is left out."""
         fits = needs.bytes <= self.free
-        if fits and needs.in_time(self.limits) and not self.limits.expired():
+        if fits and needs.in_time(self.limits):
             self.free -= needs.bytes
             return True
         if Does.PROVES in engine.does:

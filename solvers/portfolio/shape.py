@@ -11,7 +11,7 @@ import numpy as np
 from bnnverify.encoders.binary_chain import binary_chain
 from bnnverify.encoders.graph import Step
 from bnnverify.encoders.problem import Problem
-from bnnverify.encoders.residual import first_steps, weights_left
+from bnnverify.encoders.residual import first_steps
 from bnnverify.model.linear import Sparse
 from bnnverify.model.nodes import Steps
 from bnnverify.solvers import cells
@@ -46,7 +46,7 @@ class Needs(NamedTuple):
 
     def in_time(self, limits: Limits) -> bool:
         """Whether the set-up ends before the limits do, even at half the nominal speed."""
-        return 2 * self.seconds <= limits.remaining()
+        return 2 * self.seconds < limits.remaining()
 
 
 @dataclass(eq=False)
@@ -73,10 +73,9 @@ class Shape:
         """Whether some method is sure to decide the problem, given the time and the memory."""
         return Trait.REAL | Trait.REAL_VALUES not in self.traits
 
-    @cached_property
+    @property
     def weights(self) -> int:
-        """About how many weights the neurons have that the bounds leave open."""
-        return weights_left(self.problem.graph, self.problem.variables, self.problem.bounds)
+        return self.problem.weights
 
     @cached_property
     def _steps(self) -> list[Step]:

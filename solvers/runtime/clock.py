@@ -5,28 +5,26 @@ import time
 
 _lock = threading.Lock()
 _depth = 0
-_since = 0.0
-_stood = 0.0
+_state: tuple[float | None, float] = None, 0.0  # Since when it stands, and for how long it had stood before.
 
 
 def now() -> float:
     """Seconds from an arbitrary start."""
-    with _lock:
-        return (_since if _depth else time.monotonic()) - _stood
+    since, stood = _state
+    return (since or time.monotonic()) - stood
 
 
 def pause() -> None:
     """Stop the clock until the matching `resume`. Pauses may nest and overlap."""
-    global _depth, _since
+    global _depth, _state
     with _lock:
-        if not _depth:
-            _since = time.monotonic()
+        _state = _state[0] or time.monotonic(), _state[1]
         _depth += 1
 
 
 def resume() -> None:
-    global _depth, _stood
+    global _depth, _state
     with _lock:
         _depth -= 1
         if not _depth:
-            _stood += time.monotonic() - _since
+            _state = None, time.monotonic() - now()

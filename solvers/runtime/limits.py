@@ -39,7 +39,7 @@ class Limits:
 
     def remaining(self) -> float:
         """Seconds left; 0 once stopped."""
-        return 0.0 if any(stop.is_set() for stop in self.stops) else max(self.deadline - clock.now(), 0.0)
+        return 0.0 if any(map(threading.Event.is_set, self.stops)) else max(self.deadline - clock.now(), 0.0)
 
     def expired(self) -> bool:
         return not self.remaining()
