@@ -8,15 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnnverify.model.evaluate import batch_size, evaluate_batch
+from bnnverify.model.evaluate import Evaluation, batch_size, evaluate_batch
 from bnnverify.model.goals import Goal, meets
-from bnnverify.model.network import Network
+from bnnverify.model.linear import per_neuron
+from bnnverify.model.network import Network, Normalizer
+from bnnverify.model.nodes import Steps, Sum
 from bnnverify.model.rationals import Array, Rationals
 from bnnverify.model.region import Region
 from bnnverify.model.runs import Runs
 from bnnverify.solvers.runtime.limits import Limits
 
 _ROUNDS, _TRIALS = 6, 16
+_NEAR, _PROJECTIONS, _MOST_WEIGHTS = 8, 6, 1 << 20  # Sums within so many bands are held, in so many least squares.
 _CHECKS = 4  # Of a round's points that meet the goal, as a point within bands is slow to check.
 
 
@@ -30,7 +33,7 @@ class Firmed(NamedTuple):
 def firm(network: Network, region: Region, goal: Goal, point: Rationals, limits: Limits) -> Firmed:
     """The best witness among this point and some near it in the region."""
     found = None
-    for points in _trials(region, point, batch_size(network)):
+    for points in _trials(network, region, point):
         outcomes = evaluate_batch(network, points)
         meeting = (outcome.point for outcome in outcomes if meets(goal, outcome))
         inside = (at for at in meeting if not region.budget or region.contains(points[at]))
@@ -45,7 +48,7 @@ def firm(network: Network, region: Region, goal: Goal, point: Rationals, limits:
     return Firmed(found)
 
 
-def _trials(region: Region, point: Rationals, batch: int) -> Iterator[Rationals]:
+def _trials(network: Network, region: Region, point: Rationals) -> Iterator[Rationals]:
     """Batches of points in the region's box. The first is the point itself."""
     yield point[None]
     values, base = region.values(point), region.values(region.base)
@@ -54,7 +57,10 @@ def _trials(region: Region, point: Rationals, batch: int) -> Iterator[Rationals]
         free &= (values - base).numerators != 0
     if not free.any():
         return
-    rng = np.random.default_rng(0)
+    if region.step is None and (floats := _off_the_planes(network, region, point, free)) is not None:
+        moved = values.replaced(free, Rationals.from_floats(floats[free]))
+        yield region.point(moved.maximum(region.low).minimum(region.high))[None]
+    rng, batch = np.random.default_rng(0), batch_size(network)
     spread = Rationals(np.tile(point.numerators, (_TRIALS, 1)), point.denominator)
     for turn in range(_ROUNDS):
         if region.step is None:
@@ -65,6 +71,38 @@ def _trials(region: Region, point: Rationals, batch: int) -> Iterator[Rationals]
         moved = moved.maximum(region.low).minimum(region.high)
         points = spread.replaced(np.s_[:, region.inputs], moved[:, region.variable_of])
         yield from (points[start : start + batch] for start in range(0, _TRIALS, batch))
+
+
+def _off_the_planes(network: Network, region: Region, point: Rationals, free: Array) -> Array | None:
+    """The variables after a least move that takes each first sum out of its band, on the side where it is.
+
+    A linear program's point lies on many planes at once, which a random step would hardly all leave the right way.
+    """
+    front, nodes = network.front, network.nodes
+    first = 2 if isinstance(front, Normalizer) else 1
+    total, steps = nodes[first], nodes[min(first + 1, len(nodes) - 1)]
+    if not (isinstance(total, Sum) and len(total.terms) == 1 and isinstance(steps, Steps) and steps.source == first):
+        return None
+    evaluation, (term,) = Evaluation(network, point[None]), total.terms
+    band, clearance = Runs(evaluation).bands.band(first + 1).ravel(), evaluation.values[first + 1].clearance
+    assert clearance is not None
+    near = np.flatnonzero(clearance[0] < _NEAR * band)
+    if not 0 < len(near) * network.inputs <= _MOST_WEIGHTS or not np.isfinite(band).all():
+        return None
+    tables, sums = steps.table[near], evaluation.values[first].floats[0, near]
+    above = steps.levels(tables, evaluation.exact(first, 0, near)) > steps.count(tables, sums - _NEAR * band[near])
+    wanted = np.where(above, 1, -1) * np.maximum(2 * band[near] - clearance[0, near], 0)
+    rows = term.linear.rows(near)
+    slopes = rows.keep(rows.columns < network.inputs).to_dense(network.inputs)
+    slopes *= per_neuron(term.linear, term.scale)[near, None] * (front.scale if isinstance(front, Normalizer) else 1)
+    matrix = np.zeros((len(free), len(near)))
+    np.add.at(matrix, region.variable_of, slopes.T[region.inputs])
+    here = start = region.values(point).floats
+    for _ in range(_PROJECTIONS):  # A variable that runs into an end stays there.
+        step = np.linalg.lstsq(matrix.T * free, wanted - (here - start) @ matrix, rcond=None)[0]
+        unclipped, here = here + step, np.clip(here + step, region.low.floats, region.high.floats)
+        free = free & (here == unclipped)
+    return here if np.isfinite(here).all() else None
 
 
 def _few(free: Array, rng: np.random.Generator) -> Array:

@@ -24,6 +24,7 @@ from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Region
 from bnnverify.model.results import Bracket, Progress, Reason
 from bnnverify.model.runs import Runs, confirmed
+from bnnverify.solvers.runtime import clock
 from bnnverify.solvers.runtime.limits import Answer, Limits
 from bnnverify.solvers.searches.firming import firm
 from bnnverify.solvers.searches.rounding import possible
@@ -32,6 +33,7 @@ _FIRST_SLICE = 0.25
 _GROWTH = 3
 _MOST_SIZES = 1 << 40  # Unlike units can make a grid's distances as good as real.
 _WIDENINGS = 8  # Each puts a real ball 4 times as far beyond the first radius at which a run may fail.
+_GRACE = 0.1  # Seconds past the time-out in which a witness may still be moved out of the bands.
 _BATCH = 32  # Pixels tried at once when a witness is shrunk.
 
 
@@ -85,6 +87,7 @@ class _Search:
     reason: Reason | None = None
     nearest: Answer | None = None  # What showed that `high` is not robust.
     sure: bool = False  # Whether every float32 run confirms the witness.
+    last_sure: tuple[int, Answer] | None = None  # The last witness of that kind, and its ball.
     proven: int | None = None  # Where `low` stood when the search turned from float32 to exact arithmetic.
     hard: list[int] = field(default_factory=list)
 
@@ -133,14 +136,17 @@ class _Search:
             self.run()
             if self.witness and not self.sure:
                 self._widen(self.witness, self.upper)
+        if not (self.sure or self.exact) and self.last_sure and self.last_sure[0] <= 2 * self.upper:
+            (self.upper, self.witness), self.sure = self.last_sure, True
 
     def _widen(self, answer: Answer, start: int) -> bool:
         """Look near a point for a witness that every run confirms, in ever larger balls."""
+        limits = replace(self.limits, deadline=max(self.limits.deadline, clock.now() + _GRACE))
         for turn in range(0 if self.exact else _WIDENINGS):
             number = min(start + 4 ** (turn + 1), self.last)
             if self.sure and self.upper <= number:
                 return turn <= _WIDENINGS // 2
-            if self._offer(self.ball.of_size(self._size(number)), answer):
+            if self._offer(self.ball.of_size(self._size(number)), answer, limits):
                 return True
         return False
 
@@ -168,7 +174,7 @@ class _Search:
         answer = possible(self.ball.network, region, self.goal, limits)
         if answer.point is not None:
             self.high, self.nearest = probe, answer
-            self._offer(region, answer)
+            self._offer(region, answer, self.limits)
         elif answer.refuted:
             self.low = probe + 1
             self.proof = answer if self.proven is None else self.proof
@@ -180,19 +186,20 @@ class _Search:
         done = self.last - (self.high - self.low)
         self.limits.report(Progress(done=done, total=self.last, radius=self.bracket()))
 
-    def _offer(self, region: Region, answer: Answer) -> bool:
+    def _offer(self, region: Region, answer: Answer, limits: Limits) -> bool:
         """Take an answer's point, or in float32 one near it, as the witness. True if every run confirms that."""
         network, point, sure = self.ball.network, answer.point, False
         assert point is not None
         if self.float32:
-            point, sure = firm(network, region, self.goal, point, self.limits)
+            point, sure = firm(network, region, self.goal, point, limits)
             if point is None:
                 return False
-        point = _shrink(self.ball, self.goal, point, sure, self.limits)
+        point = _shrink(self.ball, self.goal, point, sure, limits)
         number = self._number(self.ball.size_at(point))
         self.high = min(self.high, number)
         if number < self.upper or (sure and not self.sure):
             self.upper, self.witness, self.sure = number, answer._replace(point=point), sure
+            self.last_sure = (number, self.witness) if sure else self.last_sure
         return sure
 
 

@@ -9,9 +9,14 @@ import pytest
 import bnnverify
 from bnnverify.formats.vnnlib import read_property
 from bnnverify.model.chain import Layer, chain
+from bnnverify.model.goals import ClassGoal
 from bnnverify.model.linear import Dense
 from bnnverify.model.nodes import Steps
+from bnnverify.model.rationals import Rationals
+from bnnverify.model.region import Region
 from bnnverify.model.summary import summarize
+from bnnverify.solvers.runtime.limits import Limits
+from bnnverify.solvers.searches.firming import firm
 from tests.cli.conftest import command  # noqa: F401
 from tests.shared import SHARED, data_set, needs_shared, network_path
 
@@ -142,3 +147,12 @@ def test_a_witness_in_a_thin_cell_gives_way_to_one_that_every_run_confirms():
     image = data_set("dense-small")[0][17]
     result = bnnverify.robustness(network_path("dense-small"), image, range=(0, 1), radius="6/255", threads=1)
     assert result.witness.replays_in_float32
+
+
+def test_a_point_on_many_planes_leaves_them_all_on_the_right_side():
+    """The class is +1 only where all twelve sums are at least 0, as they just are at the point."""
+    weights = np.random.default_rng(0).choice([-TENTH, TENTH], (12, 40))
+    corner = bnnverify.load(network((weights.tolist(), (-weights.sum(axis=1) / 2).tolist()), ([[1] * 12], -11)))
+    box = Region.box(Rationals(np.zeros(40, dtype=np.int64)), Rationals(np.ones(40, dtype=np.int64)))
+    point, sure = firm(corner, box, ClassGoal(1, True), Rationals(np.ones(40, dtype=np.int64), 2), Limits.start())
+    assert sure and np.abs(point.floats - 0.5).max() < 1e-3
