@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _ROUNDOFF = 2.0**-50
 _LARGEST = 1 << 400  # Floats hold the square of a sum up to this.
 _ENTRIES = 1 << 21  # Gains that are sorted at once.
-_REAL_SHARE = 0.999  # Of the limit. The rest is for rounding a real corner to short numbers.
+_REAL_SHARE = 0.9999  # Of the limit. The rest is for rounding a real corner to short numbers.
 
 
 class Segments(NamedTuple):
@@ -141,8 +141,7 @@ class GradedBudget(LoweredBudget):
         """[2, stops, variables], down and up: ever longer distances from the center, and their costs as shares."""
         each, center = np.arange(len(self.top)), self.center.floats
         rooms = np.array([center, self.top - center])[:, None]
-        octaves = math.log2(len(self.top)) / 2 + 3 if self.real else math.log2(self.top.max())
-        count = 1 if self.power == 1 and self.rates is not None else int(2 * octaves) + 1
+        count = 1 if self.power == 1 and self.rates is not None else int(2 * math.log2(self.top.max())) + 1
         distances = rooms * 0.5 ** (np.arange(count)[::-1, None] / 2)
         if self.real:
             assert self.rates is not None
@@ -157,6 +156,8 @@ class GradedBudget(LoweredBudget):
 
     def _corner(self, slopes: Array) -> Array:
         rising, count = slopes > 0, len(self.top)
+        if self.real and self.power == 2:
+            return self._on_the_sphere(slopes)
         lengths, costs = (np.diff(np.where(rising, up, down), axis=0, prepend=0) for down, up in self._ladder)
         with np.errstate(all="ignore"):  # No stop comes before a nearer one.
             prices = np.maximum.accumulate(np.where(lengths > 0, costs / lengths, 0), axis=0) / np.abs(slopes)
@@ -171,6 +172,19 @@ class GradedBudget(LoweredBudget):
         return np.where(
             distances > 0, (self.center.floats + np.where(rising, 1, -1) * distances) / self.top, self.start
         )
+
+    def _on_the_sphere(self, slopes: Array) -> Array:
+        """Each real variable moves in proportion to its slope over its rate, until it reaches its end."""
+        rooms, costs = (np.where(slopes > 0, up[0], down[0]) for down, up in self._ladder)
+        with np.errstate(all="ignore"):
+            ends = np.nan_to_num(
+                costs / (np.abs(slopes) * rooms), nan=np.inf, posinf=np.inf
+            )  # The proportion at which it does.
+            order = np.argsort(ends)
+            spent, pulls = costs[order].cumsum() - costs[order], np.nan_to_num(costs / ends**2)[order]
+            scale = np.sqrt(np.nanmax((1 - spent) / pulls[::-1].cumsum()[::-1], initial=0, where=spent <= 1))
+            parts = np.where(np.isfinite(ends), np.fmin(scale / ends, 1), 0)
+        return np.where(parts * rooms > 0, self.center.floats + np.sign(slopes) * parts * rooms, self.start)
 
     def rounded(self, position: Array) -> Array:
         """Corners in the direction of these positions. A position times the costs' slope there is that direction."""

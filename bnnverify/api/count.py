@@ -20,7 +20,7 @@ from bnnverify.model.network import Network
 from bnnverify.model.queries import CountQuery, OcclusionQuery
 from bnnverify.model.region import Region
 from bnnverify.model.results import Share, Verdict
-from bnnverify.solvers.counting.count import Census, census
+from bnnverify.solvers.counting.count import ClassCounts, count_points
 from bnnverify.solvers.runtime.limits import Limits
 
 
@@ -77,10 +77,10 @@ class CountQuestion(RegionQuestion[CountQuery]):
         if (swept := self._swept(index, limits)) is not None:
             return self.identity(index) | swept
 
-        def keep(so_far: Census) -> None:
+        def keep(so_far: ClassCounts) -> None:
             limits.keep(lambda: self._fields(so_far))
 
-        found = census(self.network, self.region(index), self.goal(index), self.query.samples, limits, keep)
+        found = count_points(self.network, self.region(index), self.goal(index), self.query.samples, limits, keep)
         return self.identity(index) | self._fields(found)
 
     def _swept(self, index: int, limits: Limits) -> Fields | None:
@@ -101,7 +101,7 @@ class CountQuestion(RegionQuestion[CountQuery]):
         share = sum((run.high - run.low for run in runs), Fraction(0)) / (axis.high - axis.low)
         return {"engine": found["engine"], "share_exact": share} | _exactly(share)
 
-    def _fields(self, found: Census) -> Fields:
+    def _fields(self, found: ClassCounts) -> Fields:
         total = sum(found.by_class)
         if found.sampled:
             share, confidence = interval(found.meeting, total, self.query.confidence), self.query.confidence

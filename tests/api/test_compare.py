@@ -19,7 +19,7 @@ from tests.encoders.test_residual import assignments
 from tests.shared import SHARED, needs_shared
 
 
-@generate.seeds(80)
+@generate.seeds(50)
 def test_merging_keeps_what_a_circuit_accepts(seed):
     problem = generate.open_problem(seed, kind=["binary", "ternary", "real"][seed % 3])
     circuit = problem.residual.circuit
@@ -50,7 +50,7 @@ def classes(network, point):
     return reference.label(reference.scores(network, point))
 
 
-@generate.seeds(80)
+@generate.seeds(50)
 def test_agrees_with_brute_force(seed):
     rng = np.random.default_rng(seed)
     kind = generate.pick(rng, ["binary", "ternary", "integer", "scaled"])

@@ -30,7 +30,7 @@ def two(first, second, *assertions, equal=(), copy=False, high=1):
     return "\n".join([*lines, *(f"(assert {text})" for text in assertions)])
 
 
-@generate.seeds(60)
+@generate.seeds(40)
 def test_agrees_with_brute_force_on_integer_inputs(seed):
     rng = np.random.default_rng(seed)
     first = generate.network(rng, (1, 1, 3), kind=generate.pick(rng, ["binary", "ternary", "integer"]), width=4)

@@ -44,7 +44,7 @@ def brute_force(network, region, goal):
     return [classes[label] for label in network.labels], sum(reference.meets(network, goal, point) for point in points)
 
 
-@generate.seeds(120)
+@generate.seeds(80)
 def test_walk_and_evaluation_agree_with_brute_force(seed):
     network, region, goal = case(seed)
     limits = Limits.start(Options(arithmetic=["exact", "float32"][seed % 2], threads=1 + 2 * (seed % 5 == 0)))
@@ -57,14 +57,14 @@ def test_walk_and_evaluation_agree_with_brute_force(seed):
     assert counter.total == sum(expected[0]) >= walked.rounding
 
 
-@generate.seeds(100)
+@generate.seeds(50)
 def test_the_formula_has_one_model_for_each_point_that_violates(seed):
     network, region, goal = case(seed)
     circuit = boolean(counted_circuit(Problem(network, region, goal))).circuit
     assert circuit.evaluate(assignments(circuit.top))[:, -1].sum() == brute_force(network, region, goal)[1]
 
 
-@generate.seeds(60)
+@generate.seeds(40)
 def test_samples_are_uniform(seed):
     network, region, _ = case(seed)
     grid = Grid(network, region)

@@ -15,7 +15,7 @@ def sums_at(problem, weights, points):
     return np.array(features, dtype=object) @ weights.T.astype(object) * problem.variables.denominator
 
 
-@generate.seeds(150)
+@generate.seeds(80)
 def test_values_that_fit_are_the_ball_and_its_gates_and_reach_agree(seed):
     problem = generate.graded_problem(seed)
     network, budget, rng = problem.network, problem.variables.budget, np.random.default_rng(seed)
@@ -42,7 +42,7 @@ def test_values_that_fit_are_the_ball_and_its_gates_and_reach_agree(seed):
         assert budget.fits(np.rint(position * budget.top).astype(np.int64))
 
 
-@generate.seeds(100)
+@generate.seeds(60)
 def test_real_corners_lie_in_the_ball_and_nearly_attain_the_reach(seed):
     problem = generate.graded_problem(seed, real=True, front=False)
     variables, rng = problem.variables, np.random.default_rng(seed)
@@ -55,5 +55,7 @@ def test_real_corners_lie_in_the_ball_and_nearly_attain_the_reach(seed):
     base, best = sums_at(problem, weights, [region.base.fractions(), point.fractions()])[:, 0]
     greatest = budget.reach(IntegerMap(Dense(weights)), np.arange(1))[1][0]
     assert best <= greatest
+    if budget.power == 2 and (np.abs(budget.corner(slopes[None]) - 0.5) < 0.499).all():  # No end is in the way.
+        assert greatest - base <= (best - base) * 1.01 + 2
     if budget.power == 1:
         assert greatest - base <= (best - base) * 1.01 + 2

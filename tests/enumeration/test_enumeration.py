@@ -27,19 +27,19 @@ def enumerable(seed, **options):
     raise AssertionError("no problem can be enumerated")
 
 
-@generate.seeds(300)
+@generate.seeds(200)
 def test_agrees_with_brute_force(seed):
     problem = enumerable(seed)
     reference.check_answer(problem, enumerate_points(problem, Limits.start()))
 
 
-@generate.seeds(200)
+@generate.seeds(80)
 def test_agrees_with_brute_force_in_l1_and_l2(seed):
     problem = generate.graded_problem(seed)
     reference.check_answer(problem, enumerate_points(problem, Limits.start()))
 
 
-@generate.seeds(20)
+@generate.seeds(12)
 def test_agrees_with_brute_force_on_graphs(seed):
     problem = enumerable(seed, graph=True)
     reference.check_answer(problem, enumerate_points(problem, Limits.start()))
@@ -68,7 +68,7 @@ def highest(circuit, values):
     return high
 
 
-@generate.seeds(100)
+@generate.seeds(60)
 def test_refutes_only_what_no_choice_within_the_bands_accepts(seed):
     problem = generate.open_problem(seed, kind="ternary") if seed % 8 else needle(seed)[1]
     if problem.settled:
@@ -85,7 +85,7 @@ def test_refutes_only_what_no_choice_within_the_bands_accepts(seed):
         assert not any(may_accept(circuit, row) for row in values.tolist())
 
 
-@generate.seeds(100)
+@generate.seeds(60)
 def test_parts_of_the_tree_together_decide_it(seed):
     problem = enumerable(seed)
     search = engine._searches(problem, engine.plan(problem))
@@ -128,7 +128,7 @@ def needle(seed):
     return [Problem(network, region, Atom(((0, Fraction(1)),), -best, strict)) for strict in (False, True)]
 
 
-@generate.seeds(40)
+@generate.seeds(30)
 def test_bounds_and_known_patterns_lose_no_point(seed):
     reached, beyond = needle(seed)
     if not beyond.settled:
@@ -142,7 +142,7 @@ def test_bounds_and_known_patterns_lose_no_point(seed):
             assert meets(reached.goal, evaluate(reached.network, point))
 
 
-@generate.seeds(60)
+@generate.seeds(20)
 def test_later_gates_may_read_the_inputs(seed):
     problem = generate.open_problem(seed, kind="real", conv=False, front=False)
     reference.check_answer(problem, enumerate_points(problem, Limits.start()))

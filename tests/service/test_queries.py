@@ -46,6 +46,19 @@ def test_a_result_is_that_of_the_python_call(client, kind, options):
     assert client.get(f"/jobs/{job['id']}").json() == job
 
 
+def test_verify_takes_a_second_network_where_the_property_declares_one(client):
+    other = PAPER | {"layers": [*PAPER["layers"][:-1], PAPER["layers"][-1] | {"bias": [0, 0, 0, 9]}]}
+    text = "(vnnlib-version <2.0>)(assert (< Y[3] V[3]))" + "".join(
+        f"(declare-network {name} (declare-input {given} real [6]) (declare-output {result} real [4]))"
+        for name, given, result in ("fXY", "gUV")
+    )
+    text += "".join(f"(assert (<= -1 X[{at}] 1))(assert (== X[{at}] U[{at}]))" for at in range(6))
+    for second, verdict in ((other, "sat"), (PAPER, "unsat")):
+        job = solve(client, "verify", {"network": PAPER, "second": second, "property": text})
+        assert job["result"]["verdict"] == verdict
+    assert "two networks" in client.post("/verify", json={"network": PAPER, "property": text}).text
+
+
 def test_compare_takes_a_second_network_which_is_held_like_the_first(client):
     other = PAPER | {"layers": [*PAPER["layers"][:-1], PAPER["layers"][-1] | {"bias": [0, 0, 0, 9]}]}
     second = client.post("/networks", json=other).json()["id"]
