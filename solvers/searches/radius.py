@@ -27,12 +27,14 @@ from bnnverify.model.runs import Runs, confirmed
 from bnnverify.solvers.runtime import clock
 from bnnverify.solvers.runtime.limits import Answer, Limits
 from bnnverify.solvers.searches.firming import firm
-from bnnverify.solvers.searches.rounding import possible
+from bnnverify.solvers.searches.rounding import possible, settle
 
 _FIRST_SLICE = 0.25
 _GROWTH = 3
 _MOST_SIZES = 1 << 40  # Unlike units can make a grid's distances as good as real.
-_WIDENINGS = 8  # Each puts a real ball 4 times as far beyond the first radius at which a run may fail.
+# A witness that every run confirms may lie at twice the radius, or further out by this part of the widest one.
+_NEAR = 1000
+_LAST_TRY = 1.0  # Seconds for finding one there.
 _GRACE = 0.1  # Seconds past the time-out in which a witness may still be moved out of the bands.
 _BATCH = 32  # Pixels tried at once when a witness is shrunk.
 
@@ -129,6 +131,7 @@ class _Search:
         """After the search with bands: a witness as near as may be, and one that every run confirms if real."""
         if self.nearest is None or (self.sure and self.upper <= self.high):
             return
+        banded = self.limits
         if not self._widen(self.nearest, self.high) and self.upper > self.high:
             options = self.limits.options.model_copy(update={"arithmetic": "exact"})
             self.limits = replace(self.limits, options=options).named("exact")
@@ -136,18 +139,27 @@ class _Search:
             self.run()
             if self.witness and not self.sure:
                 self._widen(self.witness, self.upper)
-        if not (self.sure or self.exact) and self.last_sure and self.last_sure[0] <= 2 * self.upper:
+        if self.sure or self.exact or not self.witness or banded.proof:
+            return
+        if self.last_sure and self.last_sure[0] <= 2 * self.upper:
             (self.upper, self.witness), self.sure = self.last_sure, True
+            return
+        region = self.ball.of_size(self._size(min(2 * self.upper, self.last)))
+        answer = settle(self.ball.network, region, self.goal, banded.within(_LAST_TRY))
+        if answer.point is not None:
+            self._offer(region, answer, banded)
 
     def _widen(self, answer: Answer, start: int) -> bool:
         """Look near a point for a witness that every run confirms, in ever larger balls."""
         limits = replace(self.limits, deadline=max(self.limits.deadline, clock.now() + _GRACE))
-        for turn in range(0 if self.exact else _WIDENINGS):
-            number = min(start + 4 ** (turn + 1), self.last)
+        extra, near = 4, max(self.last // _NEAR, 4)
+        while not self.exact and extra <= max(start, near):
+            number = min(start + extra, self.last)
             if self.sure and self.upper <= number:
-                return turn <= _WIDENINGS // 2
+                return extra <= near
             if self._offer(self.ball.of_size(self._size(number)), answer, limits):
                 return True
+            extra *= 4
         return False
 
     def round(self, seconds: float) -> None:
