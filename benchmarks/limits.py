@@ -50,7 +50,7 @@ print(outcome, time.perf_counter() - start)
 GRID = {"radius": 1, "levels": 256}
 CASES: list[tuple[str, str, dict[str, Any]]] = [
     *(("conv", "robustness", GRID | {"engine": engine}) for engine in ("auto", "native", "cnf", "cpsat")),
-    ("conv", "robustness", {"radius": "1/100"}),
+    ("conv", "robustness", {"radius": 1, "arithmetic": "float32"}),
     ("conv", "robustness", {"radius": 1, "levels": 256, "norm": "l0"}),
     ("conv", "robustness", {"radius": 1, "norm": "l0"}),
     ("conv", "robustness", {"minimum": True}),

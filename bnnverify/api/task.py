@@ -38,7 +38,7 @@ from bnnverify.solvers.runtime.threads import cores, in_order, in_time
 
 _AHEAD = 32  # Results per thread that may be ready before an earlier, slower one.
 _BATCH_SECONDS = 1.0  # After this, what a batch has left is solved one by one.
-_GRACE = 0.25  # Seconds past its time-out at which a query on a large network is left behind.
+_GRACE = 0.15  # Seconds past its time-out at which a query on a large network is left behind.
 
 
 class Task:
@@ -67,12 +67,12 @@ class Task:
                 raise InputError("proof: only the engine cnf writes proofs, and it cannot report intervals")
             filled["engine"] = "cnf"
         if isinstance(subject, Network):
-            footprint(subject).divide(memory, 1)
+            footprint(subject, query.arithmetic).divide(memory, 1)
             filled |= whole_levels(subject, query)
             if subject.scores == 1:  # Its classes may also be written 0 and 1.
                 filled |= {name: -1 for name in ("label", "target") if getattr(query, name, None) == 0}
         if isinstance(second, Network):
-            footprint(second).divide(memory, 1)
+            footprint(second, query.arithmetic).divide(memory, 1)
         if images is not None:
             images = images.read_as(getattr(query, "pixels", None))
         self._named = bool(getattr(query, "names", None) or (images is not None and images.columns))
@@ -86,7 +86,7 @@ class Task:
         if engine in ("cnf", "cpsat") and self.question.real and not isinstance(self.network.front, Steps):
             what = "a proof" if proof else f"engine {engine}"
             raise UnsupportedError(f"levels: {what} needs inputs on a grid, such as 256 levels, or an input quantiser")
-        self._footprint = footprint(self.network)
+        self._footprint = footprint(self.network, query.arithmetic)
         memory, threads = self._footprint.divide(memory, self.question.query.threads or 1)
         self._limits = Limits(self.question.query, 0, threads, memory, proof=proof and proof / query.kind)
 

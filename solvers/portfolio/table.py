@@ -88,7 +88,7 @@ ENGINES = {
         "falsify.engine:falsifier",
         Does.FINDS,
         _DISCRETE | Trait.REAL,
-        lambda shape: Needs(),
+        lambda shape: Needs(16 * sum(node.size for node in shape.problem.graph.nodes.values())),
         _falsifier,
         circuit=False,
     ),

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from bnnverify.encoders.binary_chain import first_step
 from bnnverify.encoders.graph import Step
@@ -34,7 +35,7 @@ def first_layer(network: Network) -> FirstLayer | None:
     else:  # One place that sees one pixel, whose channels are the inputs.
         fields, pixels = np.zeros((1, 1)), inputs[None]
         starts, links = np.arange(2), np.zeros((1, 2), dtype=np.int32)
-        weights = _matrix(linear).T
+        weights = _matrix(linear, np.int8 if step.weights.largest < 128 else linear.weights.dtype).T
     pixel, channel = np.divmod(np.argsort(pixels, axis=None), pixels.shape[1])
     families, weights = _families(step, weights), padded(weights, LANES)
     small, wide = (weights, weights[:0]) if magnitude(weights) < 128 else (weights[:0], weights)
@@ -53,10 +54,11 @@ def first_layer(network: Network) -> FirstLayer | None:
     )
 
 
-def _matrix(linear: Linear) -> Array:
-    return (
-        linear.weights if isinstance(linear, Dense) else linear.rows(np.arange(linear.outputs)).to_dense(linear.inputs)
-    )
+def _matrix(linear: Linear, kind: DTypeLike) -> Array:
+    if isinstance(linear, Dense):
+        return linear.weights.astype(kind, copy=False)
+    rows = linear.rows(np.arange(linear.outputs))
+    return rows._replace(weights=rows.weights.astype(kind)).to_dense(linear.inputs)
 
 
 def _families(step: Step, weights: Array) -> Array:

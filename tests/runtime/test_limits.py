@@ -58,11 +58,11 @@ def test_a_pass_over_a_large_network_is_left_behind_at_the_time_out(monkeypatch)
 
 
 def test_threads_are_cut_to_the_passes_that_fit():
-    gigabyte = footprint.Footprint(1 << 30, 1.0)
-    assert gigabyte.divide(8 << 30, 64) == ((4 << 30) + (256 << 20), 4)
+    large = footprint.Footprint(768 << 20, 1.0)
+    assert large.divide(2560 << 20, 64) == (1 << 30, 5)
     assert footprint.Footprint(1 << 20, 0.0).divide(1 << 30, 64) == (1 << 30, 64)
-    with pytest.raises(bnnverify.LimitError, match="needs about 768 MiB"):
-        gigabyte.divide(512 << 20, 1)
+    with pytest.raises(bnnverify.LimitError, match="needs about 512 MiB"):
+        large.divide(500 << 20, 1)
 
 
 def test_problems_on_many_threads_never_hold_more_than_the_limit():
