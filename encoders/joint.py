@@ -60,6 +60,8 @@ def joined(parts: Sequence[Part], like: Network, sizes: Sizes | None = None) -> 
         stairs = (place for place, node in lower(other).nodes.items() if isinstance(node, Step))
         differs = next((place for place in stairs if place not in same and place not in twins), None)
         differs = differs and differs - (len(other.nodes) - len(part.network.nodes))
+    if sizes and any(isinstance(node, Steps) and _bypassed(node) for node in graph.nodes):
+        graph.codings.clear()  # A further staircase before the scores would hide the errors on those values.
     graph.add_scores([first, *others], places)
     networks = [part.network for part in parts]
     ending = max((n.argmax_of if n.output == "argmax" else n.output for n in networks), key=_ENDINGS.index)

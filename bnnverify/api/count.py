@@ -12,7 +12,7 @@ from bnnverify.api.occlusion import OcclusionQuestion
 from bnnverify.api.question import Fields
 from bnnverify.api.region_question import RegionQuestion, shared_options
 from bnnverify.encoders.problem import Problem
-from bnnverify.model.errors import InputError, UnsupportedError
+from bnnverify.model.errors import InputError, LimitError, UnsupportedError
 from bnnverify.model.evaluate import evaluate
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.images import Images
@@ -23,6 +23,8 @@ from bnnverify.model.results import Share, Verdict
 from bnnverify.solvers.counting.count import ClassCounts, count_points
 from bnnverify.solvers.runtime.limits import Limits
 
+_MOST_STEPS = 1 << 20  # Sampling in L1 or L2 keeps a chance for each value of each input.
+
 
 class CountQuestion(RegionQuestion[CountQuery]):
     def __init__(self, network: Network, query: CountQuery, images: Images | None) -> None:
@@ -31,6 +33,12 @@ class CountQuestion(RegionQuestion[CountQuery]):
             raise InputError(f"engine: {query.engine} cannot count; `encode count` writes a formula for tools that do")
         if self.real and query.norm in ("l1", "l2") and query.radius is not None:
             raise UnsupportedError(f"levels: count needs inputs on a grid in {query.norm}, such as 256 levels")
+        if query.norm in ("l1", "l2") and query.radius is not None and (region := self.region(0)).step is not None:
+            steps = ((region.high - region.low).floats / region.step.floats).sum()
+            if steps > _MOST_STEPS:
+                raise LimitError(
+                    f"radius: in {query.norm}, the inputs may move by {_MOST_STEPS:,} steps in all, not {steps:,.0f}"
+                )
         if self.inner is None:
             self._goal = self._whole_goal()
         else:

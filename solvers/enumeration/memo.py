@@ -11,7 +11,7 @@ import numpy as np
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.kernel.bits import NONE
 from bnnverify.solvers.kernel.simd import popcount
-from bnnverify.solvers.kernel.tail import Activations, Tail, run_layer
+from bnnverify.solvers.kernel.tail import Activations, Tail, refine, run_layer
 from bnnverify.solvers.runtime.jit import lean
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -50,8 +50,8 @@ def _seen(memo: Memo, bits: Array, layer: np.record, index: int) -> bool:
 
 
 @lean
-def outputs(tail: Tail, state: Activations, memo: Memo, banded: bool) -> np.uint64:
-    """The outputs that may be 1 at the point that was `put`."""
+def outputs(tail: Tail, state: Activations, memo: Memo, banded: bool, single: bool) -> np.uint64:
+    """The outputs that may be 1 at the point that was `put`. A `single` one that intervals leave open is split on."""
     done, word = len(tail.layers), NONE
     for index in range(len(tail.layers)):
         layer, unknown = tail.layers[index], 0
@@ -64,6 +64,8 @@ def outputs(tail: Tail, state: Activations, memo: Memo, banded: bool) -> np.uint
         run_layer(tail, state, layer, unknown)
     if done == len(tail.layers):
         word = state.high[len(state.high) - 1]
+        if banded and single and word != state.low[len(state.low) - 1] and refine(tail, state) < 0:
+            word = NONE
     for index in range(done):
         memo.slots[memo.missed[index]] = word
     return word

@@ -61,14 +61,14 @@ def _step(moves: Moves, sums: Array, depth: int, column: int, factor: int) -> No
 
 
 @lean
-def _outputs(moves: Moves, tail: Tail, path: Path, depth: int) -> np.uint64:
+def _outputs(moves: Moves, tail: Tail, path: Path, depth: int, single: bool) -> np.uint64:
     """The outputs that may be 1 at the point with the sums at `depth`."""
     width, zero = len(moves.root), splat(path.sums.dtype.type(0), WORD)
     for at in range(0, width, WORD):
         sums = load(path.sums, depth * width + at, WORD)
         possible = sums >= zero
         put(path.point, at >> 6, sums >= load(moves.gaps, at, WORD) if len(moves.gaps) else possible, possible)
-    return outputs(tail, path.point, path.memo, len(moves.gaps) > 0 or not tail.exact)
+    return outputs(tail, path.point, path.memo, len(moves.gaps) > 0 or not tail.exact, single)
 
 
 @lean
@@ -127,7 +127,7 @@ def walk(moves: Moves, tail: Tail, path: Path, counters: Counters | None, work: 
     frames, depth, counting = path.frames, path.depth[0], counters is not None
     if depth < 0:
         depth = path.depth[0] = 0
-        word = _outputs(moves, tail, path, 0) if path.part == 0 else NONE
+        word = _outputs(moves, tail, path, 0, not counting) if path.part == 0 else NONE
         if counters is not None:
             weigh(counters, BATCH, 0, 0, frames[0].left)
             count(counters, BATCH, word)
@@ -165,14 +165,14 @@ def walk(moves: Moves, tail: Tail, path: Path, counters: Counters | None, work: 
         _step(moves, path.sums, depth, move.column, move.factor)
         mine, found = not (shared and path.part), False
         if counters is None:
-            found = mine and _outputs(moves, tail, path, depth + 1) != NONE
+            found = mine and _outputs(moves, tail, path, depth + 1, True) != NONE
         elif mine and len(counters.batch) and _enlist(moves, path.sums, depth + 1, counters.batch, filled):
             weigh(counters, filled, depth + 1, index, left)
             filled = (filled + 1) % BATCH
             count_batch(counters, tail, 0 if filled else BATCH)
         else:
             weigh(counters, BATCH, depth + 1, index, left)
-            count(counters, BATCH, _outputs(moves, tail, path, depth + 1) if mine else NONE)
+            count(counters, BATCH, _outputs(moves, tail, path, depth + 1, False) if mine else NONE)
         if leaf and not found:
             continue
         # Threads have credits of their own, so nothing that they share is cut off by credit.

@@ -119,7 +119,6 @@ def test_the_nearest_violation_on_sakai_in_l2():
         "ties": "violate",
         "norm": "l2",
         "minimum": True,
-        "arithmetic": "exact",
     }
     radius = bnnverify.robustness(network_path("sakai"), data_set("sakai")[0][7], **options).radius
     assert (radius.lower_squared, radius.upper_squared) == (5, 5)

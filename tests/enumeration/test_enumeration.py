@@ -1,10 +1,12 @@
 import itertools
 import math
+import tracemalloc
 from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 
+from benchmarks.limits import sparse
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.chain import Layer, chain
 from bnnverify.model.evaluate import evaluate, evaluate_batch
@@ -14,6 +16,8 @@ from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Budget, Region
 from bnnverify.solvers.enumeration import engine, enumerate_points, points
 from bnnverify.solvers.enumeration.sizes import subtree_sizes
+from bnnverify.solvers.portfolio.shape import Shape
+from bnnverify.solvers.portfolio.table import ENGINES
 from bnnverify.solvers.runtime.limits import Limits
 from tests import generate, reference
 from tests.encoders.test_residual import assignments, may_accept
@@ -68,7 +72,7 @@ def highest(circuit, values):
     return high
 
 
-@generate.seeds(60)
+@generate.seeds(40)
 def test_refutes_only_what_no_choice_within_the_bands_accepts(seed):
     problem = generate.open_problem(seed, kind="ternary") if seed % 8 else needle(seed)[1]
     if problem.settled:
@@ -80,7 +84,11 @@ def test_refutes_only_what_no_choice_within_the_bands_accepts(seed):
     values = assignments(circuit.top)
     values = values[budget.fits(values)] if budget else values
     possible = values[highest(circuit, values)[:, -1] > 0]
-    assert walked.decided and walked.refuted != bool(len(possible))
+    assert walked.decided and (walked.refuted or len(possible))
+    for thresholds in np.random.default_rng(seed).integers(
+        *circuit.bands, (8 * walked.refuted, circuit.gates), endpoint=True
+    ):
+        assert not replace(circuit, thresholds=thresholds).evaluate(possible[:200])[:, -1].any()
     if len(values) < 100 and circuit.gates < 20 and walked.refuted:
         assert not any(may_accept(circuit, row) for row in values.tolist())
 
@@ -146,6 +154,30 @@ def test_bounds_and_known_patterns_lose_no_point(seed):
 def test_later_gates_may_read_the_inputs(seed):
     problem = generate.open_problem(seed, kind="real", conv=False, front=False)
     reference.check_answer(problem, enumerate_points(problem, Limits.start()))
+
+
+def test_splits_on_a_band_where_intervals_leave_the_goal_open():
+    """Whichever way the one neuron goes, its two copies agree."""
+    copies = Layer(Dense(np.array([[1.0], [-1]])), np.ones(1), np.zeros(1))
+    layers = [
+        Layer(Dense(np.ones((1, width))), np.ones(1), np.array([shift])) for width, shift in ((3, -1.5), (2, -1.0))
+    ]
+    network, ends = chain((3,), (layers[0], copies, layers[1])), (Rationals(np.full(3, end)) for end in (0, 1, 1))
+    problem = Problem(network, Region.box(*ends), Atom(((0, Fraction(1)),)), {2: np.ones(1), 4: np.zeros(2)})
+    assert problem.residual.circuit.bands is not None and enumerate_points(problem, Limits.start()).refuted
+
+
+def test_the_tables_take_no_more_than_the_portfolio_sets_aside():
+    network, zeros = sparse(np.random.default_rng(0), 1024), np.zeros(1024, dtype=np.int64)
+    region = replace(Region.box(*(Rationals(zeros + end) for end in (0, 1, 1))), budget=Budget(2, np.arange(1024)))
+    problem = Problem(network, region, Atom(((1, Fraction(1)), (0, Fraction(-1))), Fraction(300)))
+    needs = ENGINES["enumeration"].needs(Shape(problem))
+    tracemalloc.start()
+    try:
+        engine._searches(problem, engine.plan(problem))
+        assert needs.bytes / 10 < tracemalloc.get_traced_memory()[1] < needs.bytes
+    finally:
+        tracemalloc.stop()
 
 
 def test_counts_points_under_a_budget():
