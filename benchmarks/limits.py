@@ -1,7 +1,8 @@
 """How far past its time-out and its memory limit a query goes, on large networks, through each interface.
 
 Each query in Python and on the command line has a new process. Its seconds leave out starting Python and reading the
-network, which for the command line are timed apart and taken off. Over HTTP they run from the POST to the answer.
+network, which for the command line are timed apart and taken off. Over HTTP they run from the POST to the answer,
+once the network has been read.
 Memory is the sum of what the process and all its descendants hold, sampled every 10 ms, less what they share. Over
 HTTP it is what the service holds beyond its size at rest. Kernels are compiled first.
 """
@@ -149,6 +150,7 @@ def over_http(service: Process, network: Path, kind: str, options: dict[str, Any
     image = {"base64": base64.b64encode(network.with_suffix(".npy").read_bytes()).decode()}
     with service.client() as client:
         body = {"network": client.post("/networks", content=network.read_bytes()).json()["id"], "image": image}
+        client.post(f"/{kind}?wait=60", json=body | options | {"timeout": 0.01})  # Has the network read.
         while service.busy():  # A solver that was killed is being replaced.
             pass
         rest = held(service.process)
