@@ -18,11 +18,12 @@ from bnnverify.model.network import Network
 from bnnverify.model.nodes import Sum
 
 FOLDER = SHARED / "public/finn"
+_STEP = 2 + 2.0**-30  # Sums of ±1 go in steps of 2, and rounding must not leave a shift just short of one.
 OPTIONS: dict[str, Any] = {"range": (0, 1), "threads": 1, "timeout": 10}
 
 
 def changed(network: Network, rng: np.random.Generator) -> tuple[Network, int]:
-    """A copy with one change, and the layer that has it. Sums of ±1 go in steps of 2."""
+    """A copy with one change, and the layer that has it."""
     places = [place for place, node in enumerate(network.nodes) if isinstance(node, Sum)]
     layer = int(rng.integers(len(places)))
     node = network.nodes[places[layer]]
@@ -32,7 +33,7 @@ def changed(network: Network, rng: np.random.Generator) -> tuple[Network, int]:
     if rng.random() < 0.5:
         weights[neuron, rng.integers(weights.shape[1])] *= -1
     else:
-        shift[neuron] += rng.choice([-2, 2]) * per_neuron(term.linear, term.scale)[neuron]
+        shift[neuron] += rng.choice([-_STEP, _STEP]) * per_neuron(term.linear, term.scale)[neuron]
     nodes = list(network.nodes)
     nodes[places[layer]] = replace(node, terms=(replace(term, linear=Dense(weights)),), shift=shift)
     return replace(network, nodes=tuple(nodes)), layer

@@ -34,7 +34,10 @@ from bnnverify.solvers.portfolio.table import ENGINES
 from bnnverify.solvers.runtime.limits import Answer, Limits
 
 FAMILIES = ["sparse-linf", "dense-linf", "dense-l0", "dense-patch", "low-bit-linf", "low-bit-l0"]
-LOW_BIT = {"low-bit-linf": {"radius": "8/255"}, "low-bit-l0": {"norm": "l0", "radius": 2}}  # On 50 images.
+LOW_BIT: dict[str, dict[str, object]] = {
+    "low-bit-linf": {"radius": "8/255"},
+    "low-bit-l0": {"norm": "l0", "radius": 2},
+}  # On 50 images.
 PEERS = ["onnxruntime", "MiniSatCS", *solver_peers.LOADERS]
 FIRST_OTHER = 1000  # The suite has no image from here on.
 ENUMERABLE = 1e9
