@@ -18,6 +18,7 @@ from bnnverify.model.errors import LimitError
 from bnnverify.model.queries import Backend, Encoding, Options, SatQuery
 from bnnverify.solvers.outside.cnf import solve_cnf
 from bnnverify.solvers.outside.cpsat import solve_cpsat
+from bnnverify.solvers.runtime import pool
 from bnnverify.solvers.runtime.limits import Limits
 from tests import generate, reference
 from tests.cnf.formulas import pigeons, random_clauses
@@ -64,10 +65,12 @@ def test_a_formula_past_the_memory_limit_is_refused_with_its_size_and_auto_makes
 
 
 @pytest.mark.parametrize("solve", [solve_cnf, solve_cpsat])
-def test_limits_leave_a_problem_undecided(solve):
+def test_limits_leave_a_problem_undecided(solve, monkeypatch):
     hard, stop = Task(random_clauses(600), SatQuery()).problem(), threading.Event()
     assert not solve(hard, Limits.start(Options(timeout=0.5))).decided
-    assert not solve(hard, replace(Limits.start(), memory=25 << 20)).decided
+    with monkeypatch.context() as patch:
+        patch.setattr(pool, "INTERPRETER", 0)
+        assert solve(hard, replace(Limits.start(), memory=25 << 20)).reason == "memory"
     threading.Timer(0.3, stop.set).start()
     assert not solve(hard, Limits.start(Options(timeout=3600)).until(stop)).decided
     assert solve(Task(pigeons(3, 2), SatQuery()).problem(), Limits.start()).refuted
