@@ -28,7 +28,8 @@ _MOST_GAPS = 32  # Leaves of a grid that may wait for CP-SAT while the search lo
 _LONG_SETUP = 1 << 22  # Weights. After fewer the first slice follows at once, and settles most problems.
 FEW = 6  # Variables. So few leave the tables too many conflicts among halfspaces.
 # After so many seconds, a search of so few halfspaces may yet end and takes more of the time. Any other gives way.
-_SETTLED, _WITHIN_REACH = 0.5, 100
+# Halfspaces that share few variables rule each other out less often, so fewer of them are within reach.
+_SETTLED, _REACH, _SPARSE_REACH = 0.5, 70, 44
 _TABLES_SHARE = 4.0  # Tables give up at once on most circuits, and win by far on the rest.
 
 
@@ -79,6 +80,7 @@ def _search_box(system: System, circuit: Circuit, limits: Limits) -> Outcome:
     tree = Tree.of(system.planes, len(system.top), gates)
     gaps: list[Leaf] = []
     status, spent = LEAF, 0.0
+    hopeful = circuit.inputs - tree.choices <= (_REACH if len(tree.surrogate.matrix) else _SPARSE_REACH)
     while status != EXHAUSTED:
         status = advance(tree)
         if status == LEAF:
@@ -97,7 +99,7 @@ def _search_box(system: System, circuit: Circuit, limits: Limits) -> Outcome:
                 return values
         if status != EXHAUSTED:
             spent += (seconds := tree.take_seconds())
-            yield seconds * (1 if spent < _SETTLED else 1 / 8 if circuit.inputs <= _WITHIN_REACH else 3)
+            yield seconds * (1 if spent < _SETTLED else 1 / 8 if hopeful else 3)
     return True
 
 
