@@ -55,7 +55,7 @@ class CertifyQuestion(ImageQuestion[CertifyQuery]):
         raise InputError("certify: one formula covers one radius or window, so ask robustness or occlusion")
 
     def batch_length(self) -> int:
-        return max(int(2 / sum(1 / row.batch_length() for row in self.rows)), 1) if self.mapped else 1
+        return min(row.batch_length() for row in self.rows)
 
     def attack(self, subject: Subject, limits: Limits) -> Fields:
         return self.attack_each([subject], limits)[0]

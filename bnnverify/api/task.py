@@ -147,8 +147,8 @@ class Task:
                 return [solve(indices[0])]
             start = clock.now()
             with blas.one_thread():
-                deadline = start + min(query.timeout, _BATCH_SECONDS)
-                answers = self.question.answers(indices, replace(shared, deadline=deadline, report=self._limits.report))
+                deadline = start + min(query.timeout, _BATCH_SECONDS) * self.question.timeouts
+                answers = self.question.answers(indices, replace(shared, deadline=deadline))
             seconds = (clock.now() - start) / len(indices)
             late = clock.now() >= deadline
             results = [self._result(fields, seconds) for fields in answers]

@@ -13,6 +13,7 @@ import numpy as np
 from bnnverify.model.bands import Bands
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.network import Network
+from bnnverify.model.nodes import Steps
 from bnnverify.model.patch import Patch, Position
 from bnnverify.model.rationals import Array, Rationals
 from bnnverify.solvers.kernel.tail import Tail
@@ -30,9 +31,9 @@ from bnnverify.solvers.sweep.window_bands import WindowBands
 _NO_TRACE = Trace(np.zeros(0, dtype=TRACED), np.zeros(0, dtype=TRACED_CELL), np.zeros((0, 0), dtype=np.uint64))
 _NO_BANDS = np.zeros((0, 0))
 _IDLE: WeakKeyDictionary[Layout, dict[bool, list["Memory"]]] = WeakKeyDictionary()
-_BATCH_VALUES = 1 << 17
+_BATCH_SLICES, _BATCH_VALUES = 8, 1 << 17
 _OTHER_SLICE = 16  # Positions, where the kernels do not hold the network.
-_SLICE_COST = 1 << 29  # Some 10 ms, in the units of `slice_length`.
+_SLICE_COST = 1 << 28  # Some 10 ms, in the units of `slice_length`.
 
 
 class Memory:
@@ -77,17 +78,18 @@ def slice_length(network: Network, patch: Patch) -> int:
     neurons = min((height + margin) * (width + margin) * first.small.shape[1], len(first.sizes))
     read = len(layout.hidden[-1].weights) if layout.hidden else math.prod(layout.exit)
     weights = sum(gates.weights.size for gates in layout.hidden[1:]) + 2 * read * network.scores
-    flip = 32 + weights / 512 + 32 * len(cone.links) / max(cone.exit, 1)
+    convolutions = sum(isinstance(node, Steps) for node in network.nodes[2:]) - len(layout.hidden) - 1
+    flip = 32 + weights / 512 + 32 * len(cone.links) / max(cone.exit, 1) * max(convolutions, 1)
     steps = len(scaling_of(network, patch.axes).cuts) / 64
     return max(int(_SLICE_COST / (neurons * (flip * (1 + steps) + height))), 1)
 
 
 def images_at_once(network: Network, patch: Patch) -> int:
-    """How many images make a batch of one slice's work, and of few enough numbers to stay in the cache."""
+    """How many images make a batch of a few slices' work, and of few enough numbers to stay in the cache."""
     if layout_of(network) is None:
         return 1
     widest = max(node.size for node in network.nodes)
-    return max(min(slice_length(network, patch) // len(patch.positions), _BATCH_VALUES // widest), 1)
+    return max(min(_BATCH_SLICES * slice_length(network, patch) // len(patch.positions), _BATCH_VALUES // widest), 1)
 
 
 class Examined(NamedTuple):
