@@ -21,7 +21,7 @@ from bnnverify.solvers.events.tolerances import edges_of
 from bnnverify.solvers.events.walk import CAPPED, walk
 from bnnverify.solvers.events.wiring import Wired, new_state, wired
 from bnnverify.solvers.runtime.limits import Limits
-from bnnverify.solvers.sweep.cells import Cell, Cut
+from bnnverify.solvers.sweep.cells import Cell, Cut, quantizer_cuts
 from bnnverify.solvers.sweep.pending import UNSURE
 from bnnverify.solvers.sweep.plain import Expired, Stretch, exact_cells, failure_of
 from bnnverify.solvers.sweep.problem import Failure, SweepProblem
@@ -177,8 +177,7 @@ def _window(problem: SweepProblem, made: Wired) -> tuple[Window, list[Cut] | Non
         colors = Rationals.from_fractions(problem.color(axis.low))
         levels, stops = network.features(colors[network.channel_of % len(colors)]).floats[None], np.zeros(1)
     elif isinstance(front, Steps):
-        edges = np.unique(front.thresholds[np.isfinite(front.thresholds)]).tolist()
-        cuts = sorted(cut for cut in {Cut(Fraction(edge)).snapped(axis) for edge in edges} if cut.divides(axis))
+        cuts = quantizer_cuts(front, axis)[1]
         if len(cuts) * len(front.thresholds) > _MAX_LEVELS:
             return None
         colors, tables = (

@@ -7,8 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bnnverify.encoders.cells import Cells
+from bnnverify.model.nodes import Steps
 from bnnverify.model.patch import Axis
-from bnnverify.model.rationals import to_float
+from bnnverify.model.rationals import Array, Rationals, to_float
+from bnnverify.model.region import Region
 from bnnverify.model.results import Interval
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -30,6 +33,18 @@ class Cut(NamedTuple):
     def divides(self, axis: Axis) -> bool:
         """Whether a snapped cut has colours of the axis on both sides."""
         return (axis.low is None or Cut(axis.low) < self) and (axis.high is None or self <= Cut(axis.high))
+
+
+def quantizer_cuts(quantizer: Steps, axis: Axis) -> tuple[Array, list[Cut]]:
+    """Where some input changes its level along an axis: the last threshold that each cut passes, and the cuts."""
+    finite = quantizer.thresholds[np.isfinite(quantizer.thresholds)]
+    beyond = Fraction(np.abs(finite).max(initial=0)) + 1
+    ends = -beyond if axis.low is None else axis.low, beyond if axis.high is None else axis.high
+    low, high, step = (Rationals.from_fractions([value]) for value in (min(ends), max(ends), axis.step or 0))
+    inputs = np.unique(quantizer.table, return_index=True)[1]
+    base = Rationals(np.zeros(quantizer.size, dtype=np.int64))
+    edges = Cells.of(quantizer, Region(base, inputs, 0 * inputs, low, high, step if axis.step else None)).edges
+    return edges, [Cut(Fraction(edge)).snapped(axis) for edge in edges.tolist()]
 
 
 class Cell(NamedTuple):

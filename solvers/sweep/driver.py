@@ -218,7 +218,7 @@ class _Sweep:
         corners, verdicts = self.patch.corners, self.verdicts
         failing, left = verdicts >= FAILS, (verdicts == OPEN) | (verdicts == _ROUNDING) | (verdicts == UNSURE)
         chosen = np.argmax(2 * (verdicts == FAILS).view(np.int8) + failing, axis=1)
-        found = []
+        found, spread = [], self.problem(0).color
         for image, (at, fails, any_left) in enumerate(
             np.stack([chosen, failing.any(axis=1), left.any(axis=1)], 1).tolist()
         ):
@@ -228,20 +228,17 @@ class _Sweep:
             if self.report == "intervals":
                 intervals = {corners[k]: self.intervals[image, k] for k in np.flatnonzero(failing[image]).tolist()}
             if fails:
-                color = self._spread(self._color(image, at))
+                color = spread(self._color(image, at))
                 found.append(Findings(ENGINE, listed, undecided, None, color, intervals, position=corners[at]))
             elif any_left and OPEN not in verdicts[image]:
                 at = int(left[image].argmax())
-                color = self._spread(self._borderline(image, at))
+                color = spread(self._borderline(image, at))
                 found.append(
                     Findings(ENGINE, [], undecided, None, color, intervals, reason="rounding", position=corners[at])
                 )
             else:
                 found.append(Findings(ENGINE, [], undecided, intervals=intervals))
         return found
-
-    def _spread(self, value: Fraction) -> list[Fraction]:
-        return [value, *(axis.low for axis in self.patch.axes[1:] if axis.low is not None)]
 
     def _color(self, image: int, at: int) -> Fraction:
         """A colour from the widest cell that fails in every run, or else in exact arithmetic."""

@@ -18,7 +18,7 @@ from bnnverify.model.rationals import Array, Rationals, compact, magnitude, to_f
 from bnnverify.model.rows import Rows, offsets, spans
 from bnnverify.solvers.kernel.bits import aligned
 from bnnverify.solvers.sweep.breakpoints import ScaledAxis
-from bnnverify.solvers.sweep.cells import FLOAT32_MAX, Cut
+from bnnverify.solvers.sweep.cells import FLOAT32_MAX, Cut, quantizer_cuts
 from bnnverify.solvers.sweep.first_layer import first_layer
 from bnnverify.solvers.sweep.levels import END, QuantizerSteps
 from bnnverify.solvers.sweep.numbers import LARGEST, MODULUS, numbers
@@ -242,17 +242,14 @@ def _stepped(flat: Scaling, front: Steps) -> Scaling:
     if axis.high is not None:
         highest = front.levels(tables, Rationals.from_fractions([axis.high])[0 * tables])
     owners, levels = np.repeat(tables, highest - lowest), spans(lowest, highest - lowest)
-    edges, which = np.unique(front.thresholds[owners, levels], return_inverse=True)
-    snapped = [Cut(Fraction(edge)).snapped(axis) for edge in edges.tolist()]
-    step_of = {cut: step for step, cut in enumerate(dict.fromkeys(snapped))}
-    steps = np.array([step_of[cut] for cut in snapped], dtype=np.int64)[which]
-    ends = offsets(highest - lowest)
+    edges, cuts = quantizer_cuts(front, axis)
+    steps, ends = np.searchsorted(edges, front.thresholds[owners, levels]), offsets(highest - lowest)
     values = front.exact_values.numerators[owners, levels + 1]
     rises = Rows(ends + np.arange(len(ends)), np.insert(steps, ends[1:], END), np.insert(values, ends[1:], 0))
     return replace(
         flat,
         offsets=front.exact_values[front.table, lowest[front.table]],
         slopes=flat.slopes + (len(tables) == 1),
-        cuts=list(step_of),
+        cuts=cuts,
         rises=rises,
     )
