@@ -4,7 +4,9 @@ import argparse
 import os
 import subprocess
 import sys
+import tempfile
 import time
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 
@@ -13,14 +15,17 @@ from threadpoolctl import threadpool_limits
 
 import bnnverify
 from benchmarks.common import SHARED, data_set, fastest, network_path, print_table
-from bnnverify.api.occlusion import Cover
+from bnnverify.api.occlusion import OcclusionQuestion
+from bnnverify.api.task import Task
 from bnnverify.model.chain import layers_of
+from bnnverify.model.evaluate import evaluate_batch
+from bnnverify.model.goals import ClassGoal
 from bnnverify.model.images import Images
 from bnnverify.model.network import Network
 from bnnverify.model.queries import OcclusionQuery
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.runtime.limits import Limits
-from bnnverify.solvers.sweep import sweep
+from bnnverify.solvers.sweep import sweep_each
 
 IMAGES = {"dense-small": 500, "dense-wide": 100, "dense-large": 10}  # For the comparison with NumPy.
 DATA_SET = {"dense-small": 5000, "dense-wide": 2000, "dense-large": 100}  # For threads and the command line.
@@ -85,10 +90,15 @@ def sweep_all(network: Network, images: Array, side: int, threads: int = 1) -> l
 
 def sweep_alone(network: Network, images: Array, side: int) -> list[int]:
     """The same from the engine, which does what the baseline does: bytes in, failing positions out, and no result."""
-    query = OcclusionQuery.parse({"size": (side, side), "range": (0, 1), "timeout": 3600})
-    cover, limits = Cover(network, query, Images(images)), Limits.start(query)
-    subjects = map(cover.subject, range(len(images)))
-    return [len(sweep(network, one.image, cover.patch, one.goal, "positions", limits).failing) for one in subjects]
+    query = OcclusionQuery.parse({"size": (side, side), "range": (0, 1), "timeout": 3600, "threads": 1})
+    question = Task(network, query, Images(images)).question
+    assert isinstance(question, OcclusionQuestion)
+    length, limits, counts = question.batch_length(), Limits.start(question.query), []
+    for start in range(0, len(images), length):
+        points = question.points(slice(start, start + length))
+        goals = [ClassGoal(outcome.label, False) for outcome in evaluate_batch(network, points)]
+        counts += [len(one.failing) for one in sweep_each(network, points, question.patch, goals, "positions", limits)]
+    return counts
 
 
 def best(*runs: Callable[[], list[int]]) -> list[tuple[float, list[int]]]:
@@ -112,16 +122,24 @@ def against_numpy(name: str, side: int, scale: float) -> list[object]:
 
 def command(name: str, side: int, count: int) -> tuple[float, int]:
     """The seconds and the peak megabytes of the command line on one thread."""
+    options = f"--range 0 1 --size {side}x{side} --select 0:{count} --label predicted --report positions --threads 1"
+    return timed_command("occlusion", name, options)[:2]
+
+
+def timed_command(command: str, name: str, options: str) -> tuple[float, int, bytes]:
+    """The seconds and the peak megabytes of a command on MNIST, and the last line of its JSON."""
     script = "from bnnverify.app.cli.main import main; main()"
     files = [str(network_path(name)), str(SHARED / "public/mnist/test.npz")]
-    options = f"--range 0 1 --size {side}x{side} --select 0:{count} --label predicted --report positions --threads 1"
-    start = time.perf_counter()
-    arguments = [sys.executable, "-c", script, "occlusion", *files, *options.split(), "--json"]
-    with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as child:
-        _, status, usage = os.wait4(child.pid, 0)
-    if os.waitstatus_to_exitcode(status) not in (0, 1):
-        raise RuntimeError(f"{' '.join(arguments)} failed")
-    return time.perf_counter() - start, usage.ru_maxrss >> 10
+    arguments = [sys.executable, "-c", script, command, *files, *options.split(), "--json"]
+    with tempfile.TemporaryFile() as output:
+        start = time.perf_counter()
+        with subprocess.Popen(arguments, stdout=output, stderr=subprocess.DEVNULL) as child:
+            _, status, usage = os.wait4(child.pid, 0)
+        seconds = time.perf_counter() - start
+        if os.waitstatus_to_exitcode(status) not in (0, 1, 3):
+            raise RuntimeError(f"{' '.join(arguments)} failed")
+        output.seek(0)
+        return seconds, usage.ru_maxrss >> 10, deque(output, maxlen=1)[0]
 
 
 def on_a_data_set(name: str, side: int, scale: float) -> list[object]:

@@ -16,13 +16,13 @@ _MOST_MASKS = 256
 
 def new_batch(tail: Tail) -> Array:
     """[word][input]: each popcount layer's input, and then the verdict. It is empty if the tail does not suit."""
-    suits = tail.exact and tail.masks.size <= _MOST_MASKS
+    suits = not (len(tail.gaps) or tail.layers["banded"][:-1].any()) and tail.masks.size <= _MOST_MASKS
     return aligned(np.zeros((int(tail.layers["words"].sum()) + 1 if suits else 0, BATCH), dtype=np.int64))
 
 
 @lean
 def holding(tail: Tail, batch: Array) -> np.uint64:
-    """A bit for each input in the first rows of `batch`, set where the verdict is +1."""
+    """A bit for each input in the first rows of `batch`, set where the verdict is +1, or unless `exact`, may be."""
     for index in range(len(tail.layers)):
         layer = tail.layers[index]
         for first in range(0, layer.outputs, WORD):
@@ -35,12 +35,12 @@ def holding(tail: Tail, batch: Array) -> np.uint64:
 
 @lean
 def _shortfall(tail: Tail, batch: Array, layer: np.record, neuron: int) -> Array:
-    """A vector that is negative where the neuron fires."""
+    """A vector that is negative where the neuron may fire."""
     lanes = NARROW if layer.planes else WORD
     lane = neuron & (lanes - 1)
     negative = layer.masks + (neuron - lane) * layer.words * (1 + layer.planes) + lane
     numbers = layer.numbers + (neuron - lane) * (2 + layer.planes) + lane
-    short = splat(tail.numbers[np.uint64(numbers)] - 1, BATCH)
+    short = splat(tail.numbers[np.uint64(numbers + lanes)] - 1, BATCH)
     for word in range(layer.words):
         agreeing = load(batch, (layer.bits + word) * BATCH, BATCH) ^ _mask(tail, negative + word * lanes)
         if not layer.planes:

@@ -92,7 +92,7 @@ def convert(_: Any, vector: Any, kind: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         from_integers = builder.sitofp if isinstance(converted.dtype, types.Float) else builder.sext
-        if isinstance(converted.dtype, types.Integer) and converted.dtype.bitwidth < vector.dtype.bitwidth:
+        if isinstance(converted.dtype, types.Integer) and converted.dtype.bitwidth < vector.dtype.bitwidth:  # type: ignore[attr-defined]
             from_integers = builder.trunc
         emit = builder.fptosi if isinstance(vector.dtype, types.Float) else from_integers
         return emit(arguments[0], context.get_value_type(converted))

@@ -29,12 +29,13 @@ def _rough_signs(
     A neuron's edge is within ½ of its threshold.
     """
     word, near, neurons = NONE, NONE, len(window.first.sizes)
-    colors, errors = splat(color, LANES), splat(2 * error(window, window.images.drift), LANES)
+    colors, errors = splat(color, LANES), splat(3 * error(window, window.images.drift), LANES)
     for at in range(start, end, LANES):
         sums = load(window.near, at, LANES) + load(window.near, neurons + at, LANES) * colors
         margins = sums - load(window.images.edges, at, LANES)
-        reach = load(bands, row * neurons + at, LANES) + load(window.first.sizes, at, LANES) * errors
-        reach = reach * splat(1.01, LANES) + splat(0.75, LANES)
+        reach = load(bands, row * neurons + at, LANES) * splat(1.01, LANES) + splat(0.51, LANES)
+        if window.images.drift:
+            reach += load(window.first.sizes, at, LANES) * errors
         word |= (margins > splat(0.0, LANES)) << np.uint64(at - start)
         near |= (reach * reach >= margins * margins) << np.uint64(at - start)
     return word, near

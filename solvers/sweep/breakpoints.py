@@ -68,8 +68,8 @@ class Events(NamedTuple):
 
 def new_events(first: FirstLayer) -> Events:
     room = len(first.sizes) + BLOCK
-    numbers = (np.empty(length, dtype=np.int32) for length in (room, room, room, MOST_TOGGLES * room))
-    return Events(np.empty(room, dtype=EVENT), *numbers, np.empty(MOST_TOGGLES * room, dtype=_CELL))
+    order, digests, spare, toggles = (np.empty(each * room, dtype=np.int32) for each in (1, 1, 1, MOST_TOGGLES))
+    return Events(np.empty(room, dtype=EVENT), order, digests, spare, toggles, np.empty(len(toggles), dtype=_CELL))
 
 
 @lean
@@ -213,9 +213,9 @@ def _rank(events: Events, count: int, shrink: float) -> None:
         digests[index], taken[index] = (bits ^ (bits >> 31 & 0x7FFFFFFF)) & ~1 | events.found[index].falling, 0
         index += ONE
     seal(digests, count)
-    for index in range(np.uint64(count)):
-        rank = rank_of(digests, count, digests[index])
-        events.order[np.uint64(rank + taken[np.uint64(rank)])] = index
+    for event in range(np.uint64(count)):
+        rank = rank_of(digests, count, digests[event])
+        events.order[np.uint64(rank + taken[np.uint64(rank)])] = event
         taken[np.uint64(rank)] += 1
 
 
@@ -273,4 +273,4 @@ def plan_cells(axis: ScaledAxis, events: Events, count: int) -> int:
             path[cells].low = event.key + 2 * event.radius - half
     path[cells].toggles, path[cells].doubtful = count, False
     path[cells].high = axis.top + half if axis.grid else axis.high
-    return np.int64(cells) + 1
+    return int(np.int64(cells)) + 1

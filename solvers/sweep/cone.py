@@ -83,7 +83,7 @@ def update_cone(cone: Cone, state: ConeState, tail: Tail, activations: Activatio
             for member in range(np.uint64(cone.member_starts[index]), np.uint64(cone.member_starts[index + ONE])):
                 low |= state.signs[np.uint64(cone.members[member]), 0] ^ minimum
                 high |= state.signs[np.uint64(cone.members[member]), 1] ^ minimum
-            set_outputs(cone, state, tail, activations, np.int64(index), low ^ minimum, high ^ minimum)
+            set_outputs(cone, state, tail, activations, item(state.stale_outputs, entry), low ^ minimum, high ^ minimum)
         clear(state.stale_outputs)
         for entry in range(length(state.stale_signs)):
             word = item(state.stale_signs, entry)

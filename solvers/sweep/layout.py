@@ -2,16 +2,16 @@
 
 import math
 import operator
+from collections.abc import Hashable
 from dataclasses import dataclass
-from itertools import chain as chained
 
 import numpy as np
 
 from bnnverify.encoders.binary_chain import binary_chain, first_step
 from bnnverify.encoders.comparisons import goal_steps
-from bnnverify.encoders.graph import Step
+from bnnverify.encoders.graph import Affine, Step
 from bnnverify.model.bands import Bands, Sizes
-from bnnverify.model.goals import ClassGoal, Formula, Goal
+from bnnverify.model.goals import Atom, ClassGoal, Formula, Goal, Junction
 from bnnverify.model.linear import Conv
 from bnnverify.model.network import Network, per_network
 from bnnverify.solvers.kernel.bits import WORD
@@ -90,21 +90,28 @@ def _tail(network: Network, goal: Goal, bands: Bands | None) -> Tail | None:
     layout, chain = layout_of(network, bands), binary_chain(network)
     if layout is None or chain is None:
         return None
-    formulas: list[Formula] = [goal.formula(network.scores) if isinstance(goal, ClassGoal) else goal]
+    formula = goal.formula(network.scores) if isinstance(goal, ClassGoal) else goal
+    formulas: list[Formula] = [formula]
     if bands:
-        formulas = [bands.possible(goal), bands.possible(formulas[0].negated()).negated()]
-    each = [stage_gates([*goal_steps(chain.head, [formula], 1)]) for formula in formulas]
-    if (compared := each[0]) and not _same(compared, each[-1]):
-        compared = stage_gates([*goal_steps(chain.head, formulas, 1)])
-        compared = compared and [*compared, _BETWEEN]
+        met: dict[Hashable, Atom] = {}
+        both = bands.possible(goal), bands.possible(formula.negated()).negated()
+        formulas = list(dict.fromkeys(_sharing(chain.head, one, met) for one in both))
+    compared = stage_gates([*goal_steps(chain.head, formulas, 1)])
+    if compared and len(formulas) > 1:
+        compared.append(_BETWEEN)
     if compared is None or (not layout.hidden and (compared := _reading(compared, layout.exit)) is None):
         return None
     return pack_gates([*layout.hidden, *compared])
 
 
-def _same(layers: list[Gates], others: list[Gates] | None) -> bool:
-    mine, theirs = ([(gates.weights, gates.sure, gates.possible) for gates in some] for some in (layers, others or []))
-    return len(mine) == len(theirs) and all(map(np.array_equal, chained(*mine), chained(*theirs)))
+def _sharing(head: Affine, formula: Formula, met: dict[Hashable, Atom]) -> Formula:
+    """The formula, with an atom that was met before wherever the head's whole sums cannot tell the two apart."""
+    if isinstance(formula, Junction):
+        return Junction(formula.every, tuple(_sharing(head, part, met) for part in formula.parts))
+    step = goal_steps(head, [formula], 1)[0]
+    row = step.weights.rows(np.arange(1))
+    key = formula.strict, *(tuple(part.tolist()) for part in (row.columns, row.weights, step.cuts()))
+    return met.setdefault(key, formula)
 
 
 def _reading(layers: list[Gates], shape: SignGrid) -> list[Gates] | None:

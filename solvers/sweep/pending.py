@@ -13,7 +13,7 @@ import numpy as np
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.kernel.batch import BATCH, holding, new_batch
 from bnnverify.solvers.kernel.bits import NONE, ONE, WORD, aligned, padded
-from bnnverify.solvers.kernel.simd import lean, load, splat, store
+from bnnverify.solvers.kernel.simd import lean, load, lowest_bit, splat, store
 from bnnverify.solvers.kernel.tail import Activations, Tail, entry_word, flip, propagate, put, refine, signed_column
 
 SAFE, UNSURE, FAILS = -1, 0, 1  # As the tail's verdicts on the goal of breaking the label.
@@ -66,7 +66,7 @@ def defer(tail: Tail, state: Activations, pending: Pending) -> None:
     """Record a cell. No input of the tail may be unknown."""
     row = pending.status[0].count
     for index in range(np.uint64(tail.layers[0].words)):
-        low, high = entry_word(state, np.int64(index))
+        low, high = entry_word(state, int(np.int64(index)))
         pending.words[np.uint64(row), index] = low
         if pending.highs:
             pending.words[np.uint64(row + pending.highs), index] = high
@@ -109,18 +109,19 @@ def _doubtful(pending: Pending, row: int) -> np.uint64:
 
 
 @lean
-def _decide_each(tail: Tail, pending: Pending, count: int) -> int:
-    verdict = SAFE
+def _decide_each(tail: Tail, pending: Pending, count: int) -> tuple[int, int]:
+    """The verdict, and the first row that may fail."""
+    verdict, first = SAFE, count
     for start in range(0, count, BATCH):
         for index in range(np.uint64(tail.layers[0].words)):
             for lane in range(np.uint64(BATCH)):
                 pending.batch[index, lane] = pending.words[np.uint64(start) + lane, index]
         failing = holding(tail, pending.batch) & (ONE << np.uint64(min(count - start, BATCH))) - ONE
-        if failing & ~_doubtful(pending, start):
-            return FAILS
         if failing:
-            verdict = UNSURE
-    return verdict
+            verdict, first = UNSURE, min(first, start + lowest_bit(failing))
+            if failing & ~_doubtful(pending, start):
+                return FAILS, first
+    return verdict, first
 
 
 @lean
@@ -140,8 +141,8 @@ def _put_run(tail: Tail, state: Activations, pending: Pending, start: int, end: 
 
 
 @lean
-def _decide_runs(tail: Tail, state: Activations, pending: Pending, end: int) -> int:
-    status, start, worst = pending.status[0], 0, SAFE
+def _decide_runs(tail: Tail, state: Activations, pending: Pending, start: int, end: int) -> int:
+    status, worst = pending.status[0], SAFE
     while start < end:
         run = end - start if end - start < 1.5 * status.stride else int(status.stride + 0.5)
         verdict = propagate(tail, state, _put_run(tail, state, pending, start, start + run))
@@ -165,7 +166,9 @@ def decide_pending(tail: Tail, state: Activations, pending: Pending) -> int:
     After a single cell, `state` holds its bits in every layer.
     """
     count, pending.status[0].count = pending.status[0].count, 0
-    each = len(pending.batch) and count > 1
-    verdict = _decide_each(tail, pending, count) if each else _decide_runs(tail, state, pending, count)
+    each = len(pending.batch) > 0 and count > 1
+    verdict, start = _decide_each(tail, pending, count) if each else (UNSURE, 0)
+    if not each or (verdict != SAFE and not tail.exact):
+        verdict = _decide_runs(tail, state, pending, start, count)
     undoubt(pending)
     return verdict

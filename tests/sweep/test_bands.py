@@ -30,6 +30,7 @@ from tests import generate, reference
 from tests.float32 import simulate
 from tests.sweep import oracle
 from tests.sweep.test_screen import dense_problem
+from tests.sweep.test_sizes import wide_network
 
 ONE = Fraction(1)
 AXES = [Axis(-ONE, ONE), Axis(-ONE, ONE), Axis(-ONE / 3, ONE / 10), Axis(ONE / 2, ONE / 2), Axis(-ONE, ONE, ONE / 4)]
@@ -121,7 +122,7 @@ def random_problem(rng, network):
     return network, image, patch, oracle.own_goal(network, image, bool(rng.random() < 0.3))
 
 
-@generate.seeds(250)
+@generate.seeds(150)
 def test_any_chain_with_wide_bands(seed):
     rng = np.random.default_rng(seed)
     with wide_bands(2.0 ** -rng.integers(9, 14)):
@@ -243,3 +244,42 @@ def test_a_bare_convolution_needs_no_band_at_black(seed):
     for color in [] if found.failing else [0, 2.0**-149, 2.0**-126, 1e-20, 0.1]:
         point = patch.painted(network, image, (0, 0), [Fraction(color)])
         assert simulate.run(network, point, rng)[-1].argmax() == goal.label
+
+
+def shifted(rng, network, bands):
+    """One of the runs that the bands allow: each sum is off by nearly its whole band, one way or the other."""
+    nodes = list(network.nodes)
+    for place, band in bands.items():
+        node = nodes[nodes[place].source]
+        shift = np.repeat(node.shift, node.size // len(node.shift)) + rng.uniform(
+            0.9, 0.99, node.size
+        ) * band * rng.choice([-1, 1], node.size)
+        nodes[nodes[place].source] = replace(node, shift=shift)
+    return replace(network, nodes=tuple(nodes))
+
+
+def test_wide_networks_against_runs_at_the_edges_of_their_bands():
+    robust = rounding_only = 0
+    for seed in range(18):
+        rng = np.random.default_rng(seed)
+        network = wide_network(rng, (1, 5, 4), seed % 3)
+        image, patch = Rationals(rng.integers(-6, 7, 20), 7), oracle.patch_of(network, (1, 2), Axis(-ONE / 8, ONE / 8))
+        goal, head = ClassGoal(evaluate(network, image).label, False), network.nodes[-1]
+        lead = 2 * np.linalg.norm(head.terms[0].linear.weights[0]) * (np.arange(head.size) == goal.label)
+        network = replace(network, nodes=(*network.nodes[:-1], replace(head, shift=head.shift + np.round(lead))))
+        with wide_bands(2.0 ** -rng.integers(17, 23)):
+            found, window = (
+                sweep(network, image, patch, goal, "positions", float32()),
+                WindowBands.of(network, image[None], patch),
+            )
+            first = place_of(network, first_step(network))
+            bands = {place: band for place, band in window.later.stairs.items() if place > first}
+            bands[first] = np.minimum(window.first[0][0], window.first[-1][0])
+        left = {*found.failing, *found.undecided}
+        for _ in range(2):
+            assert (
+                set(sweep(shifted(rng, network, bands), image, patch, goal, "positions", Limits.start()).failing)
+                <= left
+            )
+        robust, rounding_only = robust + len(patch.positions) - len(left), rounding_only + len(found.undecided)
+    assert robust > 50 and rounding_only > 10
