@@ -11,7 +11,7 @@ from bnnverify.model.rows import offsets, spans
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class QuantizerCells:
     """Variable v has the cells `0..top[v]`, each with a point of the region, and no level changes within one.
 
     Cell k ≥ 1 begins at the first value that reaches `edges[starts[v] + k - 1]`. `first_levels` has the level of
@@ -25,7 +25,7 @@ class Cells:
     first_levels: Array
 
     @classmethod
-    def of(cls, quantizer: Steps, region: Region) -> "Cells":
+    def of(cls, quantizer: Steps, region: Region) -> "QuantizerCells":
         first_levels = quantizer.levels(quantizer.table, region.point(region.low))
         tables, lowest = quantizer.table[region.inputs], first_levels[region.inputs]
         passed = quantizer.levels(tables, region.high[region.variable_of]) - lowest

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from bnnverify.encoders.cells import Cells
+from bnnverify.encoders.cells import QuantizerCells
 from bnnverify.encoders.circuit import Builder, Circuit
 from bnnverify.encoders.problem import Problem
 from bnnverify.encoders.variables import Variables, variables
@@ -47,7 +47,7 @@ class Grid:
         """
         if not isinstance(self.network.front, Steps):
             return np.arange(len(self.moving)), None
-        cells = Cells.of(self.network.front, self.region)
+        cells = QuantizerCells.of(self.network.front, self.region)
         live, firsts = np.flatnonzero(cells.top), cells.first_steps()
         return np.searchsorted(self.moving, live), Rows(offsets(cells.top[live]), firsts, firsts)
 

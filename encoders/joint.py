@@ -22,7 +22,7 @@ _ENDINGS = ("scores", "log_softmax", "softmax", "sigmoid")  # Float32 can do eve
 _ONE, _ZERO = np.ones(1), np.zeros(1)
 
 
-class Part(NamedTuple):
+class Member(NamedTuple):
     """A network, and for each of its inputs a different one of the joint inputs."""
 
     network: Network
@@ -36,7 +36,7 @@ class Joint(NamedTuple):
     differs: int | None
 
 
-def joined(parts: Sequence[Part], like: Network, sizes: Sizes | None = None) -> Joint:
+def joined(parts: Sequence[Member], like: Network, sizes: Sizes | None = None) -> Joint:
     """The joint network, with the inputs of `like`.
 
     With the inputs' `sizes`, a staircase on which float32 runs may differ is kept apart from its equal.
@@ -68,7 +68,7 @@ def joined(parts: Sequence[Part], like: Network, sizes: Sizes | None = None) -> 
     return Joint(replace(like, nodes=tuple(graph.nodes), output=ending, argmax_of="scores"), differs)
 
 
-def _union(parts: Sequence[Part], inputs: int) -> tuple[Steps, list[Steps | None]]:
+def _union(parts: Sequence[Member], inputs: int) -> tuple[Steps, list[Steps | None]]:
     """One quantiser with the thresholds of all, and for each part the staircase from its values to the part's own."""
     fronts = [front for part in parts if isinstance(front := part.network.front, Steps)]
     tables = np.full((inputs, len(parts)), -1)
@@ -87,7 +87,7 @@ def _union(parts: Sequence[Part], inputs: int) -> tuple[Steps, list[Steps | None
     domain = max(front.domain[0] for front in fronts), min(front.domain[1] for front in fronts)
     union = Steps(0, table.ravel(), thresholds, values, domain)
 
-    def own(part: Part, front: Steps, wanted: Array, used: Array) -> Steps:
+    def own(part: Member, front: Steps, wanted: Array, used: Array) -> Steps:
         each = np.arange(len(kinds))[:, None]
         levels = union.count(np.broadcast_to(each, wanted.shape), wanted)
         cuts = np.where(np.isfinite(wanted), _between(values[each, levels - 1], values[each, levels]), np.inf)
@@ -115,7 +115,7 @@ def _picking(source: int, width: int, columns: Array, rows: Array | None = None,
     return Term(source, Sparse(Rows(offsets(lengths), columns, np.ones(len(columns))), width), _ONE)
 
 
-def _on_joint_inputs(part: Part, like: Network, union: Steps | None, own: Steps | None) -> Network:
+def _on_joint_inputs(part: Member, like: Network, union: Steps | None, own: Steps | None) -> Network:
     """The part with its nodes in their order, behind those that take it from the joint inputs to its own."""
     nodes: list[Node] = [like.nodes[0], *([union] if union else [])]
     if not np.array_equal(part.inputs, np.arange(like.inputs)):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bnnverify.encoders.budget import LoweredBudget
-from bnnverify.encoders.cells import Cells
+from bnnverify.encoders.cells import QuantizerCells
 from bnnverify.encoders.graded import GradedBudget
 from bnnverify.model.network import Network, Normalizer
 from bnnverify.model.nodes import Steps
@@ -144,7 +144,7 @@ def _affine(network: Network, normalizer: Normalizer | None, region: Region) -> 
 
 
 def _quantized(network: Network, quantizer: Steps, region: Region) -> Variables:
-    cells = Cells.of(quantizer, region)
+    cells = QuantizerCells.of(quantizer, region)
     live = np.flatnonzero(cells.top)
     top, values = cells.top[live], quantizer.exact_values
     number = np.cumsum(cells.top > 0) - 1

@@ -8,7 +8,7 @@ import numpy as np
 from bnnverify.api.question import Fields, one_problem, proof_names
 from bnnverify.api.region_question import RegionQuestion
 from bnnverify.api.replay import borderline, require
-from bnnverify.encoders.joint import Part
+from bnnverify.encoders.joint import Member
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.errors import InputError, UnsupportedError
 from bnnverify.model.evaluate import Outcome
@@ -29,7 +29,7 @@ class CompareQuestion(RegionQuestion[CompareQuery]):
     def __init__(self, first: Network, second: Network, query: CompareQuery, images: Images | None) -> None:
         if first.scores != second.scores:
             raise InputError(f"second: it has {second.scores} score(s), but the first network has {first.scores}")
-        parts = Part(first, np.arange(first.inputs)), Part(second, _matching_inputs(first, second))
+        parts = Member(first, np.arange(first.inputs)), Member(second, _matching_inputs(first, second))
         if not query.range and first.range and second.range and first.range != second.range:
             raise InputError("range: required, since the two networks state different ones")
         like = replace(first, range=first.range or second.range, integers=_common_integers(first, second))

@@ -20,7 +20,7 @@ from bnnverify.model.network import Network
 from bnnverify.model.queries import CountQuery, OcclusionQuery
 from bnnverify.model.region import Region
 from bnnverify.model.results import Share, Verdict
-from bnnverify.solvers.counting.count import ClassCounts, count_points
+from bnnverify.solvers.counting.count import Division, count_points
 from bnnverify.solvers.runtime.limits import Limits
 
 _MOST_STEPS = 1 << 20  # Sampling in L1 or L2 keeps a chance for each value of each input.
@@ -85,7 +85,7 @@ class CountQuestion(RegionQuestion[CountQuery]):
         if (swept := self._swept(index, limits)) is not None:
             return self.identity(index) | swept
 
-        def keep(so_far: ClassCounts) -> None:
+        def keep(so_far: Division) -> None:
             limits.keep(lambda: self._fields(so_far))
 
         found = count_points(self.network, self.region(index), self.goal(index), self.query.samples, limits, keep)
@@ -109,7 +109,7 @@ class CountQuestion(RegionQuestion[CountQuery]):
         share = sum((run.high - run.low for run in runs), Fraction(0)) / (axis.high - axis.low)
         return {"engine": found["engine"], "share_exact": share} | _exactly(share)
 
-    def _fields(self, found: ClassCounts) -> Fields:
+    def _fields(self, found: Division) -> Fields:
         total = sum(found.by_class)
         if found.sampled:
             share, confidence = interval(found.meeting, total, self.query.confidence), self.query.confidence

@@ -9,7 +9,7 @@ import numpy as np
 
 from bnnverify.api.question import Fields, Question, evidence, one_problem, proof_names
 from bnnverify.api.replay import borderline, require
-from bnnverify.encoders.joint import Part, joined
+from bnnverify.encoders.joint import Member, joined
 from bnnverify.encoders.problem import Problem
 from bnnverify.formats.vnnlib import Property, cases_of, check_shapes, constraint_network, on_the_edge, read_property
 from bnnverify.model.bands import Sizes
@@ -53,7 +53,7 @@ class VerifyQuestion(Question[VerifyQuery]):
         if len(limits := {part.network.integers for part in self.parts}) > 1:
             raise UnsupportedError("second: the inputs of both networks must be floats, or integers of one type")
         like = Network((inputs,), (Input(inputs), Steps.sign(0, inputs)), integers=limits.pop())
-        self._all = [*self.parts, *([Part(constraint_network(prop), np.arange(inputs))] if prop.constraints else [])]
+        self._all = [*self.parts, *([Member(constraint_network(prop), np.arange(inputs))] if prop.constraints else [])]
         ends = (np.abs(end.floats) for box in prop.boxes for end in (box.low, box.high))
         sizes = Sizes(reduce(np.maximum, ends, np.zeros(inputs)) * (1 + 2.0**-50) + 2.0**-1000)
         return joined(self._all, like, sizes if self.query.arithmetic == "float32" else None).network
@@ -109,7 +109,7 @@ class VerifyQuestion(Question[VerifyQuery]):
         return {"verdict": Verdict.UNSAT, "engine": engines(answers), "proofs": proofs}
 
 
-def _parts(prop: Property, given: list[Network]) -> list[Part]:
+def _parts(prop: Property, given: list[Network]) -> list[Member]:
     """Each declared network with its joint inputs. The given ones are those that are not `equal-to` another."""
     declarations = prop.declarations
     if len(names := [network.name for network in declarations.originals]) > 2:
@@ -119,4 +119,4 @@ def _parts(prop: Property, given: list[Network]) -> list[Part]:
         raise InputError(f"second: the property is about {wanted}")
     networks = [given[names.index(network.equal_to or network.name)] for network in declarations.networks]
     check_shapes(declarations, networks)
-    return list(map(Part, networks, np.split(prop.joint_of, declarations.starts[1 : len(networks)])))
+    return list(map(Member, networks, np.split(prop.joint_of, declarations.starts[1 : len(networks)])))

@@ -39,7 +39,7 @@ _FOR_PROOF = 0.25
 _FEW_POINTS = 64  # So few are evaluated in less time than a walk takes to set up.
 
 
-class ClassCounts(NamedTuple):
+class Division(NamedTuple):
     """Points by class, in the order of `Network.labels`, and those that meet the goal: of all, or of samples.
 
     At most `rounding` of all points may be judged otherwise by a float32 run. A real region counts as one point.
@@ -58,8 +58,8 @@ def count_points(
     goal: ClassGoal,
     samples: int | None,
     limits: Limits,
-    keep: Callable[[ClassCounts], None],
-) -> ClassCounts:
+    keep: Callable[[Division], None],
+) -> Division:
     """Sampling goes on to the limits, or to so many `samples`. `keep` hears of those so far."""
     counter = _Counter(network, region, goal, limits)
     return counter.exactly() or counter.sampled(samples, limits, keep)
@@ -107,7 +107,7 @@ class _Counter:
         budget = self.grid.variables.budget
         return 1 if self.real else None if budget and budget.limit > MAX_LIMIT else ways(self.grid.variables)[-1]
 
-    def exactly(self) -> ClassCounts | None:
+    def exactly(self) -> Division | None:
         if self.total is None:
             return None
         limits = self.limits.within(_FOR_EXACT * self.limits.remaining())
@@ -123,7 +123,7 @@ class _Counter:
         quick = not self.real and self.total < limits.remaining() * limits.threads / max(each, 1e-6)
         return self._evaluated(limits) if quick else None
 
-    def _walked(self, limits: Limits) -> ClassCounts | None:
+    def _walked(self, limits: Limits) -> Division | None:
         """With bands each class is counted wherever it may win. If that comes to no more than all, none is in doubt."""
         assert self.total is not None
         classes = [ClassGoal(label, True) for label in self.network.labels]
@@ -143,7 +143,7 @@ class _Counter:
         if (counts := counts or self._counts(exact, limits)) is None:
             return None
         by_class = counts[: len(classes)]
-        return ClassCounts(
+        return Division(
             "enumeration", by_class, counts[len(classes)] if sides else self._meeting(by_class), False, rounding
         )
 
@@ -166,7 +166,7 @@ class _Counter:
         counts[low != high] = found
         return list(counts)
 
-    def _proved(self, trial: ClassCounts, limits: Limits) -> ClassCounts | None:
+    def _proved(self, trial: Division, limits: Limits) -> Division | None:
         """If all samples are of one class, that may be so for every point."""
         assert self.total is not None
         if np.count_nonzero(trial.by_class) != 1:
@@ -174,7 +174,7 @@ class _Counter:
         label = self.network.labels[int(np.argmax(trial.by_class))]
         answer = possible(self.network, self.region, ClassGoal(label, False, self.goal.alone), limits)
         by_class = [self.total * (other == label) for other in self.network.labels]
-        return ClassCounts(answer.engine, by_class, self._meeting(by_class)) if answer.refuted else None
+        return Division(answer.engine, by_class, self._meeting(by_class)) if answer.refuted else None
 
     def _judge(self, points: Rationals, float32: bool = False) -> Counter[tuple[int, bool, bool]]:
         """How many points have each class, meet the goal, and are sure of both."""
@@ -188,7 +188,7 @@ class _Counter:
             sure = list(map(min, sure, sides))
         return Counter((*pair, is_sure) for pair, is_sure in zip(judged, sure, strict=True))
 
-    def _summed(self, engine: str, kinds: Counter[tuple[int, bool, bool]]) -> ClassCounts:
+    def _summed(self, engine: str, kinds: Counter[tuple[int, bool, bool]]) -> Division:
         def count(test: Callable[[int, bool, bool], bool]) -> int:
             return sum(number for kind, number in kinds.items() if test(*kind))
 
@@ -197,15 +197,15 @@ class _Counter:
             classes[label] += number
         by_class = [classes[label] for label in self.network.labels]
         meeting, doubtful = count(lambda _, meets, __: meets), count(lambda _, __, sure: not sure)
-        return ClassCounts(engine, by_class, meeting, engine == "sampling", doubtful)
+        return Division(engine, by_class, meeting, engine == "sampling", doubtful)
 
-    def _evaluated(self, limits: Limits) -> ClassCounts | None:
+    def _evaluated(self, limits: Limits) -> Division | None:
         batches = itertools.takewhile(lambda _: not limits.expired(), every_point(self.grid, batch_of(self.network)))
         judged = in_order(partial(self._judge, float32=self.float32), batches, limits.threads, Event())
         kinds = sum(judged, Counter[tuple[int, bool, bool]]())
         return self._summed("evaluation", kinds) if kinds.total() == self.total else None
 
-    def sampled(self, most: int | None, limits: Limits, keep: Callable[[ClassCounts], None]) -> ClassCounts:
+    def sampled(self, most: int | None, limits: Limits, keep: Callable[[Division], None]) -> Division:
         """Each batch has a seed of its own, so that the number of threads does not bear on the samples."""
         kinds, size, kept = Counter[tuple[int, bool, bool]](), batch_of(self.network), clock.now()
         size = min(size, most or size)

@@ -25,7 +25,7 @@ _PIECES = 256  # The tree is dealt out to threads in subtrees of at most this sh
 FRAME = np.dtype([(name, np.int64) for name in ("move", "next", "pixel_end", "left", "shared")])
 
 
-class Path(NamedTuple):
+class Cursor(NamedTuple):
     """One thread's place in the tree.
 
     All threads walk the top of the tree alike, and each subtree below it goes to the one with the least `loads`.
@@ -42,13 +42,13 @@ class Path(NamedTuple):
     credit: Array  # Per size of subtree: how many more attempts to bound one have been earned.
 
 
-def new_path(dials: Dials, moves: Moves, tail: Tail, part: int, parts: int) -> Path:
+def new_path(dials: Dials, moves: Moves, tail: Tail, part: int, parts: int) -> Cursor:
     """A path before the root."""
     frames = np.zeros(dials.depth + 2, dtype=FRAME)
     frames[0] = (-1, 0, 0, dials.limit, parts > 1)
     sums, credit = aligned(np.tile(moves.root, (len(frames), 1))), np.full(_ALWAYS_BOUND, 4.0)
     point, bounds = new_activations(tail), new_activations(tail)
-    return Path(frames, sums, np.array([-1]), np.zeros(parts), part, point, new_memo(tail), bounds, credit)
+    return Cursor(frames, sums, np.array([-1]), np.zeros(parts), part, point, new_memo(tail), bounds, credit)
 
 
 @lean
@@ -61,7 +61,7 @@ def _step(moves: Moves, sums: Array, depth: int, column: int, factor: int) -> No
 
 
 @lean
-def _outputs(moves: Moves, tail: Tail, path: Path, depth: int, single: bool) -> np.uint64:
+def _outputs(moves: Moves, tail: Tail, path: Cursor, depth: int, single: bool) -> np.uint64:
     """The outputs that may be 1 at the point with the sums at `depth`."""
     width, zero = len(moves.root), splat(path.sums.dtype.type(0), WORD)
     for at in range(0, width, WORD):
@@ -86,7 +86,7 @@ def _bound(moves: Moves, tail: Tail, state: Activations, sums: Array, depth: int
 
 
 @lean
-def _cut_off(moves: Moves, tail: Tail, path: Path, depth: int, dial: int, grades: int, size: float) -> bool:
+def _cut_off(moves: Moves, tail: Tail, path: Cursor, depth: int, dial: int, grades: int, size: float) -> bool:
     """Whether bounds show that a subtree fails. Small ones are tried only as often as that has been paying."""
     kind = int(min(size, _ALWAYS_BOUND - 1))
     if path.credit[kind] < 0 and size < _ALWAYS_BOUND:
@@ -98,7 +98,7 @@ def _cut_off(moves: Moves, tail: Tail, path: Path, depth: int, dial: int, grades
 
 
 @lean
-def _is_mine(path: Path, size: float) -> bool:
+def _is_mine(path: Cursor, size: float) -> bool:
     taker = 0
     for part in range(len(path.loads)):
         if path.loads[part] < path.loads[taker]:
@@ -119,11 +119,17 @@ def _enlist(moves: Moves, sums: Array, depth: int, batch: Array, slot: int) -> b
 
 
 @kernel
-def walk(moves: Moves, tail: Tail, path: Path, counters: Counters | None, work: int) -> int:
+def walk(moves: Moves, tail: Tail, path: Cursor, counters: Counters | None, work: int) -> int:
     """Visit about `work` points. On FOUND, frames `1..depth` hold the moves to the point, and the walk can go on.
 
     With `counters` it finds nothing and cuts nothing off. Numba compiles the two kinds of walk apart.
     """
+    return _walk(moves, tail, path, counters, work)
+
+
+@lean
+def _walk(moves: Moves, tail: Tail, path: Cursor, counters: Counters | None, work: int) -> int:
+    """In the kernel itself, each use of `counters` would count references."""
     frames, depth, counting = path.frames, path.depth[0], counters is not None
     if depth < 0:
         depth = path.depth[0] = 0

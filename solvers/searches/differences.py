@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from bnnverify.encoders.grid import Grid
-from bnnverify.encoders.joint import Joint, Part, joined
+from bnnverify.encoders.joint import Joint, Member, joined
 from bnnverify.encoders.lowering import lower
 from bnnverify.encoders.merging import merged
 from bnnverify.encoders.problem import Problem
@@ -61,7 +61,7 @@ def decide_merged(problem: Problem, limits: Limits) -> Answer:
 class Pair:
     """Two networks on the inputs of `like`, which are the first one's."""
 
-    parts: tuple[Part, Part]
+    parts: tuple[Member, Member]
     like: Network
 
     @cached_property

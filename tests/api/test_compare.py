@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import bnnverify
-from bnnverify.encoders.joint import Part
+from bnnverify.encoders.joint import Member
 from bnnverify.encoders.merging import merged
 from bnnverify.model.linear import Dense, with_weights
 from bnnverify.model.nodes import Steps, Sum
@@ -60,7 +60,7 @@ def test_agrees_with_brute_force(seed):
         pass
     while (region := generate.region(rng, first, most=4)).step is None:
         pass
-    pair = Pair((Part(first, np.arange(first.inputs)), Part(second, np.arange(first.inputs))), first)
+    pair = Pair((Member(first, np.arange(first.inputs)), Member(second, np.arange(first.inputs))), first)
     points = list(reference.points(first, region))
     for point in points[:3]:
         both = reference.scores(first, point) + reference.scores(second, point)
