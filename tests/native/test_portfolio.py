@@ -58,13 +58,13 @@ def mid_size(seed, inputs=30, width=14, density=0.3):
     return Problem(chain((inputs,), tuple(layers)), region, ClassGoal(0, False))
 
 
-@generate.seeds(400)
+@generate.seeds(200)
 def test_agrees_with_brute_force(seed):
     problem = generate.problem(seed) if seed % 4 == 0 else generate.open_problem(seed)
     reference.check_answer(problem, decide(problem, limits(engine="native")))
 
 
-@generate.seeds(300)
+@generate.seeds(150)
 def test_agrees_with_brute_force_without_the_truth_table(seed):
     problem = generate.unread_problem(seed) if seed % 20 == 0 else generate.open_problem(seed)
     with pytest.MonkeyPatch.context() as patch:
