@@ -1,8 +1,9 @@
 """A goal as ordinary nodes: a neuron for each comparison of scores, and then the ANDs and ORs of its formula."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from bnnverify.encoders.lowering import lower
 from bnnverify.model.goals import Atom, ClassGoal, Formula, Goal, Junction
 from bnnverify.model.linear import Sparse
 from bnnverify.model.network import Network, per_network
-from bnnverify.model.rationals import INT64_ROOM, Rationals, ceil_div, multiply
+from bnnverify.model.rationals import INT64_ROOM, ceil_div, multiply
 from bnnverify.model.rows import Rows, offsets
 
 _SHORT = 1 << 8  # Factors below this are left alone.
@@ -60,9 +61,12 @@ def goal_steps(head: Affine, formulas: Sequence[Formula], top: int, place: int =
     `top` is that of the levels that the head reads, or 0.
     """
     neurons: dict[Atom, int] = {}
+    literal_of: dict[int, _Literal] = {}  # By an atom's id, as fractions are slow to hash.
     for atom in (atom for formula in formulas for atom in formula.atoms()):  # f > 0 is the negation of -f ≥ 0.
-        neurons.setdefault(atom.negated() if atom.strict else atom, len(neurons))
-    rows, thresholds = zip(*(_row(head, atom, top) for atom in neurons or [Atom(())]), strict=True)
+        neuron = neurons.setdefault(atom.negated() if atom.strict else atom, len(neurons))
+        literal_of[id(atom)] = _Literal(neuron, -1 if atom.strict else 1)
+    row_of = cache(lambda score: head.weights.rows(np.array([score])))
+    rows, thresholds = zip(*(_row(head, row_of, atom, top) for atom in neurons or [Atom(())]), strict=True)
     weights = IntegerMap(Sparse(Rows.stack(list(rows)), head.weights.linear.inputs))
     steps = [Step.binary(head.source, head.reads, weights, list(thresholds))]
 
@@ -75,7 +79,7 @@ def goal_steps(head: Affine, formulas: Sequence[Formula], top: int, place: int =
             add_layers(parts)
             literals = [_Literal(index, 1) for index in range(len(parts))]
         else:
-            literals = [_Literal(neurons[a.negated()], -1) if a.strict else _Literal(neurons[a], 1) for a in atoms]
+            literals = [literal_of[id(atom)] for atom in atoms]
         columns, signs = np.array(literals, dtype=np.int64).reshape(-1, 2).T
         terms = Rows(offsets(np.array([len(junction.parts) for junction in junctions])), columns, signs)
         every = np.array([junction.every for junction in junctions])
@@ -88,28 +92,29 @@ def goal_steps(head: Affine, formulas: Sequence[Formula], top: int, place: int =
     return steps
 
 
-def _row(head: Affine, atom: Atom, top: int) -> tuple[Rows, Fraction]:
+def _row(head: Affine, row_of: Callable[[int], Rows], atom: Atom, top: int) -> tuple[Rows, Fraction]:
     """The integer row and the threshold of an atom that is not strict."""
-    factors: dict[int, Fraction] = {}
-    bound = -atom.constant
+    unit = math.lcm(atom.constant.denominator, *(coefficient.denominator for _, coefficient in atom.terms))
+    factors: dict[int, int] = {}  # Times `unit` and the denominator of the head's factors, and so is the bound.
+    shift = atom.constant.numerator * (unit // atom.constant.denominator) * head.shift.denominator
     for score, coefficient in atom.terms:
-        kind = head.which[score]
-        factors[score] = factors.get(score, 0) + coefficient * head.factor.fraction(kind)
-        bound -= coefficient * head.shift.fraction(kind)
+        kind, times = head.which[score], coefficient.numerator * (unit // coefficient.denominator)
+        factors[score] = factors.get(score, 0) + times * int(head.factor.numerators[kind])
+        shift += times * int(head.shift.numerators[kind])
     factors = {score: factor for score, factor in factors.items() if factor}
-    exact = Rationals.from_fractions(factors.values())
-    divisor = math.gcd(*exact.numerators.tolist()) or 1
-    whole = [value // divisor for value in exact.numerators.tolist()]
-    bound *= Fraction(exact.denominator, divisor)
+    divisor = math.gcd(*factors.values()) or 1
+    whole = [factor // divisor for factor in factors.values()]
+    bound = Fraction(-shift * head.factor.denominator, head.shift.denominator * divisor)
     size = head.weights.size
     if top and len(whole) == 2 and max(map(abs, whole)) >= _SHORT and size * top <= _MAX_TABLE:
         whole, bound = _shorten(whole, math.ceil(bound), size * top)
     kind = np.int64 if sum(map(abs, whole)) * max(size, 1) < INT64_ROOM >> 1 else object
     weights = np.zeros(head.weights.linear.inputs, dtype=kind)
     for score, factor in zip(factors, whole, strict=True):
-        row = head.weights.rows(np.array([score]))
+        row = row_of(score)
         weights[row.columns] += row.weights.astype(kind, copy=False) * factor
-    return Rows.from_dense(weights[None]), bound
+    columns = np.flatnonzero(weights)
+    return Rows(np.array([0, len(columns)]), columns, weights[columns]), bound
 
 
 def _shorten(factors: list[int], bound: int, size: int) -> tuple[list[int], Fraction]:

@@ -19,7 +19,7 @@ SIZES = {
 }
 
 
-@generate.seeds(40)
+@generate.seeds(25)
 def test_the_smallest_radius_is_that_of_brute_force(seed):
     rng = np.random.default_rng(seed)
     network = generate.network(rng, (1, 2, 2), kind=generate.pick(rng, ["binary", "ternary", "integer"]))

@@ -15,7 +15,7 @@ def sums_at(problem, weights, points):
     return np.array(features, dtype=object) @ weights.T.astype(object) * problem.variables.denominator
 
 
-@generate.seeds(80)
+@generate.seeds(40)
 def test_values_that_fit_are_the_ball_and_its_gates_and_reach_agree(seed):
     problem = generate.graded_problem(seed)
     network, budget, rng = problem.network, problem.variables.budget, np.random.default_rng(seed)

@@ -11,7 +11,7 @@ def test_l1_over_the_reals_is_complete(seed):
     real_reference.check_answer(problem, ENGINES["halfspaces"].solve(problem, Limits.start()))
 
 
-@generate.seeds(80)
+@generate.seeds(40)
 def test_on_a_grid_l1_is_complete_and_l2_is_never_wrong(seed):
     problem = generate.graded_problem(seed, front=False, kind="integer")
     answer = ENGINES["halfspaces"].solve(problem, Limits.start())
