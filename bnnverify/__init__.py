@@ -20,6 +20,7 @@ __all__ = [  # noqa: F405
     "Witness",
     "__version__",
     "certify",
+    "check",
     "compare",
     "compare_each",
     "count",

@@ -22,6 +22,9 @@ OptionalImages = Annotated[
 Labels = Annotated[Path | None, typer.Option(help="A file with the class of each image.")]
 Select = Annotated[str | None, typer.Option(metavar="N|START:END,...", help="Some images: 7, 0:100 or 0,5,9.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one result a line, and nothing else.")]
+Certificate = Annotated[
+    Path | None, typer.Option(metavar="DIRECTORY", help="Write a certificate for each proved result here, for check.")
+]
 Proof = Annotated[Path | None, typer.Option(metavar="DIRECTORY", help="Write the formula and a DRAT proof here.")]
 Memory = Annotated[float | None, typer.Option(metavar="GB", min=0.1, max=1e6, help="A solver's memory limit.")]
 Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the result: .png, .svg or .pdf.")]

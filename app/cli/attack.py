@@ -10,6 +10,7 @@ import typer
 from bnnverify.api.sources import load
 from bnnverify.api.task import Task
 from bnnverify.app.cli.arguments import (
+    Certificate,
     ImageFiles,
     Json,
     Labels,
@@ -41,6 +42,7 @@ def _command(model: type[OcclusionQuery | RobustnessQuery]) -> Command:
         json: Json = False,
         plot: Plot = None,
         save_witness: SaveWitness = None,
+        certificate: Certificate = None,
         proof: Proof = None,
         memory: Memory = None,
         **options: Any,
@@ -50,7 +52,7 @@ def _command(model: type[OcclusionQuery | RobustnessQuery]) -> Command:
             query = _fullest(query, proof)
         loaded = load(network)
         chosen = selected_images(loaded, images, labels, select, query.names)
-        task = Task(loaded, query, chosen, proof, in_bytes(memory))
+        task = Task(loaded, query, chosen, proof, in_bytes(memory), certificate=certificate)
         raise typer.Exit(
             _run(Evidence(task, plot, save_witness), json, chosen.labels is not None and query.label is None)
         )

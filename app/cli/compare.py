@@ -10,6 +10,7 @@ import typer
 from bnnverify.api.sources import load
 from bnnverify.api.task import Task
 from bnnverify.app.cli.arguments import (
+    Certificate,
     Json,
     Memory,
     OptionalImages,
@@ -36,6 +37,7 @@ def compare(
     select: Select = None,
     json: Json = False,
     save_witness: SaveWitness = None,
+    certificate: Certificate = None,
     proof: Proof = None,
     memory: Memory = None,
     **options: Any,
@@ -46,7 +48,7 @@ def compare(
     """
     query, loaded, verdicts = CompareQuery.parse(options), load(first), Counter[Verdict]()
     chosen = None if images is None else selected_images(loaded, images, None, select, query.names)
-    task = Task(loaded, query, chosen, proof, in_bytes(memory), second=load(second))
+    task = Task(loaded, query, chosen, proof, in_bytes(memory), second=load(second), certificate=certificate)
     evidence = Evidence(task, None, save_witness)
     with Display(len(task)) as display, closing(task.results(display.report)) as results:
         for index, result in enumerate(results):

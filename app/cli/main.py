@@ -24,6 +24,7 @@ COMMANDS = {
     "count": "count",
     "compare": "compare",
     "verify": "verify",
+    "check": "check",
     "supports": "supports",
     "reduce": "reduce",
     "encode": "encode",

@@ -7,11 +7,11 @@ import typer
 
 from bnnverify.api.sources import load_subject
 from bnnverify.api.task import Task
-from bnnverify.app.cli.arguments import Json, Memory, Plot, Proof, SaveWitness, in_bytes
+from bnnverify.app.cli.arguments import Certificate, Json, Memory, Plot, Proof, SaveWitness, in_bytes
 from bnnverify.app.cli.evidence import Evidence
 from bnnverify.app.cli.options import with_options
 from bnnverify.app.cli.progress import Display
-from bnnverify.app.cli.wording import in_full
+from bnnverify.app.cli.wording import files_written, in_full
 from bnnverify.model.cnf import Cnf, PseudoBoolean
 from bnnverify.model.queries import SatQuery
 from bnnverify.model.results import Result, Verdict
@@ -26,6 +26,7 @@ def sat(
     json: Json = False,
     plot: Plot = None,
     save_witness: SaveWitness = None,
+    certificate: Certificate = None,
     proof: Proof = None,
     memory: Memory = None,
     **options: Any,
@@ -35,7 +36,7 @@ def sat(
     Exit status: 10 sat, 20 unsat, 0 unknown, 2 bad input.
     """
     query, subject = SatQuery.parse(options), load_subject(file)
-    task = Task(subject, query, None, proof, in_bytes(memory))
+    task = Task(subject, query, None, proof, in_bytes(memory), certificate=certificate)
     evidence = Evidence(task, plot, save_witness)
     with Display(1) as display:
         (result,) = task.results(display.report)
@@ -51,7 +52,7 @@ def sat(
 
 
 def _competition(result: Result, formula: Cnf) -> str:
-    lines = [f"c {result.engine}, {result.seconds:.3g} s", *(f"c wrote {name}" for name in result.proofs or ())]
+    lines = [f"c {result.engine}, {result.seconds:.3g} s", *(f"c {note}" for note in files_written(result))]
     lines.append(f"s {_ENDINGS[result.verdict][1]}")
     if result.witness:
         prefix = formula.prefix if isinstance(formula, PseudoBoolean) else ""

@@ -12,10 +12,10 @@ import typer
 from bnnverify.api.sources import load
 from bnnverify.api.task import Task
 from bnnverify.api.verify import VerifyQuestion
-from bnnverify.app.cli.arguments import Json, Memory, Proof, in_bytes
+from bnnverify.app.cli.arguments import Certificate, Json, Memory, Proof, in_bytes
 from bnnverify.app.cli.options import with_options
 from bnnverify.app.cli.progress import Display
-from bnnverify.app.cli.wording import ROUNDING_ADVICE, constancy
+from bnnverify.app.cli.wording import ROUNDING_ADVICE, constancy, files_written
 from bnnverify.formats.files import read_text
 from bnnverify.formats.vnnlib.declarations import read_declarations
 from bnnverify.formats.vnnlib.syntax import parse_script
@@ -36,6 +36,7 @@ def verify(
     network: Annotated[list[str], typer.Option(metavar="[NAME=]FILE", help="Each network that the property is about.")],
     json: Json = False,
     results: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write VNN-COMP's results file.")] = None,
+    certificate: Certificate = None,
     proof: Proof = None,
     memory: Memory = None,
     **options: Any,
@@ -46,7 +47,7 @@ def verify(
     """
     query = VerifyQuery.parse(options | {"property": read_text(property)})
     first, *others = (load(file, unquantized=True) for file in _files(network, query.property))
-    task = Task(first, query, None, proof, in_bytes(memory), *others)
+    task = Task(first, query, None, proof, in_bytes(memory), others[0] if others else None, certificate)
     assert isinstance(task.question, VerifyQuestion)
     stated, name = task.question.property, _named(network[0])[0]
     if len(network) == 1 and name and (declared := stated.declarations.networks[0].name) not in (None, name):
@@ -60,6 +61,8 @@ def verify(
             stated, *_values([part.network for part in task.question.parts], result.witness)
         )
     print(result.model_dump_json() if json else ("timed-out" if timed_out else result.verdict) + assignment)
+    for note in files_written(result):
+        print(note, file=sys.stderr)
     if result.constant_class is not None:
         print(f"Note that {constancy(result.constant_class)}.", file=sys.stderr)
     if result.reason == "rounding":

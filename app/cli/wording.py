@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from fractions import Fraction
+from pathlib import Path
 
 from bnnverify.formats.report import percent
 from bnnverify.model.results import Interval, Result, Share, Verdict
@@ -131,7 +132,22 @@ def in_full(result: Result, labels: Sequence[int] = ()) -> str:
         lines += [f"  class {label}: {_digits(count)}"] * (count != "0")
     if result.reason == "rounding":
         lines.append(f"  {ROUNDING_ADVICE}")
-    return "\n".join([*lines, *(f"  wrote {name}" for name in result.proofs or ())])
+    return "\n".join([*lines, *(f"  {note}" for note in files_written(result))])
+
+
+def files_written(result: Result) -> list[str]:
+    """A line for each proof file and certificate, and a warning where a formula says nothing of the network."""
+    lines = [f"wrote {name}" for name in (*(result.proofs or ()), *(result.certificates or ()))]
+    if any(name.endswith(".cnf") and _is_empty_clause(Path(name)) for name in result.proofs or ()):
+        lines.append(
+            "Where the bounds decide, the formula is just the empty clause. --certificate covers the bounds too."
+        )
+    return lines
+
+
+def _is_empty_clause(formula: Path) -> bool:
+    with formula.open("rb") as file:
+        return file.read(64).split()[3:] == [b"1", b"0"]
 
 
 def columns(rows: Sequence[Sequence[object]]) -> str:

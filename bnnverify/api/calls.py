@@ -138,8 +138,8 @@ def _task(
     options: dict[str, Any],
     second: Network | None = None,
 ) -> Task:
-    proof, memory = options.pop("proof", None), options.pop("memory", None)
-    return Task(subject, kind.parse(options), images, proof, memory, second)
+    proof, memory, certificate = (options.pop(name, None) for name in ("proof", "memory", "certificate"))
+    return Task(subject, kind.parse(options), images, proof, memory, second, certificate)
 
 
 def _one(task: Task) -> Result:

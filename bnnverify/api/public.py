@@ -16,6 +16,7 @@ from bnnverify.api.calls import (
     verify,
 )
 from bnnverify.api.census import Certification
+from bnnverify.api.checking import check
 from bnnverify.api.sources import load, save
 from bnnverify.model.errors import BnnVerifyError, EngineError, InputError, LimitError, UnsupportedError
 from bnnverify.model.network import Network

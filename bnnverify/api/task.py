@@ -42,7 +42,7 @@ _GRACE = 0.15  # Seconds past its time-out at which a query on a large network i
 
 
 class Task:
-    """Making one checks all input and solves nothing. `proof` and `memory` are as in `LocalOptions`.
+    """Making one checks all input and solves nothing. `proof`, `memory` and `certificate` are `LocalOptions`.
 
     `second` is the other network of a query about two.
     """
@@ -55,8 +55,11 @@ class Task:
         proof: Any = None,
         memory: Any = None,
         second: Network | None = None,
+        certificate: Any = None,
     ) -> None:
-        local = LocalOptions.parse({"proof": proof} | ({} if memory is None else {"memory": memory}))
+        local = LocalOptions.parse(
+            {"proof": proof, "certificate": certificate} | ({} if memory is None else {"memory": memory})
+        )
         proof, memory = local.proof, int(local.memory)
         filled: dict[str, object] = {"threads": query.threads or cores()}
         networks = [network for network in (subject, second) if isinstance(network, Network)]
@@ -89,6 +92,11 @@ class Task:
         self._footprint = footprint(self.network, query.arithmetic)
         memory, threads = self._footprint.divide(memory, self.question.query.threads or 1)
         self._limits = Limits(self.question.query, 0, threads, memory, proof=proof and proof / query.kind)
+        self._certifier = None
+        if local.certificate:
+            from bnnverify.api.certifier import Certifier
+
+            self._certifier = Certifier(self.question, local.certificate)
 
     def __len__(self) -> int:
         return len(self.question)
@@ -119,7 +127,9 @@ class Task:
         if stop:
             shared = shared.until(stop)
         if shared.proof:
-            _make_directory(shared.proof.parent)
+            _make_directory(shared.proof.parent, "proof")
+        if self._certifier:
+            _make_directory(self._certifier.directory, "certificate")
 
         def solve(index: int) -> Result:
             start = clock.now()
@@ -136,7 +146,8 @@ class Task:
                     if self._footprint.long:
                         offer(lambda: {})
                         _ = self._about
-                    return self.question.answer(index, limits)
+                    fields = self.question.answer(index, limits)
+                    return self._certifier.certified(index, fields, limits) if self._certifier else fields
 
             limits = replace(shared, deadline=start + query.timeout * self.question.timeouts, keep=offer)
             fields = in_time(answer, limits.expired, _GRACE) if self._footprint.long else answer()
@@ -160,7 +171,9 @@ class Task:
             return results
 
         length = (
-            1 if len(self) == 1 or self._footprint.long else min(self.question.batch_length(), len(self) // threads)
+            1
+            if len(self) == 1 or self._footprint.long or self._certifier
+            else min(self.question.batch_length(), len(self) // threads)
         )
         batches = (range(start, min(start + length, len(self))) for start in range(0, len(self), length))
         try:
@@ -196,11 +209,11 @@ def _is_partial(fields: Fields) -> bool:
     return fields["verdict"] == Verdict.UNKNOWN or bool(fields.get("undecided") or fields.get("outcomes"))
 
 
-def _make_directory(path: Path) -> None:
+def _make_directory(path: Path, option: str) -> None:
     try:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise InputError(f"proof: cannot make the directory {path}: {error.strerror}") from None
+        raise InputError(f"{option}: cannot make the directory {path}: {error.strerror}") from None
 
 
 def _question(subject: Network | Cnf, query: Query, images: Images | None, second: Network | None) -> Question:

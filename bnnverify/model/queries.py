@@ -221,6 +221,7 @@ class LocalOptions(_Checked):
     """What only Python and the command line take. Over HTTP they would name the server's files and memory."""
 
     proof: Directory | None = Field(None, description="Write the formula and a DRAT proof here.")
+    certificate: Directory | None = Field(None, description="Write a certificate for each proved result here.")
     memory: Bytes = Field(ByteSize(DEFAULT_MEMORY), description="The limit on the engines' memory.")
 
 

@@ -125,6 +125,7 @@ class Result(_Record):
     )
     constant_class: int | None = _optional("The class that the network gives to every input, if that is evident.")
     proofs: list[str] | None = _optional("The formula and proof files that were written.")
+    certificates: list[str] | None = _optional("The certificate that was written, for `check`.")
     index: int | None = _optional("The image's place in its data set.")
     name: str | None = _optional("The image's file, in a folder.")
     query: dict[str, Any] = Field(description="The query's kind and options, with the defaults filled in.")

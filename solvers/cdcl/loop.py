@@ -111,7 +111,8 @@ def run(s: State, work: int, may_grow: bool) -> int:
             s.tally[CONFLICTS] += 1
             size, glue, level = analyze(s, conflict)
             backtrack(s, level)
-            assign(s, wide(s.learnt[0]), store(s, size, glue) if size > 1 else DECISION)
+            # A unit's reason is never followed. This odd one tells a certificate between which clauses it came.
+            assign(s, wide(s.learnt[0]), store(s, size, glue) if size > 1 else 1 - s.tally[USED])
             decay(s)
         elif conflict == DECISION and s.tally[ASSIGNED] == len(s.phase):
             return SATISFIED
