@@ -61,7 +61,7 @@ def real() -> Queries:
 
 def frontier() -> Queries:
     for row in (row for row in _rows("frontier") if row["expected"] != "non_robust"):
-        options: dict[str, Any] = {key: row[key] for key in ("levels", "norm", "radius", "mode", "channels") if row[key]}
+        options: Any = {key: row[key] for key in ("levels", "norm", "radius", "mode", "channels") if row[key]}
         options |= {"range": row["range"].split()} | ({"size": row["size"].split("x")} if row["size"] else {})
         network, images = (SHARED / "cases" / row[key] for key in ("network", "images"))
         image = cache(load_images)(images).pixels[int(row["select"])]

@@ -10,7 +10,7 @@ import numpy as np
 
 from bnnverify.checker import file
 from bnnverify.checker.claim import OPTIONS
-from bnnverify.checker.goal import Graph
+from bnnverify.checker.goal import GoalGraph
 from bnnverify.checker.network import Json
 from bnnverify.checker.whole import Unreadable
 from bnnverify.formats.json_network import network_to_json
@@ -36,8 +36,8 @@ def _saved(network: Network) -> bytes:
 
 
 @per_network
-def _graph(network: Network, float32: bool, *others: Network) -> Graph:
-    return Graph([file.canonical(content(one), lambda _: None) for one in (network, *others)], float32)
+def _graph(network: Network, float32: bool, *others: Network) -> GoalGraph:
+    return GoalGraph([file.canonical(content(one), lambda _: None) for one in (network, *others)], float32)
 
 
 def check_readable(networks: Sequence[Network], float32: bool) -> None:

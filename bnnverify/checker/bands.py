@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .claim import Region
-from .goal import Graph
-from .network import COARSEST, Node, Term, grain, runs
+from .claim import Domain
+from .goal import GoalGraph
+from .network import COARSEST, TappedTerm, Vertex, grain, runs
 from .whole import Array, Invalid, added, need, times
 
 UNIT = 2.0**-24 * (1 + 2.0**-10)  # The spare part covers the float64 of this file.
 TINY, HUGE, EXACT = 2.0**-100, 2.0**100, 2.0**24  # Underflow loses less than the first, and overflow starts higher.
 
 
-class Spread(NamedTuple):
+class Leeway(NamedTuple):
     """Bounds on the sizes of a node's values in any run, and on their errors. One without error is whole in grains."""
 
     size: Array
@@ -27,7 +27,7 @@ class Spread(NamedTuple):
     grain: float
 
 
-def _folded(node: Node) -> tuple[float, Array, float]:
+def _folded(node: Vertex) -> tuple[float, Array, float]:
     """What import folded into a node: roundings, which count twice, the constants' size, and their grain."""
     if not (rounding := node.spec.get("rounding")):
         return 0.0, np.zeros(node.size), COARSEST
@@ -35,7 +35,7 @@ def _folded(node: Node) -> tuple[float, Array, float]:
     return 2 * rounding["operations"], runs(rounding["constants"], node.size), min(rounding.get("grain", 0), COARSEST)
 
 
-def readers(graph: Graph) -> dict[int, Any]:
+def readers(graph: GoalGraph) -> dict[int, Any]:
     """Per node: what its readers have folded, and between which values their results depend on its error."""
     found = dict.fromkeys(graph.ends, (0.0, 0.0, COARSEST, -np.inf, np.inf))
     picks = np.maximum, np.maximum, np.minimum, np.minimum, np.maximum
@@ -57,7 +57,7 @@ def _rounded(size: Array, fineness: float, error: Array, clean: Any = True) -> A
     return np.where(clean & (size <= EXACT * fineness) & (fineness > TINY), 0.0, error + TINY * (size > 0))
 
 
-def of_input(region: Region) -> Spread:
+def of_input(region: Domain) -> Leeway:
     """A run rounds the input to float32."""
     low, twos = region.origin, region.below & -region.below
     high = added(low, region.inputs, times(region.step, region.top[region.owners]))
@@ -71,15 +71,15 @@ def of_input(region: Region) -> Spread:
     clean[region.inputs[region.real[region.owners]]] = False
     bits = int(np.bitwise_or.reduce((low | steps)[clean], initial=0))
     fineness = (bits & -bits) / twos if bits else COARSEST
-    return Spread(size, _rounded(size, fineness, UNIT * size, clean), fineness)
+    return Leeway(size, _rounded(size, fineness, UNIT * size, clean), fineness)
 
 
-def _through(term: Term, sizes: Array, pad: float) -> Array:
+def _through(term: TappedTerm, sizes: Array, pad: float) -> Array:
     with np.errstate(invalid="ignore"):
         return (term.sizes[0] @ np.append(sizes, [pad, 0, pad])[term.taps]).ravel() * abs(term.scale)
 
 
-def _of_sum(node: Node, spreads: list[Spread], behind: Any) -> Spread:
+def _of_sum(node: Vertex, spreads: list[Leeway], behind: Any) -> Leeway:
     (operations, constants, fineness), rounding = _folded(node), node.spec.get("rounding", {})
     operations, rest = operations + behind[0] + 5 + len(node.terms), np.maximum(constants, abs(node.bias)) + behind[1]
     near = np.maximum(np.maximum(behind[4] - node.bias, node.bias - behind[3]), 0)
@@ -105,10 +105,10 @@ def _of_sum(node: Node, spreads: list[Spread], behind: Any) -> Spread:
     need((spare := 1 - 4 * UNIT * (count.max() + operations)) > 0, "a row is too long for float32", Invalid)
     fineness = min(fineness, behind[2], grain(node.bias), bare)
     error = _rounded(size, fineness, lost * UNIT / spare + TINY * gain * (size > 0), doubt == 0) + carried
-    return Spread(size + error, error, fineness)
+    return Leeway(size + error, error, fineness)
 
 
-def of_node(node: Node, spreads: list[Spread], behind: Any, exact: Any) -> Spread:
+def of_node(node: Vertex, spreads: list[Leeway], behind: Any, exact: Any) -> Leeway:
     """`exact` bounds the sizes of the node's exact values. For a sum it is not read."""
     source, spec = spreads[node.terms[0].source], node.spec
     if node.kind == "sum":
@@ -126,10 +126,10 @@ def of_node(node: Node, spreads: list[Spread], behind: Any, exact: Any) -> Sprea
         fineness = min(min(source.grain, fineness, grain(kinks)) * grain(slopes), grain(spec["start"]))
         error = _rounded(parts, fineness, UNIT * (operations + 3 * slopes.shape[1]) * parts, source.error == 0)
         error = error + steepest * source.error
-    return Spread(exact + error, error, fineness)
+    return Leeway(exact + error, error, fineness)
 
 
-def band(graph: Graph, place: int, spreads: list[Spread]) -> Array:
+def band(graph: GoalGraph, place: int, spreads: list[Leeway]) -> Array:
     """How near to a threshold of this staircase a value must be for runs to differ on it."""
     if place > graph.ends[-1]:
         return graph.factors @ np.hstack([*_margins(graph, spreads)]) if place == graph.atoms else np.zeros(1)
@@ -150,7 +150,7 @@ def band(graph: Graph, place: int, spreads: list[Spread]) -> Array:
     return source.error + _rounded(size, min(source.grain, fineness), UNIT * operations * size, source.error == 0)
 
 
-def _margins(graph: Graph, spreads: list[Spread]) -> Any:
+def _margins(graph: GoalGraph, spreads: list[Leeway]) -> Any:
     """Outputs are in the order of their exact scores if those differ by more than the sum of their margins."""
     for end, output in zip(graph.ends, graph.outputs, strict=True):
         size, error, fineness = spreads[end]

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import bands
-from .claim import Region
-from .goal import Graph
-from .network import Node, Term
+from .claim import Domain
+from .goal import GoalGraph
+from .network import TappedTerm, Vertex
 from .whole import Array, Invalid, added, common, exact, need, room, times, whole
 
 
@@ -26,14 +26,14 @@ class Span(NamedTuple):
     below: int
 
 
-class Affine(NamedTuple):
+class Numerators(NamedTuple):
     """A numerator: `constant`, plus for each term its whole sum times a factor."""
 
-    terms: list[tuple[Term, Array]]
+    terms: list[tuple[TappedTerm, Array]]
     constant: Array
 
 
-class Gates(NamedTuple):
+class OpenGates(NamedTuple):
     """A gate may be on from the sum `may` on, and must be from `must`. `data` is [4, gates], for `cut`."""
 
     neurons: Array
@@ -63,7 +63,7 @@ def _whole_cuts(data: Array, below: int, side: int, strict: Array) -> Array:
     return added(np.where(doubt, 0, np.ceil(guess)).astype(np.int64), np.flatnonzero(doubt), found)
 
 
-def _count(node: Node, values: Array) -> Array:
+def _count(node: Vertex, values: Array) -> Array:
     """How many of its thresholds lie at or below each value."""
     table, counts = node.spec["thresholds"], np.zeros(values.shape, dtype=np.int64)
     for bit in reversed(range(table.shape[1].bit_length())):
@@ -72,7 +72,7 @@ def _count(node: Node, values: Array) -> Array:
     return counts
 
 
-def _gates(node: Node, sums: Span, gain: Array, shift: Array, band: Array) -> tuple[Gates, Span]:
+def _gates(node: Vertex, sums: Span, gain: Array, shift: Array, band: Array) -> tuple[OpenGates, Span]:
     low, high = (end.astype(float) / sums.below * gain for end in sums[:2])
     reach = band + 2.0**-40 * (abs(low) + abs(high) + abs(shift) + band) + bands.TINY
     first, last = _count(node, np.array([low + shift - reach, high + shift + reach]))
@@ -84,14 +84,14 @@ def _gates(node: Node, sums: Span, gain: Array, shift: Array, band: Array) -> tu
     may, must = (_whole_cuts(data, sums.below, side, strict) for side in (-1, 1))
     jumps, on = values[tables, steps + 1] - values[tables, steps], sums.low[neurons] >= must
     base, left = added(values[node.table, first], neurons[on], jumps[on]), ~on & (sums.high[neurons] >= may)
-    gates = Gates(
+    gates = OpenGates(
         *(part[..., left] for part in (neurons, steps, may, must, strict, data)), sums.below, jumps[left], base
     )  # type: ignore[call-arg]
     least, most = (added(base, gates.neurons, pick(gates.jumps, 0)) for pick in (np.minimum, np.maximum))
     return gates, Span(least, most, below)
 
 
-def bend(node: Node, neurons: Array, low: Array, high: Array, below: int) -> Span:
+def bend(node: Vertex, neurons: Array, low: Array, high: Array, below: int) -> Span:
     """Bounds [neurons, boxes] on a ramp from those on the same neurons, or on a pool from those on its windows."""
     if node.kind == "pool":
         signs = node.spec["signs"][neurons, None, None]
@@ -110,13 +110,13 @@ def bend(node: Node, neurons: Array, low: Array, high: Array, below: int) -> Spa
     return Span(least, most, common(below * first * second * third))
 
 
-class Bounds:
+class Intervals:
     """`reads` has what each node reads, or for a sum what it is. Sums that only staircases read have no span."""
 
-    def __init__(self, graph: Graph, region: Region, behind: Any, tick: Callable[[], None]) -> None:
+    def __init__(self, graph: GoalGraph, region: Domain, behind: Any, tick: Callable[[], None]) -> None:
         self.graph, self.region, self.tick, nodes = graph, region, tick, graph.nodes
         high = added(region.origin, region.inputs, times(region.step, region.top[region.owners]))
-        self.spans, self.reads, self.gates = {0: Span(region.origin, high, region.below)}, dict[int, Affine](), {}
+        self.spans, self.reads, self.gates = {0: Span(region.origin, high, region.below)}, dict[int, Numerators](), {}
         spreads = [bands.of_input(region)] if graph.float32 else []
         valued = {term.source for node in nodes if node.kind != "steps" for term in node.terms}
         for place, node in enumerate(nodes[1:], 1):
@@ -125,7 +125,7 @@ class Bounds:
                 band = bands.band(graph, place, spreads) if graph.float32 else 0
                 self.gates[place], self.spans[place] = self._steps(place, node, np.broadcast_to(band, node.size))
             elif node.kind != "sum":
-                self.reads[place] = Affine([(node.terms[0], np.array(1))], np.array(0))
+                self.reads[place] = Numerators([(node.terms[0], np.array(1))], np.array(0))
                 (low, high, below), each = self.spans[node.terms[0].source], np.arange(node.size)
                 taps = node.table.ravel() if node.kind == "pool" else each
                 low, high, below = bend(node, each, low[taps, None], high[taps, None], below)
@@ -143,17 +143,17 @@ class Bounds:
         """Whether the bounds alone rule out the goal."""
         return not self.spans[len(self.graph.nodes) - 1].high[0]
 
-    def _sum(self, place: int, node: Node) -> Span:
+    def _sum(self, place: int, node: Vertex) -> Span:
         (bias, bias_below), scales = exact(node.bias), [exact(term.scale) for term in node.terms]
         belows = [
             own * term.below * self.spans[term.source].below for term, (_, own) in zip(node.terms, scales, strict=True)
         ]
         below = common(bias_below, *belows)
         factors = [times(scale, below // own) for (scale, _), own in zip(scales, belows, strict=True)]
-        self.reads[place] = Affine(list(zip(node.terms, factors, strict=True)), times(bias, below // bias_below))
+        self.reads[place] = Numerators(list(zip(node.terms, factors, strict=True)), times(bias, below // bias_below))
         return self._interval(self.reads[place], below)
 
-    def _steps(self, place: int, node: Node, band: Array) -> tuple[Gates, Span]:
+    def _steps(self, place: int, node: Vertex, band: Array) -> tuple[OpenGates, Span]:
         """A sum of one term is read before its scale and bias, which keeps the numbers short."""
         term, shift = node.terms[0], np.zeros(node.size)
         if term.source not in self.spans:
@@ -161,11 +161,11 @@ class Bounds:
         span, (least, most) = self.spans[term.source], node.spec.get("domain", (np.inf, np.inf))
         need(least == np.inf or Fraction(int(span.low.min()), span.below) >= least, "inputs leave the domain", Invalid)
         need(most == np.inf or Fraction(int(span.high.max()), span.below) <= most, "inputs leave the domain", Invalid)
-        self.reads[place] = Affine([(term, np.sign(term.scale).astype(np.int64))], np.array(0))
+        self.reads[place] = Numerators([(term, np.sign(term.scale).astype(np.int64))], np.array(0))
         sums = self._interval(self.reads[place], term.below * span.below)
         return _gates(node, sums, np.where(term.scale, abs(term.scale), 1.0), shift, band)
 
-    def _interval(self, affine: Affine, below: int) -> Span:
+    def _interval(self, affine: Numerators, below: int) -> Span:
         least = most = affine.constant
         for term, factor in affine.terms:
             *span, one = self.spans[term.source]

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .bounds import Affine, Bounds, Gates, bend, cut
+from .bounds import Intervals, Numerators, OpenGates, bend, cut
 from .whole import Array, Invalid, Matrix, added, need, room, size, times, whole
 
 
-class Form(NamedTuple):
+class Expansion(NamedTuple):
     """A node's numerators: `constant`, plus at each of `neurons` a weight times an unknown."""
 
     constant: Array
@@ -31,20 +31,20 @@ class Block(NamedTuple):
     matrix: Matrix
     constant: Array
     function: Callable[[Array, Array], Any]
-    gates: Any  # Its `Gates`, unless it is a block of real values.
+    gates: Any  # Its `OpenGates`, unless it is a block of real values.
 
 
-def _compare(gates: Gates, low: Array, high: Array) -> tuple[Array, Array]:
+def _compare(gates: OpenGates, low: Array, high: Array) -> tuple[Array, Array]:
     return low >= gates.must[:, None], high >= gates.may[:, None]
 
 
-class Circuit:
+class Remainder:
     """`names` has a row [node, neuron, threshold] for each unknown. The last is the goal, which `low` sets to 1."""
 
-    def __init__(self, bounds: Bounds) -> None:
+    def __init__(self, bounds: Intervals) -> None:
         self.bounds, self.region, self.tick, self.blocks = bounds, bounds.region, bounds.tick, list[Block]()
         region, self.variables = bounds.region, len(bounds.region.top)
-        self.forms = {0: Form(region.origin, region.inputs, region.owners, region.step)}
+        self.forms = {0: Expansion(region.origin, region.inputs, region.owners, region.step)}
         self.low, self.high, self.names = 0 * region.top, region.top, np.outer(region.names, [0, 1, 0])
         for place, affine in bounds.reads.items():
             self.tick()
@@ -60,7 +60,7 @@ class Circuit:
         self.inequality = lru_cache(1 << 10)(self._inequality)
         self.batch = max(1, (1 << 18) // max([len(self.low), *(len(block.constant) for block in self.blocks)]))
 
-    def _add(self, place: int, affine: Affine) -> Form:
+    def _add(self, place: int, affine: Numerators) -> Expansion:
         node, (low, high, _), gates = (
             self.bounds.graph.nodes[place],
             self.bounds.spans[place],
@@ -69,11 +69,13 @@ class Circuit:
         neurons = gates.neurons if gates else np.flatnonzero(low != high)
         own, none = len(self.low) + np.arange(len(neurons)), np.zeros(len(neurons), dtype=np.int64)
         if not len(neurons):
-            return Form(low, none, none, none)
+            return Expansion(low, none, none, none)
         columns, rows, constant = self._sums(affine, node.table[neurons].ravel() if node.kind == "pool" else neurons)
         if node.kind == "sum" and (columns < self.variables).all():
             at, column = np.nonzero(rows)
-            return Form(added(low, neurons, constant - low[neurons]), neurons[at], columns[column], rows[at, column])
+            return Expansion(
+                added(low, neurons, constant - low[neurons]), neurons[at], columns[column], rows[at, column]
+            )
         function: Any = partial(_compare, gates) if gates else lambda *ends: ends
         if node.kind in ("pool", "ramp"):
             function = partial(bend, node, neurons, below=self.bounds.spans[node.terms[0].source].below)
@@ -82,10 +84,12 @@ class Circuit:
         self.low, self.high = np.concatenate([self.low, ends[0]]), np.concatenate([self.high, ends[1]])
         self.names = np.vstack([self.names, np.array([none + place, neurons, gates.steps if gates else none]).T])
         return (
-            Form(gates.base, neurons, own, gates.jumps) if gates else Form(low * (low == high), neurons, own, none + 1)
+            Expansion(gates.base, neurons, own, gates.jumps)
+            if gates
+            else Expansion(low * (low == high), neurons, own, none + 1)
         )
 
-    def _sums(self, affine: Affine, neurons: Array) -> tuple[Array, Array, Array]:
+    def _sums(self, affine: Numerators, neurons: Array) -> tuple[Array, Array, Array]:
         """For these neurons: the unknowns that they read, their weights on those, and their constants."""
         constant, parts, unknowns = affine.constant, [], []
         for term, factor in affine.terms:

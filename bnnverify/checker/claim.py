@@ -16,7 +16,7 @@ _OPTIONS = "arithmetic channels color color_range kind levels mode norm position
 OPTIONS = {*_OPTIONS.split(), "ties", "unit"}
 
 
-class Budget(NamedTuple):
+class Allowance(NamedTuple):
     """The inputs' changes from the base, each over its unit and to this power, add up to at most the limit.
 
     At power 0 each pixel that changes counts 1.
@@ -28,7 +28,7 @@ class Budget(NamedTuple):
     units: list[Fraction]
 
 
-class Region:
+class Domain:
     """Input `inputs[i]` is `low[i] + step[i] × k`, where k is variable `owners[i]`. The others are as in `base`.
 
     All these are numerators over `below`. Variable v lies in `0..top[v]`, and is whole unless it is `real`.
@@ -84,7 +84,7 @@ def _grid(network: Json) -> Array:
     return inputs if network.get("channels_last") else inputs.transpose(1, 2, 0)
 
 
-def _ball(network: Json, query: Json, image: Array, image_below: int) -> tuple[int, Array, Array, Budget | None]:
+def _ball(network: Json, query: Json, image: Array, image_below: int) -> tuple[int, Array, Array, Allowance | None]:
     """The denominator, the base, each input's ends and step, and the budget. Without a radius it is all the range."""
     grid, radius, norm = _grid(network), number(query.get("radius", 0)), query.get("norm", "linf")
     units, order = [number(unit) for unit in query.get("unit", [1])], grid.ravel().argsort()
@@ -106,11 +106,13 @@ def _ball(network: Json, query: Json, image: Array, image_below: int) -> tuple[i
         low, high = near if unbounded else (np.maximum(low, near[0]), np.minimum(high, near[1]))
     low, high = np.where(frozen, base, np.minimum(low, base)), np.where(frozen, base, np.maximum(high, base))
     pixels = np.arange(grid.size) if power else order // grid.shape[2]
-    budget = None if power is None else Budget(power, radius ** (power or 1), pixels, units * (grid.size // len(units)))
+    budget = (
+        None if power is None else Allowance(power, radius ** (power or 1), pixels, units * (grid.size // len(units)))
+    )
     return below, base, np.array([low, high, step]), budget
 
 
-def _windows(network: Json, query: Json, image: Array, image_below: int) -> Iterator[Region]:
+def _windows(network: Json, query: Json, image: Array, image_below: int) -> Iterator[Domain]:
     grid, free = _grid(network), {"uniform": False, "free": True}[query["mode"]]
     if "color" in query:
         color = [number(value) for value in np.ravel(query["color"]).tolist()]
@@ -135,10 +137,10 @@ def _windows(network: Json, query: Json, image: Array, image_below: int) -> Iter
             low, high = np.minimum(np.maximum(low, near - far), near), np.maximum(np.minimum(high, near + far), near)
         need(free or "radius" not in query, "only a free window has a radius")
         owners = each if free else each % (1 if grey else grid.shape[2])
-        yield Region(below, base, inputs, owners, np.array([low, high, step]))
+        yield Domain(below, base, inputs, owners, np.array([low, high, step]))
 
 
-def _stated(case: Json, count: int) -> Region:
+def _stated(case: Json, count: int) -> Domain:
     """A region that is given by each input's ends and step. Inputs with one `variable` move together."""
     below, (base, *ends) = _over(*(list(map(number, case[key])) for key in ("base", "low", "high", "step")))
     owners, budget = naturals(case.get("variable", np.arange(count))), case.get("budget")
@@ -148,11 +150,11 @@ def _stated(case: Json, count: int) -> Region:
         need((owners == np.arange(count)).all() and (ends[0] <= base).all() and (base <= ends[1]).all(), "bad budget")
         power, units = int(naturals(budget["power"], 0, 3)), [abs(number(unit)) for unit in budget["unit"]]
         need(not ((base - ends[0]) % np.maximum(ends[2], 1)).any(), "the base is not on the levels")
-        budget = Budget(power, abs(number(budget["limit"])), owners if power else naturals(budget["pixel"]), units)
-    return Region(below, base, np.arange(count), owners, np.array(ends), budget)
+        budget = Allowance(power, abs(number(budget["limit"])), owners if power else naturals(budget["pixel"]), units)
+    return Domain(below, base, np.arange(count), owners, np.array(ends), budget)
 
 
-def cases(network: Json, claim: Json, scores: int) -> Iterator[tuple[Region, Json]]:
+def cases(network: Json, claim: Json, scores: int) -> Iterator[tuple[Domain, Json]]:
     query, count = claim["query"], _grid(network).size
     need(OPTIONS.issuperset(query), "the query has an unknown option")
     if (kind := query["kind"]) == "verify":
@@ -175,10 +177,10 @@ def cases(network: Json, claim: Json, scores: int) -> Iterator[tuple[Region, Jso
         yield from ((region, goal) for region in _windows(network, query, whole(numerators), below))
     else:
         below, base, ends, budget = _ball(network, query, whole(numerators), below)
-        yield Region(below, base, np.arange(count), np.arange(count), ends, budget), goal
+        yield Domain(below, base, np.arange(count), np.arange(count), ends, budget), goal
 
 
-def supports(region: Region) -> Iterator[Region]:
+def supports(region: Domain) -> Iterator[Domain]:
     """An L0 ball as one box for each choice of as many pixels as may change."""
     need(region.budget and not region.budget.power, "only an L0 ball has supports")
     pixels = region.budget.pixels[region.inputs]
@@ -186,4 +188,4 @@ def supports(region: Region) -> Iterator[Region]:
     ends = np.array([low, low + times(region.step, region.top), np.where(region.real, 0, region.step)])
     for chosen in itertools.combinations(distinct, min(int(region.budget.limit), len(distinct))):
         free = np.flatnonzero(np.isin(pixels, chosen))
-        yield Region(region.below, region.base, region.inputs[free], free, ends[:, free])
+        yield Domain(region.below, region.base, region.inputs[free], free, ends[:, free])

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import bands, points, proofs
-from .bounds import Bounds
-from .circuit import Circuit
-from .claim import Region, cases, supports
-from .goal import Graph
+from .bounds import Intervals
+from .circuit import Remainder
+from .claim import Domain, cases, supports
+from .goal import GoalGraph
 from .network import Json
 from .whole import Invalid, Unreadable, need, whole
 
@@ -84,23 +84,23 @@ def _in_words(claim: Json, hashes: list[str]) -> str:
     return "\n".join(re.sub(r"[^ -~]", "?", line.replace("'", "")) for line in lines)
 
 
-def bounded(graph: Graph, claim: Json, by_support: bool, tick: Callable[[], None]) -> Iterator[Bounds]:
+def bounded(graph: GoalGraph, claim: Json, by_support: bool, tick: Callable[[], None]) -> Iterator[Intervals]:
     """The bounds on each case of a claim."""
     layouts = {(*network["input_shape"], bool(network.get("channels_last"))) for network in graph.networks}
     need(len(layouts) == 1, "the networks' inputs are not laid out alike")
     behind = bands.readers(graph) if graph.float32 else None
     for whole_region, goal in cases(graph.networks[0], claim, graph.scores):
         graph.aim(goal)
-        regions: Iterator[Region] = supports(whole_region) if by_support else iter([whole_region])
-        yield from (Bounds(graph, region, behind, tick) for region in regions)
+        regions: Iterator[Domain] = supports(whole_region) if by_support else iter([whole_region])
+        yield from (Intervals(graph, region, behind, tick) for region in regions)
 
 
-def _follow(bounds: Bounds, proof: Json | None) -> None:
+def _follow(bounds: Intervals, proof: Json | None) -> None:
     if bounds.closed:
         return None
     if not proof:
         raise Invalid("the bounds leave a case open, and it has no proof")
-    if (circuit := Circuit(bounds)) and proof["by"] == "points":
+    if (circuit := Remainder(bounds)) and proof["by"] == "points":
         return points.every_point(circuit)
     follow = {"tree": proofs.tree, "lemmas": proofs.lemmas}[proof["by"]]
     return follow(circuit, proofs.named(circuit, proof["names"]), proof["steps"])
@@ -125,7 +125,7 @@ def check(data: bytes, seconds: float = SECONDS) -> Checked:
             words = _in_words(claim, hashes := [digest.hexdigest() for digest in digests])
             stated = hashes + ([_image_hash(*claim["image"])] if "image" in claim else [])
             need(head["hashes"] == stated, "a network or the image does not have its hash", Invalid)
-            graph, given = Graph(networks, claim["query"]["arithmetic"] == "float32"), head["proofs"]
+            graph, given = GoalGraph(networks, claim["query"]["arithmetic"] == "float32"), head["proofs"]
             each = itertools.chain(given, itertools.repeat(head.get("otherwise")))
             for bounds, proof in zip(bounded(graph, claim, head.get("supports"), tick), each, strict=False):
                 _follow(bounds, proof)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .network import Json, Node, Term, append, identity, naturals, staircase
+from .network import Json, TappedTerm, Vertex, append, identity, naturals, staircase
 from .whole import Array, Matrix, common, exact, need, room, times, whole
 
 _BIT = {"thresholds": np.zeros((2, 1)), "strict": [[0], [1]], "values": np.array([[0.0, 1.0]] * 2)}
@@ -31,7 +31,7 @@ def leads(label: int, scores: int, strict: bool | None, first: int = 0) -> Json:
     """The label wins among so many scores from `first` on. A tie is as `strict` says, or else goes to the earlier."""
     need(label in ((-1, 1) if scores == 1 else range(scores)), "the label is not a class")
     rivals = [([(first + label, 1), (first + other, -1)], other < label) for other in range(scores) if other != label]
-    rivals = rivals or [([(first, label)], label < 0)]
+    rivals = rivals if scores > 1 else [([(first, label)], label < 0)]
     return {"all": [{"terms": terms, "strict": later if strict is None else strict} for terms, later in rivals]}
 
 
@@ -42,11 +42,11 @@ def _pair(atom: Json) -> list[int]:
     return [score for _, score in terms] if two and terms[0][1] != terms[1][1] else []
 
 
-class Graph:
+class GoalGraph:
     """Networks on one input, and a goal on their scores, which are numbered in turn. `ends` has their last nodes."""
 
     def __init__(self, networks: list[Json], float32: bool) -> None:
-        self.nodes = [Node("input", int(naturals(networks[0]["input_shape"].prod(), 1)), {}, [])]
+        self.nodes = [Vertex("input", int(naturals(networks[0]["input_shape"].prod(), 1)), {}, [])]
         self.networks, self.float32, self.ends, self.outputs = networks, float32, list[int](), list[str]()
         for network in networks:
             append(self.nodes, network)
@@ -99,11 +99,11 @@ class Graph:
         atoms += [formula, *others]
         return (1, list(range(len(atoms) - len(others) - 1, len(atoms)))) if others else len(atoms) - 1
 
-    def _composed(self, end: int, factors: Array, constants: Array, below: int) -> list[Term]:
+    def _composed(self, end: int, factors: Array, constants: Array, below: int) -> list[TappedTerm]:
         """Differences of scores are bounded far better from the last sum's own sources."""
         node = self.nodes[end]
         if node.kind != "sum" or any(term.form == "padded" for term in node.terms):
-            node = Node("sum", node.size, {}, [identity(end, node.size)], np.zeros(node.size))
+            node = Vertex("sum", node.size, {}, [identity(end, node.size)], np.zeros(node.size))
         terms, (bias, bias_below) = [], exact(node.bias)
         constants = Matrix(factors).apply(bias).astype(object) + times(constants, bias_below)
         for term in node.terms:
@@ -113,11 +113,11 @@ class Graph:
             both = common(own := scale_below * term.below, bias_below)
             rows = whole(np.hstack([times(rows, both // own), times(constants[:, None], both // bias_below)]))
             taps, constants = np.append(np.arange(width), width + 2)[None, :, None], 0 * constants
-            terms.append(Term(term.source, "dense", rows[None], both * below, taps))
+            terms.append(TappedTerm(term.source, "dense", rows[None], both * below, taps))
         return terms
 
-    def _add_bits(self, terms: list[Term], bias: Array, strict: Any) -> int:
-        self.nodes.append(Node("sum", len(bias), {}, terms, bias))
+    def _add_bits(self, terms: list[TappedTerm], bias: Array, strict: Any) -> int:
+        self.nodes.append(Vertex("sum", len(bias), {}, terms, bias))
         self.nodes.append(staircase(len(self.nodes) - 1, len(bias), _BIT | {"table": strict}))
         return len(self.nodes) - 1
 
@@ -126,5 +126,7 @@ class Graph:
             return self._add_junction(*parts[0])
         terms = [identity(self._add_junction(*part), 1) for part in parts if isinstance(part, tuple)]
         taps = np.array([part for part in parts if isinstance(part, int)], dtype=np.int64)
-        terms.append(Term(self.atoms, "sparse", np.ones((1, 1, len(taps)), dtype=np.int64), 1, taps[None, :, None]))
+        terms.append(
+            TappedTerm(self.atoms, "sparse", np.ones((1, 1, len(taps)), dtype=np.int64), 1, taps[None, :, None])
+        )
         return self._add_bits(terms, np.array([0.5 - count]), 0)

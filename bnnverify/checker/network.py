@@ -31,7 +31,7 @@ def runs(values: Any, count: int) -> Array:
     return np.repeat(values, count // len(values))
 
 
-class Term:
+class TappedTerm:
     """`scale` times weights [groups, filters, n], over `below`, times the values that `taps` [groups, n, places] picks.
 
     Taps past the source's end pick -1, 0 and 1. Results are in the order of groups, filters and places.
@@ -66,17 +66,19 @@ class Term:
         return sizes, most * abs(self.scale), count, grain(self.scale) / self.below
 
 
-def identity(source: int, width: int, weights: Any = 1.0, scale: Any = 1.0) -> Term:
-    return Term(source, "diagonal", *exact(runs(weights, width)[:, None, None]), np.arange(width)[:, None, None], scale)
+def identity(source: int, width: int, weights: Any = 1.0, scale: Any = 1.0) -> TappedTerm:
+    return TappedTerm(
+        source, "diagonal", *exact(runs(weights, width)[:, None, None]), np.arange(width)[:, None, None], scale
+    )
 
 
-class Node(NamedTuple):
+class Vertex(NamedTuple):
     """A sum has `terms` and a `bias`. The others have one term, the identity, and value i uses row `table[i]`."""
 
     kind: str
     size: int
     spec: Json
-    terms: list[Term]
+    terms: list[TappedTerm]
     bias: Any = None
     table: Any = None
 
@@ -98,7 +100,7 @@ def _windows(spec: Json, extent: Any, width: int) -> Array:
     return np.where(pixels < 0, -1, inputs)
 
 
-def _term(spec: Json, source: int, width: int) -> Term:
+def _term(spec: Json, source: int, width: int) -> TappedTerm:
     if sparse := spec.get("sparse"):
         lengths, columns = naturals(np.diff(sparse["starts"])), naturals(sparse["columns"], 0, width)
         room(len(lengths), longest := lengths.max(initial=1))
@@ -106,30 +108,30 @@ def _term(spec: Json, source: int, width: int) -> Term:
         need(len(np.unique(np.nonzero(used)[0] * width + columns)) == len(columns), "a sparse row repeats a column")
         weights, taps = np.zeros(used.shape), np.full(used.shape, width + 1)
         weights[used], taps[used] = sparse["weights"], columns
-        return Term(source, "sparse", *exact(weights[:, None]), taps[:, :, None], spec["scale"])
+        return TappedTerm(source, "sparse", *exact(weights[:, None]), taps[:, :, None], spec["scale"])
     if "weights" not in spec:
         return identity(source, width, spec.get("diagonal", 1.0), spec["scale"])
     weights = spec["weights"]
     if not (conv := spec.get("conv")):
         need(weights.shape[1:] == (width,), "a matrix does not fit its source")
-        return Term(source, "dense", *exact(weights[None]), np.arange(width)[None, :, None], spec["scale"])
+        return TappedTerm(source, "dense", *exact(weights[None]), np.arange(width)[None, :, None], spec["scale"])
     taps = _windows(conv, weights.shape[2:], width)
     pads = width + naturals(runs(conv["pad_values"], len(taps)) + 1, 0, 3)
     taps = np.where(taps < 0, pads[:, None, None], taps).reshape(-1, weights[0].size, taps.shape[2])
     form = "padded" if conv["pad_values"].any() else "conv"
-    return Term(source, form, *exact(weights.reshape(len(taps), -1, weights[0].size)), taps, spec["scale"])
+    return TappedTerm(source, form, *exact(weights.reshape(len(taps), -1, weights[0].size)), taps, spec["scale"])
 
 
-def staircase(source: int, width: int, spec: Json) -> Node:
+def staircase(source: int, width: int, spec: Json) -> Vertex:
     thresholds, values = spec["thresholds"], spec["values"]
     need(values.shape == (len(thresholds), thresholds.shape[1] + 1), "a staircase does not fit its values")
     need((thresholds[:, 1:] >= thresholds[:, :-1]).all(), "thresholds must ascend")
     spec = spec | {"exact": exact(values), "grain": grain(values), "inexact": (values != np.float32(values)).any()}
     spec["strict"] = np.broadcast_to(spec.get("strict", 0), thresholds.shape) > 0
-    return Node("steps", width, spec, [identity(source, width)], table=naturals(runs(spec.get("table", 0), width)))
+    return Vertex("steps", width, spec, [identity(source, width)], table=naturals(runs(spec.get("table", 0), width)))
 
 
-def append(nodes: list[Node], network: Json) -> None:
+def append(nodes: list[Vertex], network: Json) -> None:
     """Add a network's nodes, on the input that is node 0."""
     places = [0]
     for spec in network["nodes"][1:]:
@@ -138,16 +140,16 @@ def append(nodes: list[Node], network: Json) -> None:
         if spec["kind"] == "sum":
             terms = [_term(part, own, nodes[own].size) for part, own in zip(spec["terms"], sources, strict=True)]
             (width,) = {len(term.scale) for term in terms}
-            node = Node("sum", width, spec, terms, runs(spec["bias"], width))
+            node = Vertex("sum", width, spec, terms, runs(spec["bias"], width))
         elif spec["kind"] == "pool":
             taps = _windows(spec, spec["size"], width)
             taps = np.where(taps < 0, taps.max(axis=1, keepdims=True), taps).transpose(0, 2, 1)
             table = naturals(taps.reshape(-1, taps.shape[2]))
             signs = runs(np.where(spec["minimum"], -1, 1), len(table))
-            node = Node("pool", len(table), spec | {"signs": signs}, [identity(source, width)], table=table)
+            node = Vertex("pool", len(table), spec | {"signs": signs}, [identity(source, width)], table=table)
         elif spec["kind"] == "ramp":
             need((np.diff(spec["kinks"]) >= 0).all(), "kinks must ascend")
-            node = Node(
+            node = Vertex(
                 "ramp", width, spec, [identity(source, width)], table=naturals(runs(spec.get("table", 0), width))
             )
         else:

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from .circuit import Circuit
+from .circuit import Remainder
 from .whole import Array, Invalid, common, need, room, whole
 
 MAX_MOVED = 64  # Variables that are away from their first cell at once.
 
 
-def readers(circuit: Circuit) -> list[list[int] | None]:
+def readers(circuit: Remainder) -> list[list[int] | None]:
     """For each variable the gates that read it, or None if it is read in any other way than by gates, alone."""
     gates, mixed = [list[int]() for _ in range(circuit.variables)], set[int]()
     for own, columns, matrix, *_, kind in circuit.blocks:
@@ -30,7 +30,7 @@ def readers(circuit: Circuit) -> list[list[int] | None]:
     return [None if variable in mixed else own for variable, own in enumerate(gates)]
 
 
-def _cells(circuit: Circuit, variable: int, gates: list[int]) -> tuple[list[Any], Array, Array]:
+def _cells(circuit: Remainder, variable: int, gates: list[int]) -> tuple[list[Any], Array, Array]:
     """Where each cell starts, as (value, whether just after it), and the gates' lows and highs [gates, cells]."""
     top, real, events, rising = int(circuit.region.top[variable]), circuit.region.real[variable], [], []
     for gate, on in itertools.product(gates, (True, False)):
@@ -55,7 +55,7 @@ def _cells(circuit: Circuit, variable: int, gates: list[int]) -> tuple[list[Any]
     return [starts[cell] for cell in cells], ~holds[1::2], holds[::2]
 
 
-def _choices(circuit: Circuit, variable: int, gates: list[int] | None) -> tuple[Any, Array, Array, list[Any]]:
+def _choices(circuit: Remainder, variable: int, gates: list[int] | None) -> tuple[Any, Array, Array, list[Any]]:
     """The unknowns that it sets, their ends in each cell, and each cell's (least cost, whether it is not attained)."""
     region, real = circuit.region, circuit.region.real[variable]
     if gates is None:
@@ -76,7 +76,7 @@ def _choices(circuit: Circuit, variable: int, gates: list[int] | None) -> tuple[
     return [variable] if gates is None else gates, low.astype(np.int64), high.astype(np.int64), costs
 
 
-def boxes(circuit: Circuit) -> Iterator[tuple[Array, Array]]:
+def boxes(circuit: Remainder) -> Iterator[tuple[Array, Array]]:
     """Batches of all the combinations of cells that the budget allows."""
     region, first = circuit.region, np.array([circuit.low, circuit.high])
     pixels = region.budget.pixels[region.names] if region.budget else region.names
@@ -108,7 +108,7 @@ def boxes(circuit: Circuit) -> Iterator[tuple[Array, Array]]:
     return extended(first, np.array([-1]), np.array([-1]), np.array([0]), 0)
 
 
-def every_point(circuit: Circuit) -> None:
+def every_point(circuit: Remainder) -> None:
     for batch in boxes(circuit):
         waiting = [batch]
         while waiting:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .circuit import Circuit
+from .circuit import Remainder
 from .goal import number
 from .network import Json, naturals
 from .whole import Array, Invalid, Matrix, need, room, times, whole
 
 
-def named(circuit: Circuit, names: list[list[int]]) -> list[int]:
+def named(circuit: Remainder, names: list[list[int]]) -> list[int]:
     """The unknown of each name, which must be a variable or a gate."""
     allowed = np.flatnonzero(circuit.is_gate | (np.arange(len(circuit.low)) < circuit.variables))
     known = dict(zip(map(tuple, circuit.names[allowed].tolist()), allowed.tolist(), strict=True))
@@ -20,7 +20,7 @@ def named(circuit: Circuit, names: list[list[int]]) -> list[int]:
     return [known[tuple(name)] for name in names]
 
 
-def refutes(circuit: Circuit, multipliers: dict[int, int], price: Fraction | None, low: Array, high: Array) -> bool:
+def refutes(circuit: Remainder, multipliers: dict[int, int], price: Fraction | None, low: Array, high: Array) -> bool:
     """Whether these gates cannot all be on, where their multiplier is positive, and else off, in a box of variables."""
     room(len(multipliers), circuit.variables)
     rows, floors, stricts = zip(*(circuit.inequality(gate, m > 0) for gate, m in multipliers.items()), strict=True)
@@ -34,7 +34,7 @@ def refutes(circuit: Circuit, multipliers: dict[int, int], price: Fraction | Non
     return most < floor or (most == floor and any(stricts))
 
 
-def _priced(circuit: Circuit, row: list[int], price: Fraction) -> Fraction:
+def _priced(circuit: Remainder, row: list[int], price: Fraction) -> Fraction:
     """A bound on a sum within the budget: the most that it reaches if the budget can be bought and sold at a price."""
     region, gains, most = circuit.region, Counter[int](), price * circuit.region.budget.limit
     for variable in np.flatnonzero(row).tolist():
@@ -48,7 +48,7 @@ def _priced(circuit: Circuit, row: list[int], price: Fraction) -> Fraction:
     return most + sum(max(gain - price * (not region.budget.power), 0) for gain in gains.values())
 
 
-def _combination(circuit: Circuit, unknowns: list[int], step: Json, low: Array, high: Array) -> list[int]:
+def _combination(circuit: Remainder, unknowns: list[int], step: Json, low: Array, high: Array) -> list[int]:
     """Check a combination, and return the literals that it refutes: `2u` if unknown u is 1, and `2u + 1` if it is 0."""
     multipliers = {unknowns[name]: multiplier for name, multiplier in step["combine"]}
     price, ends = number(step["price"]) if "price" in step else None, (end[: circuit.variables] for end in (low, high))
@@ -56,7 +56,7 @@ def _combination(circuit: Circuit, unknowns: list[int], step: Json, low: Array, 
     return [2 * gate + (multiplier < 0) for gate, multiplier in multipliers.items()]
 
 
-def tree(circuit: Circuit, unknowns: list[int], steps: list[Any]) -> None:
+def tree(circuit: Remainder, unknowns: list[int], steps: list[Any]) -> None:
     """A step is `[]` for a leaf that the bounds close, a combination, or a split `[name, at, its first child]`."""
     real, waiting = np.append(circuit.region.real, False), [([0], circuit.low.copy(), circuit.high.copy())]
     while waiting:
@@ -115,7 +115,7 @@ class _Constraints:
         return False
 
 
-def lemmas(circuit: Circuit, unknowns: list[int], steps: list[Any]) -> None:
+def lemmas(circuit: Remainder, unknowns: list[int], steps: list[Any]) -> None:
     """Each step is a clause of literals ±(name + 1), or a combination. Together they must lead to a conflict."""
     known, low, high = _Constraints(2 * len(circuit.low)), circuit.low[:, 0], circuit.high[:, 0]
     done, boolean = known.add([(1, 2 * len(low) - 2)], 0), circuit.boolean

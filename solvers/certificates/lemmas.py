@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bnnverify.checker import proofs
-from bnnverify.checker.circuit import Circuit
+from bnnverify.checker.circuit import Remainder
 from bnnverify.encoders import circuit as encoded
 from bnnverify.model.rationals import Array
 from bnnverify.model.rows import Rows, offsets
@@ -21,7 +21,7 @@ from bnnverify.solvers.runtime.costs import SLICE
 _WEIGHT_BITS = 28
 
 
-def learn_lemmas(circuit: Circuit, readers: list[Any], most: int) -> dict[str, Any] | None:
+def learn_lemmas(circuit: Remainder, readers: list[Any], most: int) -> dict[str, Any] | None:
     """The names and steps of a proof, unless that takes more than `most` conflicts or there is none."""
     used = np.flatnonzero(upstream(circuit) & circuit.boolean)
     orders = list(_orders(circuit, readers, set(used.tolist())))
@@ -41,7 +41,7 @@ def learn_lemmas(circuit: Circuit, readers: list[Any], most: int) -> dict[str, A
     return names.with_steps(steps)
 
 
-def _orders(circuit: Circuit, readers: list[Any], used: set[int]) -> Iterator[dict[int, int]]:
+def _orders(circuit: Remainder, readers: list[Any], used: set[int]) -> Iterator[dict[int, int]]:
     """The combinations which say that a variable past one gate's cut is past the cut before."""
     low, high = circuit.low[: circuit.variables, 0], circuit.high[: circuit.variables, 0]
     for variable, gates in enumerate(readers):
@@ -59,7 +59,7 @@ def _orders(circuit: Circuit, readers: list[Any], used: set[int]) -> Iterator[di
                 yield multipliers
 
 
-def _state(circuit: Circuit, used: Array, orders: list[dict[int, int]]) -> State:
+def _state(circuit: Remainder, used: Array, orders: list[dict[int, int]]) -> State:
     """The solver's nodes are a gate that must be on for each of the orders, and then the used unknowns.
 
     Each side of a gate gets the checker's slack. Wide weights are rounded down, which only weakens propagation.

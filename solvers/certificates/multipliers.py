@@ -5,13 +5,14 @@ contradict each other if `λ·d` is above the most that `(λA)·u` reaches, whic
 """
 
 import math
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from bnnverify.checker import proofs
-from bnnverify.checker.circuit import Circuit
+from bnnverify.checker.circuit import Remainder
 from bnnverify.model.rationals import Array, Rationals
 from bnnverify.model.rows import Rows
 from bnnverify.solvers.real.exact import decide_exactly
@@ -28,7 +29,7 @@ _EXACT = 600  # Weights up to which a last resort is the simplex method in fract
 class Inequalities:
     """Those of the `gates` that read only variables."""
 
-    def __init__(self, circuit: Circuit, limits: Limits) -> None:
+    def __init__(self, circuit: Remainder, limits: Limits) -> None:
         self.circuit, self.limits, region = circuit, limits, circuit.region
         blocks = [block for block in circuit.blocks if block.gates and (block.columns < circuit.variables).all()]
         gates = [gate for block in blocks if len(block.columns) for gate in range(block.own.start, block.own.stop)]
@@ -41,10 +42,19 @@ class Inequalities:
         self.rows = rows / self.lengths[:, None]
         self.gram, self.reach = self.rows @ self.rows.T, np.abs(self.rows).sum(axis=1, keepdims=True)
         self.rate = 1 / max(np.linalg.eigvalsh(self.gram).max(initial=0), 1)
+        self.spans = self.reach  # How far each sum can move.
         self.budget = region.budget if region.budget and region.budget.power else None
         if self.budget:
             centres, costs = np.array(list(map(region.centre, range(circuit.variables))), dtype=float).T
             self.centre, self.costs = (centres / self.half - 1)[:, None], (costs * self.half)[:, None]
+            self.spans = self._within_budget(self.rows.T)[2][:, None] - self.rows @ self.centre + _MARGIN
+
+    def impossible(self) -> Iterator[tuple[int, bool, Combination]]:
+        """The gates that the budget alone keeps from being on, or off."""
+        for on in (False, True) if self.budget and len(self.gates) else ():
+            each = np.eye(len(self.gates))
+            for at, proof in self._rounded(each, each * (2 * on - 1), each * self.demands[int(on)], 0).items():
+                yield int(self.gates[at]), on, proof
 
     def estimate(self, low: Array, high: Array, chosen: Array) -> tuple[dict[int, Combination], Array]:
         """The boxes whose `chosen` gates are quickly seen to clash, and [gates, boxes] how hard each is to flip."""
@@ -54,14 +64,15 @@ class Inequalities:
         sums = self.rows.T @ (signs * weights)
         ratios, point, _ = self._ratios(sums, weights, demands)
         few = self.circuit.variables <= 2 * len(self.gates)
-        if len(near := np.flatnonzero((ratios > (0 if few or self.budget else 0.9)) & (ratios <= 1 + 1e-3))):
+        if len(near := np.flatnonzero((ratios > (0 if few else 0.9)) & (ratios <= 1 + 1e-3))):
             weights[:, near] = self._refined(weights[:, near], signs[:, near], demands[:, near], 30 if few else 6)
             ratios[near] = self._ratios(self.rows.T @ (signs * weights)[:, near], weights[:, near], demands[:, near])[0]
         closed = np.flatnonzero(ratios > 1)
         found = self._rounded(weights[:, closed], signs[:, closed], demands[:, closed], _BITS)
         # What the chosen gates leave of the cube lies around this point, and is the smaller the more they demand.
-        values = self.rows @ (point * np.clip(np.nan_to_num(ratios), 0, 1))
-        strain = np.maximum(self.demands[1] - values, self.demands[0] + values) / self.reach
+        centre = self.centre if self.budget else 0
+        values = self.rows @ (centre + (point - centre) * np.clip(np.nan_to_num(ratios), 0, 1))
+        strain = np.maximum(self.demands[1] - values, self.demands[0] + values) / self.spans
         return {int(closed[at]): proof for at, proof in found.items()}, strain.clip(min=0) ** 2
 
     def _shortest(self, signs: Array, demands: Array, rounds: int = 12) -> Array:

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from bnnverify.checker.circuit import Circuit
+from bnnverify.checker.circuit import Remainder
 from bnnverify.model.rationals import Array
 
 
 class Names:
     """Numbers the unknowns in the order in which a proof mentions them."""
 
-    def __init__(self, circuit: Circuit) -> None:
+    def __init__(self, circuit: Remainder) -> None:
         self._circuit, self._numbers = circuit, dict[int, int]()
 
     def __getitem__(self, unknown: int) -> int:
@@ -25,7 +25,7 @@ class Names:
         return {"names": self._circuit.names[list(self._numbers)].tolist(), "steps": steps}
 
 
-def upstream(circuit: Circuit) -> Array:
+def upstream(circuit: Remainder) -> Array:
     """Whether the goal depends on each unknown."""
     found = np.arange(len(circuit.low)) == len(circuit.low) - 1
     for block in reversed(circuit.blocks):

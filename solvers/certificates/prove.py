@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from bnnverify.checker import points
-from bnnverify.checker.bounds import Bounds
-from bnnverify.checker.circuit import Circuit
+from bnnverify.checker.bounds import Intervals
+from bnnverify.checker.circuit import Remainder
 from bnnverify.checker.file import bounded
-from bnnverify.checker.goal import Graph
+from bnnverify.checker.goal import GoalGraph
 from bnnverify.checker.network import Json
 from bnnverify.checker.whole import Invalid, Unreadable
 from bnnverify.model.results import Reason
@@ -34,7 +34,7 @@ class Unproved(Exception):
         self.reason = reason
 
 
-def prove(graph: Graph, claim: Json, limits: Limits, lines: bool = False) -> Json:
+def prove(graph: GoalGraph, claim: Json, limits: Limits, lines: bool = False) -> Json:
     """The members of a certificate that prove a true claim.
 
     With `lines`, each case or support is known to have one variable, whose cells or points the checker can list.
@@ -61,10 +61,10 @@ class _BySupport(Exception):
     """An L0 ball is better proved for each choice of pixels."""
 
 
-def _proof(bounds: Bounds, limits: Limits) -> Json | None:
+def _proof(bounds: Intervals, limits: Limits) -> Json | None:
     if bounds.closed:
         return None
-    circuit = Circuit(bounds)
+    circuit = Remainder(bounds)
     readers, budget = points.readers(circuit), circuit.region.budget
     weights = sum(block.matrix.entries.size for block in circuit.blocks)
     seconds = _point_count(circuit, readers) * (weights * _WEIGHT + len(circuit.low) * _UNKNOWN)
@@ -90,7 +90,7 @@ def _proof(bounds: Bounds, limits: Limits) -> Json | None:
     return {"by": "tree"} | grow_tree(circuit, limits)
 
 
-def _point_count(circuit: Circuit, readers: list[Any]) -> float:
+def _point_count(circuit: Remainder, readers: list[Any]) -> float:
     """About how many boxes the checker would try, or infinity if it cannot list them."""
     region, budget = circuit.region, circuit.region.budget
     if any(gates is None and real for gates, real in zip(readers, region.real, strict=True)):

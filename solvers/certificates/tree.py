@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bnnverify.checker.circuit import Circuit
+from bnnverify.checker.circuit import Remainder
 from bnnverify.checker.whole import Invalid, need
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.certificates.multipliers import Inequalities
@@ -15,14 +15,14 @@ _MOST_STEPS = 1 << 19  # The checker takes about a minute for these.
 _FEW_GATES = 2  # Where real values reach the goal, a box is halved until so few of its earliest gates are open.
 
 
-def grow_tree(circuit: Circuit, limits: Limits) -> dict[str, Any]:
+def grow_tree(circuit: Remainder, limits: Limits) -> dict[str, Any]:
     """The names and steps of a proof."""
     with np.errstate(all="ignore"):
         return _Grower(circuit, limits).grow()
 
 
 class _Grower:
-    def __init__(self, circuit: Circuit, limits: Limits) -> None:
+    def __init__(self, circuit: Remainder, limits: Limits) -> None:
         self.circuit, self.names, self.first = circuit, Names(circuit), Inequalities(circuit, limits)
         self.steps: list[Any] = [[]]
         self.shares = []
@@ -41,7 +41,14 @@ class _Grower:
 
     def grow(self) -> dict[str, Any]:
         circuit, steps, real = self.circuit, self.steps, np.append(self.circuit.region.real, False)
-        waiting = [(np.array([0]), circuit.low.copy(), circuit.high.copy(), np.zeros((len(self.first.gates), 1), bool))]
+        low, high = circuit.low.copy(), circuit.high.copy()
+        chosen = np.zeros((len(self.first.gates), 1), bool)
+        place = 0
+        for gate, on, proof in self.first.impossible():
+            steps[place], place = [self.names[gate], 0, len(steps)], len(steps) + (not on)
+            steps += [[], self.names.combination(*proof)] if on else [self.names.combination(*proof), []]
+            (high if on else low)[gate] = not on
+        waiting: list[Any] = [(np.array([place]), low, high, chosen)]
         while waiting:
             need(len(steps) < _MOST_STEPS, "the tree is too large", Invalid)
             places, low, high, chosen = waiting.pop()
@@ -65,7 +72,7 @@ class _Grower:
             low[split, 2 * np.arange(len(boxes)) + 1] = at + ~real[split.clip(max=len(real) - 1)]
             places = len(steps) - 2 * len(boxes) + np.arange(2 * len(boxes))
             for start in range(0, len(places), circuit.batch):
-                waiting.append(tuple(part[..., start : start + circuit.batch] for part in (places, low, high, chosen)))  # type: ignore[arg-type]
+                waiting.append(tuple(part[..., start : start + circuit.batch] for part in (places, low, high, chosen)))
         return self.names.with_steps(steps)
 
     def _influence(self, low: Array, high: Array) -> Array:
