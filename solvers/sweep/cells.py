@@ -1,4 +1,4 @@
-"""Cells of the colour axis, in exact numbers. The network's class is the same all over a cell."""
+"""QuantizerCells of the colour axis, in exact numbers. The network's class is the same all over a cell."""
 
 import math
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnnverify.encoders.cells import Cells
+from bnnverify.encoders.cells import QuantizerCells
 from bnnverify.model.nodes import Steps
 from bnnverify.model.patch import Axis
 from bnnverify.model.rationals import Array, Rationals, to_float
@@ -43,7 +43,7 @@ def quantizer_cuts(quantizer: Steps, axis: Axis) -> tuple[Array, list[Cut]]:
     low, high, step = (Rationals.from_fractions([value]) for value in (min(ends), max(ends), axis.step or 0))
     inputs = np.unique(quantizer.table, return_index=True)[1]
     base = Rationals(np.zeros(quantizer.size, dtype=np.int64))
-    edges = Cells.of(quantizer, Region(base, inputs, 0 * inputs, low, high, step if axis.step else None)).edges
+    edges = QuantizerCells.of(quantizer, Region(base, inputs, 0 * inputs, low, high, step if axis.step else None)).edges
     return edges, [Cut(Fraction(edge)).snapped(axis) for edge in edges.tolist()]
 
 
