@@ -40,7 +40,7 @@ function status(job) {
   return [
     job.state === "running" && element("progress", done ? { value: done, max: total } : {}),
     radius && element("p", {}, bracket(radius)),
-    job.total > 1 && element("p", {}, `${done} of ${counted(total, "image")}`, done > 0 && ": ", tally(job)),
+    job.total > 1 && element("p", {}, `${done} of ${counted(total, "image")}`, done > 0 && (job.kind === "certify" ? ", each by its worst row: " : ": "), tally(job)),
     job.error && problem(job.error),
   ];
 }

@@ -32,11 +32,7 @@ export function reportView(job, { html, error, isFinal }) {
   if (error) return problem(`There is no report: ${error}`);
   const note = !isFinal && element("p", { className: "hint" }, isActive(job) ? "The report so far:" : "The whole report is being made.");
   if (!html) return note;
-  const frame = element("iframe", { title: "The report", sandbox: "allow-same-origin", srcdoc: html });
-  frame.onload = () => {
-    const { documentElement: root } = frame.contentDocument;
-    new ResizeObserver(() => (frame.style.height = `${root.offsetHeight + 1}px`)).observe(root);
-  };
+  const frame = element("iframe", { title: "The report", sandbox: "", srcdoc: html });
   const button = (format) => {
     const onclick = async () => save(`report.${format}`, await call("GET", path(job, format), { as: "blob" }));
     return element("button", { id: `save-${format}`, onclick }, `Save as ${format.toUpperCase()}`);

@@ -60,12 +60,12 @@ const FILES = ["network", "second", "formula", "image", "images", "labels", "fea
 const OF_NETWORKS = ["range", "levels", "ties", "target", "arithmetic"];
 
 /** Pairs of a field's name and its value in words. A result adds the defaults that were filled in. */
-export function statement({ kind, request }, result, isFormula) {
+export function statement({ kind, request, total }, result, isFormula) {
   const { file_names: names, dimacs, ...fields } = { kind, ...request, ...result?.query };
   if (kind === "certify" || toNumber(String(request.radius)) === toNumber(fields.radius)) fields.radius = request.radius; // As it was written.
   if (isFormula) Object.assign(fields, { formula: dimacs ?? fields.network, network: null });
   if (result?.predicted != null && request.label == null)
-    fields.label = `${result.label}, ${fields.label === "predicted" ? "as predicted" : "the image's label"}`;
+    fields.label = (total > 1 ? "" : `${result.label}, `) + (fields.label === "predicted" ? "as predicted" : "the image's label");
   const words = (name, value) => {
     if (FILES.includes(name)) return names?.[name] ?? (typeof value === "string" ? value : "sent with the request");
     return value.omitted ? "sent with the request" : (VALUES[name] ?? String)(value, fields);

@@ -234,7 +234,7 @@ def test_a_table_of_features_in_each_query_about_images(page, tmp_path):
     page.ask("compare", radius="2")
     page.wait_for("#sentences", "The two networks give the same class everywhere within the radius.")
     page.ask("certify", radius="1, 2")
-    report = "return document.querySelector('iframe')?.contentDocument?.body?.innerText ?? ''"
+    report = "return document.querySelector('iframe')?.srcdoc ?? ''"
     until(lambda: "rows.csv" in page.run(report))
     assert "1\tRobust\n2\tNot robust" in page.text("#result") and page.stated()["Radius"] == "1, 2"
     assert not page.browser.find_elements(By.CSS_SELECTOR, "main img")
