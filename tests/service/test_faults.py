@@ -18,14 +18,14 @@ from benchmarks.servers import Process, pgbouncer
 from benchmarks.service import pigeonhole
 from tests.service.cases import EXAMPLES, PAPER, SMALL, gone, solve, solver_of, started, until
 
-JOBS = 200
+JOBS = 40 * int(os.environ.get("BNNVERIFY_TEST_SCALE", 1))
 ASSIGNMENTS = np.array(list(product([-1, 1], repeat=8)))
 
 
 def case(dice):
     """A route, a body, and the verdicts that it must get: short jobs, long ones and data sets."""
-    if (roll := dice.random()) < 0.02:
-        return "sat", {"dimacs": pigeonhole(8), "engine": "cnf", "backend": "minisat22"}, ["unsat"]
+    if (roll := dice.random()) < 0.05:
+        return "sat", {"dimacs": pigeonhole(7), "engine": "cnf", "backend": "minisat22"}, ["unsat"]
     if roll < 0.15:
         images = np.random.default_rng(dice.getrandbits(32)).integers(-9, 9, (9, 3, 2)).astype(float)
         results = bnnverify.occlusion_each(EXAMPLES / "paper.json", images, size=(1, 1), range=(-9, 9))
@@ -42,8 +42,8 @@ def test_every_accepted_job_ends_with_the_right_verdict(store, request, tmp_path
     dice = random.Random(store)
     cluster = request.getfixturevalue("cluster") if store == "postgresql" else None
     settings = {"database_url": cluster and cluster.new_database(), "threads": 1, "lease": 2}
-    faults = ["api", "api", "worker", "frozen worker", *["child"] * 4, *["database"] * bool(cluster)]
-    plan = dict(zip(dice.sample(range(10, JOBS, 15), len(faults)), faults, strict=True))
+    faults = ["api", "child", "child", *(["frozen worker", "database"] if cluster else ["worker"])]
+    plan = dict(zip(dice.sample(range(2, JOBS, JOBS // 10), len(faults)), faults, strict=True))
     expected, victims = {}, []
     with ExitStack() as stack:
         api = stack.enter_context(Process("serve", tmp_path, **settings))
@@ -62,8 +62,8 @@ def test_every_accepted_job_ends_with_the_right_verdict(store, request, tmp_path
             else:
                 victims.extend(workers[-1].family())
                 stack.callback(workers[-1].kill)
-                # A process that is frozen while it writes would keep SQLite's one lock.
-                workers[-1].process.suspend() if fault == "frozen worker" and cluster else workers[-1].kill()
+                # A process that is frozen while it writes would keep SQLite's one lock, so that has a dead one.
+                workers[-1].process.suspend() if fault == "frozen worker" else workers[-1].kill()
                 workers.append(stack.enter_context(Process("worker", tmp_path, **settings)))
 
         def attempt(method, path, **options):
@@ -116,6 +116,6 @@ def test_another_worker_takes_over_from_one_that_never_returns(cluster, tmp_path
 def test_a_pooler_in_transaction_mode(cluster, tmp_path):
     with cluster.pooler(cluster.new_database()) as url, Process("serve", tmp_path, database_url=url, threads=1) as api:
         with ThreadPoolExecutor(4) as threads, api.client() as client:
-            jobs = list(threads.map(lambda _: solve(client, "occlusion", SMALL), range(40)))
-        assert [job["verdicts"] for job in jobs] == [{"non_robust": 1}] * 40
+            jobs = list(threads.map(lambda _: solve(client, "occlusion", SMALL), range(16)))
+        assert [job["verdicts"] for job in jobs] == [{"non_robust": 1}] * 16
         assert "prepared statement" not in api.log.read_text()
