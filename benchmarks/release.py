@@ -58,7 +58,7 @@ def batches(first: int) -> Iterator[Batch]:
         yield Batch("sat", "sat", network, classes, _UNIT | {"levels": 256})
     yield Batch("sat", "sat", "sakai", classes, _BYTES)
     for engine in ("cnf", "cpsat"):
-        yield Batch(engine, "robustness", "sparse-mlp", images[:20], _UNIT | {"radius": "0.1", "engine": engine})
+        yield Batch(engine, "robustness", "sparse-mlp", images[:8], _UNIT | {"radius": "0.1", "engine": engine})
     yield from sweeps(first)
 
 
