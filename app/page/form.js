@@ -60,6 +60,7 @@ export async function request() {
   if (!body.second && kind === "compare") throw new Error("second: choose a file");
   if (!body.images && ["occlusion", "robustness", "certify"].includes(kind)) throw new Error("images: choose a file");
   if (kind === "certify" && body.size === undefined && body.radius === undefined) throw new Error(`${region === "window" ? "size" : "radius"}: give one or more`);
+  if (body.certificate) body.certificate = true;
   if (body.select !== undefined) body.select = [body.select, Number(body.select) + 1];
   if (body.channels === "free") Object.assign(body, { mode: "free", channels: undefined });
   if (body.report === "positions" && body.channels === "grey" && !["cnf", "cpsat"].includes(body.engine)) body.report = "intervals";

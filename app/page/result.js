@@ -1,5 +1,6 @@
 // One result: its verdict, that in words, and the evidence.
 
+import { call } from "./api.js";
 import { element, save, table } from "./dom.js";
 import { heatMap } from "./heatmap.js";
 import { large } from "./numbers.js";
@@ -16,6 +17,12 @@ function classes({ counts, sampled }, scores) {
   return table(["Class", counts ? "Inputs" : "Samples"], rows.filter(([, count]) => count !== "0"));
 }
 
+function certificate(address) {
+  const onclick = async () => save(address.split("/").at(-1), await call("GET", address.slice(1), { as: "blob" }));
+  const button = element("button", { id: "save-certificate", onclick }, "Save the certificate");
+  return element("p", {}, button, " Anyone can confirm it with ", element("code", {}, "bnnverify check"), ".");
+}
+
 /** `input` is the reply of /jobs/{id}/input, or has its `error`. */
 export function resultView(result, input, isFormula) {
   const point = result.witness ?? result.borderline;
@@ -27,6 +34,7 @@ export function resultView(result, input, isFormula) {
     layout && result.violations && result.query.size && heatMap(result, layout, input.image),
     (result.counts ?? result.sampled) && classes(result, input.scores),
     result.outcomes && table([result.query.size ? "Window" : "Radius", "Verdict"], outcomeRows(result)),
+    result.certificates?.map(certificate),
     point && witnessView(result, layout, input.image),
     element(
       "div",

@@ -18,7 +18,7 @@ export const FIELDS = {
   features: "Features", property: "Property", norm: "Norm", radius: "Radius", minimum: "Radius", unit: "Units", size: "Window", largest: "Window",
   position: "Position", channels: "Filled with", mode: "Filled with", color: "Filled with", color_range: "Range in the window",
   range: "Range", levels: "Levels", pixels: "Pixels", label: "Class that must hold", target: "Target class", ties: "Ties",
-  samples: "Samples", confidence: "Confidence", arithmetic: "Arithmetic", engine: "Engine", timeout: "Time-out",
+  samples: "Samples", confidence: "Confidence", arithmetic: "Arithmetic", certificate: "Certificate", engine: "Engine", timeout: "Time-out",
 };
 
 const NORMS = { linf: "L∞", l0: "L0", l1: "L1", l2: "L2" };
@@ -51,6 +51,7 @@ const VALUES = {
   channels: (channels, { mode }) => mode !== "free" && (channels === "grey" ? "any one grey" : "any one colour"),
   mode: (mode, { channels, color, size, largest }) => (mode === "free" ? "any content" : (size || largest) && !channels && color == null && "any one grey"),
   ties: (ties) => (ties === "first" ? "go to the first class" : "go to no class"),
+  certificate: (wanted) => wanted && "for each proof",
   engine: (engine) => engine !== "auto" && engine,
   timeout: (seconds) => `${seconds} s`,
   ...Object.fromEntries(["unit", "color_range", "range", "levels"].map((name) => [name, perInput])),

@@ -223,6 +223,9 @@ def test_a_table_of_features_in_each_query_about_images(page, tmp_path):
     page["[value=robustness]"].click()
     for field, name in {"network": "network.json", "images": "rows.csv", "features": "features.csv"}.items():
         page.choose(field, tmp_path / name)
+    page["[name=certificate] [value=true]"].click()
+    page.ask("robustness", radius="0")
+    page["#save-certificate"]
     page.ask("robustness", radius="2")
     page.wait_for("#values", f"{HOSTILE}\t1\t-1")
     assert page.stated()["Class that must hold"] == "1, the image's label"

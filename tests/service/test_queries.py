@@ -156,6 +156,19 @@ def test_the_report_of_certify_is_that_of_the_python_call(client):
     assert [client.get(gone).status_code for gone in (path, other)] == [404, 404]
 
 
+def test_a_job_serves_its_certificates_and_they_check(client):
+    body = {"network": PAPER, "images": [IMAGE] * 2, "range": [-20, 20], "radius": "1/100", "certificate": True}
+    job = f"/jobs/{solve(client, 'robustness', body)['id']}"
+    first, second = (result["certificates"][0] for result in client.get(f"{job}/results").json()["items"])
+    content = client.get(second).content
+    checked = client.post("/check", content=content).json()
+    assert first != second and checked["valid"] and checked == bnnverify.check(content)._asdict()
+    assert client.post("/check", content=content[:50]).status_code == 422
+    assert client.post("/count", json=body).json()["detail"].startswith("certificate: ")
+    client.delete(job)
+    assert client.get(first).status_code == 404
+
+
 def test_a_network_is_stored_under_its_hash_until_it_is_deleted(client):
     data = gzip.compress(json.dumps(PAPER).encode())
     stored = client.post("/networks", content=data).json()

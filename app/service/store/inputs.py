@@ -58,6 +58,7 @@ class Part(NamedTuple):
     start: int = 0
     total: int = 1  # Results in the whole job.
     active: bool = True
+    certificate: bool = False
 
     @property
     def stop(self) -> int:
@@ -66,10 +67,12 @@ class Part(NamedTuple):
     def load(self) -> list[Network | Cnf]:
         return [networks.load(source, self.query.kind == "verify") for source in self.sources]
 
-    def task(self, memory: int) -> Task:
+    def task(self, memory: int, directory: str = ".") -> Task:
+        """Only solving it writes to the `directory` of certificates."""
         first, *others = self.load()
         second = next((other for other in others if isinstance(other, Network)), None)
-        return Task(first, self.query, self.images, memory=memory, second=second)
+        certificate = directory if self.certificate else None
+        return Task(first, self.query, self.images, memory=memory, second=second, certificate=certificate)
 
 
 def split(images: Images | None) -> dict[int, bytes]:
@@ -100,7 +103,8 @@ def write(
     job = {"job": identity.id}
     about = {"kind": whole.query.kind, "total": whole.total, "request": request, "verdicts": "{}"}
     connection.execute(jobs.insert(), identity._asdict() | about | {"state": "queued", "created": time.time()})
-    connection.execute(inputs.insert(), job | {"options": whole.query.model_dump_json(exclude_none=True)})
+    options = whole.query.model_dump(mode="json", exclude_none=True) | {"certificate": whole.certificate}
+    connection.execute(inputs.insert(), job | {"options": json.dumps(options)})
     for place, source in enumerate(whole.sources):
         if source.origin == "stored":
             networks.hold(connection, source.digest)
@@ -137,13 +141,16 @@ def read(database: Database, job: str, place: int) -> Part:
     row = rows[0]
     if place >= row.total:
         raise NotFound(f"offset: the job's last is {row.total - 1}")
+    options = json.loads(row.options)
+    certificate = options.pop("certificate", False)
     return Part(
         tuple(map(source, rows)),
-        QUERIES[row.kind].parse(json.loads(row.options)),
+        QUERIES[row.kind].parse(options),
         row.images and unpack(row.images),
         row.start or 0,
         row.total,
         row.state in ACTIVE_STATES,
+        certificate,
     )
 
 

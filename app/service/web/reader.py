@@ -9,6 +9,7 @@ from dbos import DBOSClient
 from pydantic_core import to_json
 from sqlalchemy.exc import IntegrityError
 
+from bnnverify.api import checking
 from bnnverify.api.image_question import ImageQuestion
 from bnnverify.app.service import logs
 from bnnverify.app.service.errors import NotFound
@@ -31,6 +32,8 @@ from bnnverify.model.images import Images
 from bnnverify.model.network import Network
 from bnnverify.model.queries import QUERIES, Options, Query
 from bnnverify.model.summary import summarize
+
+_CHECKING = 100  # Seconds for a certificate, within those of a reader.
 
 _settings: Settings
 _database: Database
@@ -105,6 +108,12 @@ def report(last: bytes, job: str, form: str) -> str:
     return report(_database, job, _settings.memory, form)
 
 
+def check(last: bytes) -> str:
+    """The reply of /check."""
+    checked = checking.check(_body(last), _CHECKING)
+    return replies.CheckedCertificate(**checked._asdict()).model_dump_json()
+
+
 def _body(last: bytes) -> bytes:
     body = b"".join([*_pieces, last])
     _pieces.clear()
@@ -125,7 +134,7 @@ def _checked(kind: str, fields: dict[str, Any]) -> Part:
     model = QUERIES[kind]
     query = model.model_construct(**{name: getattr(request, name) for name in model.model_fields})
     names = network_fields(model) if getattr(request, "second", None) is None else ("network", "second")
-    part = Part(tuple(_source(request, name) for name in names), query, None)
+    part = Part(tuple(_source(request, name) for name in names), query, None, certificate=vars(request)["certificate"])
     if isinstance(first := part.load()[0], Network):
         part = part._replace(images=_images(request, first))
     return part._replace(total=len(part.task(_settings.memory)))

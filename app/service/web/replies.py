@@ -77,6 +77,12 @@ class JobInput(BaseModel):
     formula: bool = Field(description="Whether the job is about a formula, not a network.")
 
 
+class CheckedCertificate(BaseModel):
+    valid: bool
+    claim: str = Field(description="What the certificate states.")
+    reason: str | None = Field(description="Why its proof does not show that.")
+
+
 class Health(BaseModel):
     status: Literal["ok", "unavailable", "full"]
     version: str

@@ -25,6 +25,7 @@ _Names = Annotated[dict[_Name, _Name], Field(max_length=8)]
 
 _NETWORK = 'The id from POST /networks, a network as JSON, or {"base64": …} holding its file.'
 _SECOND = "For a property about two networks: the one that it declares second."
+_CERTIFICATE = {"certificate": (bool, Field(False, description="Write a certificate for each proved result."))}
 _NAMES = {"file_names": (_Names | None, Field(None, description="The files' names by field, to tell jobs apart."))}
 _PROPERTY = {"property": (_Text, Field(description='VNN-LIB text, or {"base64": …} holding its file.'))}
 _FEATURES = {"features": (_File | None, Field(None, description="A CSV of each input's range, levels and unit."))}
@@ -63,7 +64,7 @@ def _request(query: type[Query]) -> type[Query]:
     fields |= _FORMULA if query.kind == "sat" else {}
     fields |= _IMAGES if query.takes_images != "none" else {}
     fields |= _FEATURES if "range" in query.model_fields else {}
-    fields |= (_PROPERTY if "property" in query.model_fields else {}) | _NAMES
+    fields |= (_PROPERTY if "property" in query.model_fields else {}) | _CERTIFICATE | _NAMES
     example = {name: value for name, value in _EXAMPLE.items() if name in fields or name in query.model_fields}
     example = {name: value for name, value in example.items() if name != "second" or query.networks == 2}
     config = {"json_schema_extra": {"examples": [example | _EXAMPLE_OPTIONS.get(query.kind, {})]}}

@@ -7,7 +7,8 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from bnnverify.app.service import metrics
-from bnnverify.app.service.store import networks
+from bnnverify.app.service.errors import NotFound
+from bnnverify.app.service.store import files, networks
 from bnnverify.app.service.store.jobs import ACTIVE_STATES, JobState
 from bnnverify.app.service.web import reader, replies
 from bnnverify.app.service.web.desk import Desk
@@ -80,6 +81,18 @@ for _kind in REQUESTS:
     _add_query(_kind)
 
 
+@router.post(
+    "/check",
+    tags=["queries"],
+    response_model=replies.CheckedCertificate,
+    responses=_errors(413, 429),
+    openapi_extra=_body({"application/octet-stream": _BINARY}),
+)
+async def check(request: Request) -> Response:
+    """Is this certificate valid? The answer comes directly, and nothing is stored."""
+    return _json(await _desk(request).read(request, reader.check, slow=True))
+
+
 @router.get("/jobs", tags=["jobs"])
 async def list_jobs(
     request: Request, state: JobState | None = None, offset: Offset = 0, limit: Limit = 100
@@ -130,6 +143,20 @@ async def get_report(request: Request, id: Id, format: Literal["json", "html", "
     """The report of a job of certify, as far as that has come."""
     text = await _desk(request).read(None, reader.report, id, format, slow=True)
     return _json(text) if format == "json" else Response(text, media_type=f"text/{format}")
+
+
+@router.get(
+    "/jobs/{id}/files/{name}",
+    tags=["jobs"],
+    response_class=Response,
+    responses={200: {"content": {"application/octet-stream": {"schema": _BINARY}}}, **_errors(404)},
+)
+async def get_file(request: Request, id: Id, name: Id) -> Response:
+    """A certificate, at the address that its result gives."""
+    desk = _desk(request)
+    if (content := await desk.call(files.read, desk.replica.database, id, name)) is None:
+        raise NotFound(f"name: there is no such job, or it has no file {name!r}")
+    return Response(content, media_type="application/octet-stream")
 
 
 @router.post("/jobs/{id}/cancel", tags=["jobs"], response_model=replies.Job, responses=_errors(404))

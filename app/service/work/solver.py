@@ -3,12 +3,15 @@
 import importlib
 import os
 import pkgutil
+from contextlib import nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from bnnverify import solvers
 from bnnverify.api.task import Task
 from bnnverify.app.service import logs
 from bnnverify.app.service.settings import Settings
-from bnnverify.app.service.store import inputs
+from bnnverify.app.service.store import files, inputs
 from bnnverify.app.service.store.database import Database
 from bnnverify.app.service.store.jobs import ResultRow
 from bnnverify.model.results import Progress, Result
@@ -58,14 +61,19 @@ def solve(job: str, start: int, watch: Watch) -> bool:
         if part.total == 1:
             watch.tell(progress)
 
-    task = _task(part)
-    seconds = part.query.timeout * task.question.timeouts
-    watch.due(seconds)
-    for place, result in enumerate(task.results(note, watch.stop, keep), part.start):
-        if watch.stop.is_set():  # This result was cut short.
-            return False
+    with TemporaryDirectory() if part.certificate else nullcontext(".") as directory:
+        task = _task(part, directory)
+        seconds = part.query.timeout * task.question.timeouts
         watch.due(seconds)
-        watch.tell(ResultRow.of(place, result))
+        for place, result in enumerate(task.results(note, watch.stop, keep), part.start):
+            if watch.stop.is_set():  # This result was cut short.
+                return False
+            watch.due(_LOADING if result.certificates else seconds)
+            if result.certificates:
+                addresses = [_stored(job, path) for path in result.certificates]
+                result = result.model_copy(update={"certificates": addresses})
+                watch.due(seconds)
+            watch.tell(ResultRow.of(place, result))
     return True
 
 
@@ -76,7 +84,15 @@ def give_up(job: str, start: int, watch: Watch) -> tuple[int, Result] | None:
     return part and (part.start, _task(part).undecided(0, 0))
 
 
-def _task(part: inputs.Part) -> Task:
+def _stored(job: str, path: str) -> str:
+    """Move a file into the store, and give its address."""
+    file = Path(path)
+    files.save(_database, job, {file.name: file.read_bytes()})
+    file.unlink()
+    return f"/jobs/{job}/files/{file.name}"
+
+
+def _task(part: inputs.Part, directory: str = ".") -> Task:
     share = max(1, _settings.threads // _settings.long_slots)
     query = part.query.model_copy(update={"threads": min(part.query.threads or share, _settings.threads)})
-    return part._replace(query=query).task(_settings.memory)
+    return part._replace(query=query).task(_settings.memory, directory)
