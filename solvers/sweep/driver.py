@@ -18,10 +18,13 @@ import numpy as np
 from bnnverify.model.bands import Bands
 from bnnverify.model.errors import EngineError
 from bnnverify.model.goals import ClassGoal
-from bnnverify.model.network import Network
+from bnnverify.model.linear import Dense, Sparse
+from bnnverify.model.network import Network, per_network
+from bnnverify.model.nodes import Sum
 from bnnverify.model.patch import Patch, Position
 from bnnverify.model.rationals import Array, Rationals
 from bnnverify.model.results import Interval, Progress
+from bnnverify.solvers.kernel.packing import MAX_WEIGHTS
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.runtime.threads import in_order
 from bnnverify.solvers.searches.findings import Findings
@@ -40,6 +43,7 @@ if TYPE_CHECKING:
 
 ENGINE = "sweep"
 _BYTES = {"exact": (24, 16), "float32": (96, 32)}  # Per value of the network: for all threads, and for each.
+_WEIGHT_BYTES, _FREE_WEIGHTS = 24, 1 << 24  # While a matrix is packed. So many fit in what is allowed beyond `memory`.
 _EXACTLY_FAILS, _ROUNDING = 2, -3  # Further verdicts, for float32, where FAILS is a failure of every run.
 
 
@@ -52,9 +56,7 @@ def sweep_each(
     network: Network, images: Rationals, patch: Patch, goals: Sequence[ClassGoal], report: str, limits: Limits
 ) -> list[Findings]:
     """`sweep` for [N, inputs] images, each with its own goal."""
-    shared, own = (
-        sum(node.size for node in network.nodes) * each for each in _BYTES[limits.options.arithmetic or "exact"]
-    )
+    shared, own = _bytes_needed(network, limits.options.arithmetic or "exact")
     if shared + own > limits.memory:
         return [Findings(ENGINE, undecided=patch.corners.tolist(), reason="memory")] * len(goals)
     if shared + own * limits.threads > limits.memory:
@@ -66,6 +68,16 @@ def sweep_each(
     else:
         run.share([slice(start, min(start + length, total)) for start in range(0, total, length)])
     return run.findings()
+
+
+@per_network
+def _bytes_needed(network: Network, arithmetic: str) -> tuple[int, int]:
+    """About what the tables take, and what each thread adds."""
+    values, (shared, own) = sum(node.size for node in network.nodes), _BYTES[arithmetic]
+    linears = [term.linear for node in network.nodes if isinstance(node, Sum) for term in node.terms]
+    sizes = [linear.inputs * linear.outputs for linear in linears if isinstance(linear, Dense | Sparse)]
+    written = sum(size for size in sizes if size <= MAX_WEIGHTS)
+    return values * shared + _WEIGHT_BYTES * max(written - _FREE_WEIGHTS, 0), values * own
 
 
 class _Sweep:
