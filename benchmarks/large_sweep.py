@@ -30,8 +30,9 @@ def measure(side: int, arithmetic: str, seconds: float) -> list[object]:
         network, image = convolutions(rng, size), rng.integers(0, 256, (3, size, size), dtype=np.uint8)
         asked, start = query if size == side else query.model_copy(update={"position": (0, 0)}), time.process_time()
         list(Task(network, asked, Images(image)).results(lambda now: marks.append((time.process_time(), now.done))))
+    marks = marks or [(np.nan, 0)]
     (first, before), (last, done) = marks[0], marks[-1]
-    each = (last - first) / (done - before)
+    each = (last - first) / (done - before) if done > before else np.nan
     return [
         side,
         arithmetic,
@@ -45,7 +46,7 @@ def measure(side: int, arithmetic: str, seconds: float) -> list[object]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sides", nargs="*", type=int, default=[128, 224])
+    parser.add_argument("sides", nargs="*", type=int, default=[160, 224])
     parser.add_argument("--seconds", type=float, default=10, help="the time-out of each query")
     given = parser.parse_args()
 

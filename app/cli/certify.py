@@ -17,7 +17,7 @@ from bnnverify.app.cli.options import Spellings, with_options
 from bnnverify.app.cli.progress import Display
 from bnnverify.app.cli.wording import ROUNDING_ADVICE, columns
 from bnnverify.formats.report import attack, headline, percent, sticker_text
-from bnnverify.model.certification import Counts
+from bnnverify.model.certification import CertifiedRow
 from bnnverify.model.errors import InputError
 from bnnverify.model.queries import CertifyQuery, exact_number
 
@@ -82,7 +82,7 @@ def _share(text: str | None) -> Fraction:
     return share
 
 
-def _curve(rows: Sequence[Counts], done: int) -> str:
+def _curve(rows: Sequence[CertifiedRow], done: int) -> str:
     return "certified " + " ".join(f"{row.title}: {row.certified / max(done, 1):.0%}" for row in rows)
 
 

@@ -13,7 +13,7 @@ from bnnverify.api.certify import CertifyQuestion, room_of, unpacked
 from bnnverify.api.question import Question
 from bnnverify.api.sticker import best_sticker
 from bnnverify.formats import report
-from bnnverify.model.certification import CertificationRecord, ClassCounts, Counts, WeakImage
+from bnnverify.model.certification import CertificationRecord, CertifiedRow, ClassRow, WeakImage
 from bnnverify.model.errors import InputError
 from bnnverify.model.rationals import Array
 from bnnverify.model.results import Result
@@ -85,7 +85,7 @@ class Census:
     def _flags(self, offset: int, row: int) -> Array:
         return unpacked(self._failing[offset][row], len(self.question.windows[row].patch.positions))
 
-    def counts(self) -> list[Counts]:
+    def counts(self) -> list[CertifiedRow]:
         """The rows alone, which is quick."""
         query, rows = self.question.query, []
         titles: list[dict[str, Any]] = [{"size": size} for size in query.size or ()]
@@ -94,7 +94,7 @@ class Census:
             found = Counter(outcomes[row] for outcomes in self.outcomes.values())
             certified, falsified = (found[word] for word in _DECIDED)
             counts = {"certified": certified, "falsified": falsified, "unknown": found.total() - certified - falsified}
-            rows.append(Counts(**title, **counts, correct=found.total(), rounding=found["rounding"]))
+            rows.append(CertifiedRow(**title, **counts, correct=found.total(), rounding=found["rounding"]))
         return rows
 
     def report(self, stickers: bool = False) -> Certification:
@@ -128,7 +128,7 @@ class Census:
             digest.update(str(image.tolist()).encode() if pixels.dtype == object else image.tobytes())
         return digest.hexdigest()
 
-    def _mapped(self, row: int, counts: Counts, sticker: bool) -> Counts:
+    def _mapped(self, row: int, counts: CertifiedRow, sticker: bool) -> CertifiedRow:
         window = self.question.windows[row]
         offsets = sorted(offset for offset, failing in self._failing.items() if failing[row])
         totals = np.zeros(len(window.patch.positions), dtype=np.int64)
@@ -145,12 +145,12 @@ class Census:
         best = best_sticker(window, totals, failing_at) if sticker else None
         return counts.model_copy(update={"map": totals.reshape(room_of(window)).tolist(), "sticker": best})
 
-    def _classes(self) -> list[ClassCounts]:
+    def _classes(self) -> list[ClassRow]:
         images, correct = Counter(self.labels.values()), dict[int, list[list[str]]]()
         for offset, outcomes in self.outcomes.items():
             correct.setdefault(self.labels[offset], []).append(outcomes)
         return [
-            ClassCounts(
+            ClassRow(
                 label=label,
                 images=images[label],
                 correct=len(own := correct.get(label, [])),

@@ -25,7 +25,7 @@ _FIRST_TIMEOUT, _GROWTH = 0.1, 8  # The rounds before the last take about a seve
 _PERIOD = 0.5  # Seconds between two calls of `progress`.
 
 
-class _Entry(BaseModel):
+class _Finished(BaseModel):
     key: str
     offset: int
     result: Result
@@ -56,7 +56,7 @@ class CertifyRun:
             self._key = hashlib.sha256(
                 json.dumps([VERSION, network.digest, self.census.data_hash, asked]).encode()
             ).hexdigest()
-            for entry in read_journal(resume, _Entry.model_validate_json, "certify"):
+            for entry in read_journal(resume, _Finished.model_validate_json, "certify"):
                 if entry.key != self._key:
                     raise InputError(
                         f"resume: {resume} is of another network, data set, query or version; name a new file"
@@ -100,4 +100,4 @@ class CertifyRun:
     def _record(self, offset: int, result: Result) -> None:
         if self._resume:
             with self._resume.open("a", encoding="utf-8") as file:
-                file.write(_Entry(key=self._key, offset=offset, result=result).model_dump_json() + "\n")
+                file.write(_Finished(key=self._key, offset=offset, result=result).model_dump_json() + "\n")

@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from bnnverify.model.certification import CertificationRecord, Counts, WeakImage
+from bnnverify.model.certification import CertificationRecord, CertifiedRow, WeakImage
 from bnnverify.model.drawing import Markup, arranged, figure, heat_map, picture, tag, witness_figure
 
 _STYLE = """
@@ -155,7 +155,7 @@ def _text(text: str, x: float, y: float, anchor: str) -> Markup:
     return tag("text", text, x=x, y=y, text_anchor=anchor, fill="currentColor")
 
 
-def sticker_text(row: Counts) -> str | None:
+def sticker_text(row: CertifiedRow) -> str | None:
     if not (sticker := row.sticker):
         return None
     values = sticker.color if isinstance(sticker.color, tuple) else (sticker.color,)

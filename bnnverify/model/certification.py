@@ -18,7 +18,7 @@ class Sticker(_Record):
     most: int = Field(description="No sticker of this size fools more. It equals `fooled` if the search was whole.")
 
 
-class Counts(_Record):
+class CertifiedRow(_Record):
     """`certified`, `falsified` and `unknown` add up to `correct`."""
 
     radius: Exact | None = _optional("The radius, or else:")
@@ -36,7 +36,7 @@ class Counts(_Record):
         return "{}×{}".format(*self.size) if self.size else str(self.radius)
 
 
-class ClassCounts(_Record):
+class ClassRow(_Record):
     label: int
     images: int
     correct: int
@@ -57,10 +57,10 @@ class WeakImage(_Record):
 class CertificationRecord(_Record):
     """The counts cover the `done` images, which are all unless the run was stopped."""
 
-    rows: list[Counts]
+    rows: list[CertifiedRow]
     images: int
     done: int
-    classes: list[ClassCounts]
+    classes: list[ClassRow]
     weakest: list[WeakImage] = Field(repr=False)
     labelled: bool = Field(description="If not, each image's predicted class stands for its label.")
     query: dict[str, Any] = Field(description="The options, with the defaults filled in.")

@@ -34,7 +34,7 @@ _MAX_LEVELS = 1 << 22  # Cells times tables of a quantiser.
 
 
 @dataclass(eq=False)
-class Events:
+class EventWalk:
     """`cuts` open the cells after the first, behind a quantiser. Without `bands` the walk is for exact arithmetic."""
 
     problem: SweepProblem
@@ -46,7 +46,7 @@ class Events:
     _threads: threading.local = field(default_factory=threading.local)
 
     @classmethod
-    def of(cls, problem: SweepProblem, bands: Bands | None = None) -> "Events | None":
+    def of(cls, problem: SweepProblem, bands: Bands | None = None) -> "EventWalk | None":
         """None where the walk does not apply: on an unbounded axis, or with numbers or tables that are too large."""
         if problem.axis.low is None or problem.axis.high is None or (made := wired(problem.network)) is None:
             return None

@@ -24,11 +24,11 @@ from bnnverify.solvers.sweep.downstream import Downstream, new_downstream
 from bnnverify.solvers.sweep.layout import Layout, layout_of, tail_of
 from bnnverify.solvers.sweep.scaling import ScaledTables, Scaling, scaling_of
 from bnnverify.solvers.sweep.screen import new_screen
-from bnnverify.solvers.sweep.walk import OPEN, TRACED, TRACED_CELL, Trace, Upstream, walk
+from bnnverify.solvers.sweep.walk import OPEN, TRACED, TRACED_CELL, CellTrace, Upstream, walk
 from bnnverify.solvers.sweep.window import ScaledImage, new_window
 from bnnverify.solvers.sweep.window_bands import WindowBands
 
-_NO_TRACE = Trace(np.zeros(0, dtype=TRACED), np.zeros(0, dtype=TRACED_CELL), np.zeros((0, 0), dtype=np.uint64))
+_NO_TRACE = CellTrace(np.zeros(0, dtype=TRACED), np.zeros(0, dtype=TRACED_CELL), np.zeros((0, 0), dtype=np.uint64))
 _NO_BANDS = np.zeros((0, 0))
 _IDLE: WeakKeyDictionary[Layout, dict[bool, list["Memory"]]] = WeakKeyDictionary()
 _BATCH_SLICES, _BATCH_VALUES = 8, 1 << 17
@@ -131,7 +131,7 @@ class Compiled:
     def walk(
         self,
         goal: ClassGoal,
-        trace: Trace,
+        trace: CellTrace,
         images: Array,
         positions: Array,
         verdicts: Array,
@@ -159,7 +159,7 @@ class Compiled:
                 openings = events.found[events.order[events.path["toggles"][: traced["cells"] - 1]]]
         return Examined(int(traced["verdict"]), cells[: traced["cells"]].copy(), openings)
 
-    def new_trace(self, wanted: bool = True) -> Trace:
+    def new_trace(self, wanted: bool = True) -> CellTrace:
         return _NO_TRACE._replace(images=np.zeros(len(self.images.clean) * wanted, dtype=TRACED))
 
     def color_between(self, low: float, high: float) -> Fraction | None:
@@ -169,7 +169,7 @@ class Compiled:
         self,
         memory: Memory,
         goal: ClassGoal,
-        trace: Trace,
+        trace: CellTrace,
         images: Array,
         positions: Array,
         verdicts: Array,

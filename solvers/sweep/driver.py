@@ -39,7 +39,7 @@ from bnnverify.solvers.sweep.walk import OPEN
 from bnnverify.solvers.sweep.window_bands import WindowBands, covered_sizes
 
 if TYPE_CHECKING:
-    from bnnverify.solvers.events.engine import Events
+    from bnnverify.solvers.events.engine import EventWalk
 
 ENGINE = "sweep"
 _BYTES = {"exact": (24, 16), "float32": (96, 32)}  # Per value of the network: for all threads, and for each.
@@ -106,16 +106,16 @@ class _Sweep:
     def problem(self, image: int) -> SweepProblem:
         return SweepProblem(self.network, self.images[image], self.patch, self.goals[image])
 
-    def _events(self, image: int) -> "Events | None":
-        from bnnverify.solvers.events.engine import Events
+    def _events(self, image: int) -> "EventWalk | None":
+        from bnnverify.solvers.events.engine import EventWalk
 
         if not self.float32:
-            return Events.of(self.problem(image))
+            return EventWalk.of(self.problem(image))
         bands = Bands(self.network, covered_sizes(self.network, self.images[image], self.patch))
         if not bands.finite:
             return None
         inexact = bands.margins.any() or any(band.any() for band in bands.stairs.values())
-        return Events.of(self.problem(image), bands if inexact else None)
+        return EventWalk.of(self.problem(image), bands if inexact else None)
 
     def share(self, slices: list[slice]) -> None:
         """Decide the slices on all threads. They are taken in order, so `first` finds the same with any number."""

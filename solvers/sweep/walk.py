@@ -43,7 +43,7 @@ class Upstream(NamedTuple):
     bands: Array
 
 
-class Trace(NamedTuple):
+class CellTrace(NamedTuple):
     """What is kept of each image's first failing position, which is walked once more, to its end and cell by cell."""
 
     images: Array  # TRACED records, or none if no trace is wanted.
@@ -88,7 +88,7 @@ def _read_signs(front: Upstream, back: Downstream, color: float, residue: np.uin
 
 
 @outlined
-def _record(back: Downstream, trace: Trace, image: int, verdict: int, step: int, low: float, high: float) -> None:
+def _record(back: Downstream, trace: CellTrace, image: int, verdict: int, step: int, low: float, high: float) -> None:
     """Trace a cell. The tail's last layer is the goal's formula, and the one before compares the scores."""
     traced, layers = trace.images[image], back.tail.layers
     if traced.cells < len(trace.cells):
@@ -106,7 +106,7 @@ def _record(back: Downstream, trace: Trace, image: int, verdict: int, step: int,
 
 
 @lean
-def _walk_path(front: Upstream, back: Downstream, trace: Trace, tracing: bool, downwards: bool) -> int:
+def _walk_path(front: Upstream, back: Downstream, trace: CellTrace, tracing: bool, downwards: bool) -> int:
     """The verdict of the position that the window is at, over the cells between the first layer's breakpoints."""
     events, path, axis = front.events, front.events.path, front.axis
     count = _read_signs(front, back, axis.low, NONE, downwards)
@@ -128,7 +128,7 @@ def _walk_path(front: Upstream, back: Downstream, trace: Trace, tracing: bool, d
 
 
 @lean
-def _walk_levels(front: Upstream, back: Downstream, trace: Trace, tracing: bool) -> int:
+def _walk_levels(front: Upstream, back: Downstream, trace: CellTrace, tracing: bool) -> int:
     """The same over the cells between the steps of an input quantiser."""
     window, levels, worst, step = front.window, front.levels, SAFE, -1
     shared = not len(levels.starts)  # All inputs have one table.
@@ -149,7 +149,7 @@ def _walk_levels(front: Upstream, back: Downstream, trace: Trace, tracing: bool)
 
 @outlined
 def _walk_position(
-    front: Upstream, back: Downstream, trace: Trace, corner: tuple[int, int], tracing: bool
+    front: Upstream, back: Downstream, trace: CellTrace, corner: tuple[int, int], tracing: bool
 ) -> tuple[int, int]:
     """The verdict, and the number of case splits made.
 
@@ -178,7 +178,13 @@ def _start(front: Upstream, back: Downstream, image: int) -> None:
 
 @kernel
 def walk(
-    front: Upstream, back: Downstream, trace: Trace, images: Array, positions: Array, verdicts: Array, first_only: bool
+    front: Upstream,
+    back: Downstream,
+    trace: CellTrace,
+    images: Array,
+    positions: Array,
+    verdicts: Array,
+    first_only: bool,
 ) -> bool:
     """Replace each OPEN in these rows of the [images, positions] verdicts; if `first_only`, up to a failure in each.
 

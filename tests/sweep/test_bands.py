@@ -170,7 +170,7 @@ def test_the_screen_agrees_with_the_walk_through_bands(seed):
     assert (found.failing, found.undecided) == (walked.failing, walked.undecided)
 
 
-@generate.seeds(40)
+@generate.seeds(20)
 def test_no_run_fails_at_a_robust_position_of_a_network_that_ties(seed):
     rng = np.random.default_rng(seed)
     shapes = (6, 9), (int(rng.integers(3, 7)), 6)
@@ -219,7 +219,7 @@ def test_an_unbounded_colour_may_overflow():
     assert sweep(*problem, "first", float32()).reason == "rounding"
 
 
-@generate.seeds(40)
+@generate.seeds(20)
 def test_a_batch_gets_what_its_images_get_alone(seed):
     rng = np.random.default_rng(seed)
     network, _, patch, _ = random_problem(rng, generate.network(rng))

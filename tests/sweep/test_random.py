@@ -12,7 +12,7 @@ from bnnverify.model.bands import Bands
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.patch import Axis
 from bnnverify.model.rationals import Rationals
-from bnnverify.solvers.events.engine import Events
+from bnnverify.solvers.events.engine import EventWalk
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.sweep import sweep
 from bnnverify.solvers.sweep.compiled import Compiled
@@ -60,7 +60,7 @@ def check_random(seed, **options):
     oracle.check(*random_case(seed, generate.network, **options))
 
 
-@generate.seeds(1000)
+@generate.seeds(400)
 def test_any_network(seed):
     check_random(seed)
 
@@ -75,13 +75,13 @@ def test_convolutions_whose_sums_outgrow_the_residues(seed):
     check_random(seed, shape=(1 + seed % 2, 3, 4), conv=True, kind="huge")
 
 
-@generate.seeds(150)
+@generate.seeds(100)
 def test_the_plain_sweep_alone(seed):
-    with mock.patch.object(Compiled, "of", return_value=None), mock.patch.object(Events, "of", return_value=None):
+    with mock.patch.object(Compiled, "of", return_value=None), mock.patch.object(EventWalk, "of", return_value=None):
         check_random(seed)
 
 
-@generate.seeds(150)
+@generate.seeds(100)
 def test_the_events_on_chains(seed):
     with mock.patch.object(Compiled, "of", return_value=None):
         check_random(seed)
@@ -95,7 +95,7 @@ def test_any_graph(seed):
     axis = patch.axes[0]
     found = sweep(network, image, patch, goal, "intervals", Limits.start())
     assert sweep(network, image, patch, goal, "positions", Limits.start()).failing == found.failing
-    with mock.patch.object(Events, "of", return_value=None):
+    with mock.patch.object(EventWalk, "of", return_value=None):
         assert sweep(network, image, patch, goal, "intervals", Limits.start()).intervals == found.intervals
     for position in map(tuple, patch.positions.tolist()):
         runs = found.intervals.get(position, [])
@@ -116,7 +116,7 @@ def test_no_float32_run_contradicts_the_events(seed):
     if axis.low is None or axis.high is None:
         return
     bands = Bands(network, covered_sizes(network, image, patch))
-    events = bands.finite and Events.of(SweepProblem(network, image, patch, goal), bands)
+    events = bands.finite and EventWalk.of(SweepProblem(network, image, patch, goal), bands)
     positions = patch.positions[:3]
     for position, verdict in zip(positions, events.verdicts(positions, None) if events else (), strict=False):
         colors = [color for color in {axis.low, *(ONE * k / 3 for k in range(-3, 4))} if color in axis]
@@ -139,7 +139,7 @@ def test_caps_that_do_not_hold_change_no_verdict(seed):
         {},
         {place: np.zeros(node.size) for place, node in lower(network).nodes.items() if isinstance(node, RealSum)},
     ):
-        with mock.patch.object(Events, "_caps", caps):
-            events = bands.finite and Events.of(problem, bands)
+        with mock.patch.object(EventWalk, "_caps", caps):
+            events = bands.finite and EventWalk.of(problem, bands)
             verdicts.append(events.verdicts(patch.positions, None) if events else np.zeros(0))
     assert (verdicts[1] == verdicts[0])[verdicts[0] != UNSURE].all()

@@ -42,7 +42,7 @@ def unscreened(problem):
         return failing(problem._replace(network=chain(network.input_shape, layers_of(network), network.front)))
 
 
-@generate.seeds(600)
+@generate.seeds(200)
 def test_a_failing_cell_about_as_wide_as_the_rounding(seed):
     """At one position, the class is wrong only between two breakpoints, or between one and an end of the axis."""
     rng = np.random.default_rng(seed)

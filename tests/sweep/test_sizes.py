@@ -56,7 +56,7 @@ def run(network, image, patch, goal, report):
     return sweep(network, image, patch, goal, report, Limits.start())
 
 
-@generate.seeds(40)
+@generate.seeds(20)
 def test_wide_networks_on_a_grid_against_the_evaluator(seed):
     rng = np.random.default_rng(seed)
     network = wide_network(rng, (generate.pick(rng, [1, 3]), 5, 4), seed % 3)

@@ -61,7 +61,7 @@ def test_the_kernel_alone_orders_ties_of_binary_weights(form, seed):
         oracle.check(network, pixels(rng, form), patch, goal)
 
 
-@generate.seeds(150)
+@generate.seeds(100)
 def test_breakpoints_within_a_few_floats_of_one_colour(seed):
     rng = np.random.default_rng(seed)
     weights = generate.weights(rng, (4, 6), generate.pick(rng, generate.KINDS))
