@@ -21,7 +21,7 @@ _OPTIONS = ("label", "levels", "norm", "radius", "mode", "size", "channels")
 _LATER = 50  # How far on in the data set the unseen images are.
 # For each of the suite's networks, one on which the engines were not tuned: its file, its images and their range.
 _OTHERS = {
-    "dense-": (network_path("sakai"), SHARED / "public/mnist/test.npz", [0, 255]),
+    "dense-": (network_path("dense-large"), SHARED / "public/mnist/test.npz", [0, 1]),
     "3_48_48": (network_path("traffic-signs-30"), SHARED / "public/traffic-signs/images_30.npz", [0, 255]),
 }
 
@@ -36,7 +36,7 @@ class Query(NamedTuple):
     expected: str = ""
 
 
-class Outcome(NamedTuple):
+class Timing(NamedTuple):
     verdict: str
     seconds: float
     cpu_seconds: float
@@ -71,7 +71,7 @@ def unseen(query: Query, what: str) -> Query | None:
     return None
 
 
-class Worker:
+class Checkout:
     """A process of one checkout. Only one works at a time."""
 
     def __init__(self, python: Path | str, folder: Path, stack: ExitStack, options: dict[str, Any]) -> None:
@@ -81,13 +81,13 @@ class Worker:
         self.process = stack.enter_context(subprocess.Popen(command, cwd=folder, env=environment, **pipes))
         self.options = options
 
-    def ask(self, query: Query) -> Outcome:
+    def ask(self, query: Query) -> Timing:
         assert self.process.stdin and self.process.stdout
         print(json.dumps([*query[:5], query.options | self.options]), file=self.process.stdin, flush=True)
-        return Outcome(*json.loads(self.process.stdout.readline()))
+        return Timing(*json.loads(self.process.stdout.readline()))
 
 
-def _row(queries: list[Query], workers: list[Worker], each: bool) -> list[object]:
+def _row(queries: list[Query], workers: list[Checkout], each: bool) -> list[object]:
     table = []
     for query in queries:
         table.append(outcomes := [worker.ask(query) for worker in workers])
@@ -123,9 +123,9 @@ def main() -> None:
     header = ["Family", "Queries", "Contradictions", "Open", "Total s", "Longest s"]
     with ExitStack() as stack:
         own = {"arithmetic": arguments.arithmetic} if arguments.arithmetic else {}
-        workers = [Worker(sys.executable, ROOT, stack, options | own)]
+        workers = [Checkout(sys.executable, ROOT, stack, options | own)]
         if release := arguments.release:
-            workers.append(Worker(release.absolute() / ".venv/bin/python", release, stack, options))
+            workers.append(Checkout(release.absolute() / ".venv/bin/python", release, stack, options))
             header += ["Release: open", "Total s", "Longest s", "Ratio of totals"]
         print_table(header, (_row(part[: arguments.queries], workers, arguments.each) for part in families.values()))
 

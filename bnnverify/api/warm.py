@@ -34,5 +34,6 @@ def warm() -> None:
     climb(circuit, 0, 0)
     for name, problem in (("cdcl", grid), ("enumeration", grid), ("halfspaces", box), ("cells", pixel)):
         finish(bounded(ENGINES[name].start(problem, limits), _SECONDS), limits, name)
+    occlusion(network, image, range=(0, 3), size=(3, 3), mode="free", report="positions", threads=1)  # The climbs.
     occlusion(chain((4, 4), [layers[0]]), image, range=(0, 3), size=(2, 2), threads=1)  # The events.
     count(network, image, range=(0, 3), levels=4, norm="l0", radius=2, threads=1)

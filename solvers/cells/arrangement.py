@@ -10,8 +10,8 @@ from bnnverify.encoders.binary_chain import binary_chain, first_step
 from bnnverify.encoders.graph import Step
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.rationals import Array, Rationals, compact, magnitude, multiply
+from bnnverify.solvers.cells.inequalities import Inequalities
 from bnnverify.solvers.cells.planes import Inputs
-from bnnverify.solvers.cells.sides import Sides
 from bnnverify.solvers.kernel.bits import WORD, aligned
 from bnnverify.solvers.kernel.tail import Tail
 from bnnverify.solvers.sweep.layout import Layout, later_bands, layout_of, place_of, tail_of
@@ -82,47 +82,52 @@ class Arrangement:
         start, span = self.start.astype(np.float64), self.span.astype(np.float64)
         return Inputs(start, span, top, possible, sure, not grid, error)
 
-    def sides(self, support: Array, variable_of: Array, bits: Array, fires: Array) -> Sides:
+    def sides(self, support: Array, variable_of: Array, bits: Array, fires: Array) -> Inequalities:
         """The inequalities that give the signs at `bits` these values, over the support's unit cube."""
-        step, shape, variables = self.step, SignGrid.of(self.step), self.problem.variables
+        step, shape = self.step, SignGrid.of(self.step)
         places, channels = np.divmod(bits, shape.words * WORD)
         neurons, width = channels * shape.places + places, int(variable_of.max()) + 1
-        support, variable_of = support[support >= 0], variable_of[support >= 0]
-        moves = np.zeros((len(support), width + 1), dtype=np.result_type(self.start, self.span))
-        moves[np.arange(len(support)), variable_of], moves[:, width] = self.span[support], self.start[support]
+        inputs = support[support >= 0]
+        moves = np.zeros((len(inputs), width + 1), dtype=np.result_type(self.start, self.span))
+        moves[np.arange(len(inputs)), variable_of[support >= 0]] = self.span[inputs]
+        moves[:, width] = self.start[inputs]
         column_of = np.full(len(self.start), -1)
-        column_of[support] = np.arange(len(support))
+        column_of[inputs] = np.arange(len(inputs))
         rows = step.weights.rows(neurons)
         rows = rows._replace(columns=column_of[rows.columns]).keep(column_of[rows.columns] >= 0)
-        matrix = rows.to_dense(len(support)) @ moves.astype(np.int64 if self._reach < _EXACT else object)
+        matrix = rows.to_dense(len(inputs)) @ moves.astype(np.int64 if self._reach < _EXACT else object)
         thresholds = Rationals.from_fractions(step.thresholds[kind] for kind in step.which[neurons].tolist())
         bounds = thresholds * Rationals.from_fractions([self.denominator]) - Rationals(self.sums[neurons])
         signs = np.where(fires, 1, -1)
         bands = np.zeros(len(bits)) if step.band is None else step.band[neurons]
-        top = np.ones(width, dtype=np.int64)
-        top[variable_of[self.variable_of[support] >= 0]] = variables.top[self._moving(support)]
-        return Sides(
+        return Inequalities(
             compact(matrix[:, :width] * signs[:, None]),
             (bounds - Rationals(compact(matrix[:, width]))) * Rationals(signs),
             ~fires,
             Rationals.from_floats(np.minimum(bands, np.finfo(float).max))
             * Rationals.from_fractions([self.denominator]),
-            None if variables.real else top,
+            self.top(support, variable_of),
         )
 
-    def _moving(self, support: Array) -> Array:
-        owners = self.variable_of[support]
-        return owners[owners >= 0]
+    def top(self, support: Array, variable_of: Array) -> Array | None:
+        """The steps of each of a support's variables, unless they are real. One that moves nothing has a single one."""
+        variables, (own, owners) = self.problem.variables, self._moving(support, variable_of)
+        top = np.ones(variable_of.max() + 1, dtype=np.int64)
+        top[own] = variables.top[owners]
+        return None if variables.real else top
+
+    def _moving(self, support: Array, variable_of: Array) -> tuple[Array, Array]:
+        """For each input that moves, the support's variable and the problem's."""
+        moving = (support >= 0) & (self.variable_of[support] >= 0)
+        return variable_of[moving], self.variable_of[support[moving]]
 
     def point(self, support: Array, variable_of: Array, values: Rationals) -> Rationals:
         """The base, with the support's variables at these values."""
-        variables = self.problem.variables
-        support, variable_of = support[support >= 0], variable_of[support >= 0]
-        chosen = values[variable_of[self.variable_of[support] >= 0]]
+        variables, (own, owners) = self.problem.variables, self._moving(support, variable_of)
         lowest = Rationals(np.zeros_like(variables.top))
-        whole = variables.point(lowest.replaced(self._moving(support), chosen))
+        whole = variables.point(lowest.replaced(owners, values[own]))
         # An input whose feature never changes is in no support, but may share its variable with one that is.
-        moved = np.union1d(support, np.flatnonzero((whole - variables.point(lowest)).numerators))
+        moved = np.union1d(support[support >= 0], np.flatnonzero((whole - variables.point(lowest)).numerators))
         return self.base.replaced(moved, whole[moved])
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnverify.model.rationals import Array
-from bnnverify.solvers.cells.planes import ABOVE, BELOW, FIRES, RESTS, WEIGHTS, Planes, set_sign, swap
+from bnnverify.solvers.cells.planes import ABOVE, BELOW, FIRES, RESTS, WEIGHTS, Hyperplanes, set_sign, swap
 from bnnverify.solvers.kernel.bits import NONE, ONE, aligned
 from bnnverify.solvers.kernel.simd import (
     absolute,
@@ -36,12 +36,11 @@ class Cells(NamedTuple):
 
     vectors: Array  # [depth, row, variable]
     depths: Array
-    top: Array  # Per variable, the steps of its grid.
 
 
 def new_cells(depths: int) -> Cells:
     vectors = aligned(np.zeros((depths, _ROWS, LANES), dtype=np.float32))
-    return Cells(vectors, np.zeros(depths, dtype=_DEPTH), np.ones(LANES, dtype=np.float32))
+    return Cells(vectors, np.zeros(depths, dtype=_DEPTH))
 
 
 @lean
@@ -55,7 +54,7 @@ def _all(value: float) -> Array:
 
 
 @lean
-def set_box(cells: Cells, depth: int, low: Array, high: Array) -> None:
+def _set_box(cells: Cells, depth: int, low: Array, high: Array) -> None:
     at = depth * _ROWS * LANES
     store(cells.vectors, at + LOW * LANES, low)
     store(cells.vectors, at + HIGH * LANES, high)
@@ -65,18 +64,8 @@ def set_box(cells: Cells, depth: int, low: Array, high: Array) -> None:
 
 @lean
 def set_cube(cells: Cells) -> None:
-    set_box(cells, 0, _all(0), _all(1))
+    _set_box(cells, 0, _all(0), _all(1))
     cells.depths[0].cutting = NONE
-
-
-@lean
-def set_point(cells: Cells, depth: int, grid: bool) -> None:
-    """Make the cell the point that its row LOW holds, or one of the grid nearby."""
-    point, top = _row(cells, depth, LOW), load(cells.top, 0, LANES)
-    if grid:
-        point = _whole(point * top + _all(0.5)) / top
-    set_box(cells, depth, point, point)
-    cells.depths[depth].cutting = NONE
 
 
 @lean
@@ -95,7 +84,7 @@ def _ends(cells: Cells, chosen: int, low: Array, high: Array) -> tuple[Array, Ar
 
 
 @lean
-def cut(cells: Cells, depth: int, planes: Planes, plane: int, fires: bool, grid: bool) -> bool:
+def cut(cells: Cells, depth: int, planes: Hyperplanes, plane: int, fires: bool, grid: bool) -> bool:
     """Make the cell at `depth` from the one before and a side of a plane. False if that shows it to be empty."""
     sign, here = np.float32(1 if fires else -1), cells.depths[depth]
     for variable in range(len(planes.table) - WEIGHTS):
@@ -113,10 +102,10 @@ def cut(cells: Cells, depth: int, planes: Planes, plane: int, fires: bool, grid:
     if slack < 0:
         return False
     if grid:
-        top = load(cells.top, 0, LANES)
+        top = load(planes.top, 0, LANES)
         floor, ceiling = (top - _whole((_all(1) - floor) * top)) / top, _whole(ceiling * top) / top
     low, high = maximum(low, floor), minimum(high, ceiling)
-    set_box(cells, depth, low, high)
+    _set_box(cells, depth, low, high)
     left = here.cutting
     while left:
         age = lowest_bit(left)
@@ -188,7 +177,7 @@ def _lanes(count: int) -> np.uint64:
 
 
 @lean
-def sift(cells: Cells, depth: int, planes: Planes, start: int, end: int) -> tuple[int, bool]:
+def sift(cells: Cells, depth: int, planes: Hyperplanes, start: int, end: int) -> tuple[int, bool]:
     """Set the sign of each of these planes that misses the cell, and move it to their front.
 
     Returns where the others start, and whether the cell may still hold a point.

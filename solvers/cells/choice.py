@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from bnnverify.solvers.cells.planes import ABOVE, BELOW, MERIT, Planes, swap
+from bnnverify.solvers.cells.planes import ABOVE, BELOW, MERIT, Hyperplanes, swap
 from bnnverify.solvers.kernel.bits import ONE
+from bnnverify.solvers.kernel.simd import popcount
 from bnnverify.solvers.runtime.jit import lean
 from bnnverify.solvers.sweep.downstream import Downstream, has_cone
 
 
 @lean
-def choose(back: Downstream, planes: Planes, start: int, end: int) -> tuple[int, int]:
+def choose(back: Downstream, planes: Hyperplanes, start: int, end: int) -> tuple[int, int]:
     """The best of these planes or -1, and where they start once some that no longer matter are moved to their front.
 
     The choice does not depend on their order, so that a bookmark leads to the same cell again.
@@ -43,6 +44,6 @@ def _rivals(back: Downstream, bit: int) -> int:
         if (state.outputs[pool, 0] ^ state.outputs[pool, 1]) >> shift & ONE:
             for member in range(np.uint64(cone.member_starts[pool]), np.uint64(cone.member_starts[pool + ONE])):
                 sign = np.uint64(cone.members[member])
-                unknown += np.int64((state.signs[sign, 0] ^ state.signs[sign, 1]) >> shift & ONE)
+                unknown += popcount((state.signs[sign, 0] ^ state.signs[sign, 1]) & ONE << shift)
             fewest = min(fewest, unknown) if fewest else unknown
     return fewest

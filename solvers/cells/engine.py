@@ -15,7 +15,6 @@ from bnnverify.solvers.runtime.limits import Answer, Limits
 from bnnverify.solvers.runtime.search import Search, race
 from bnnverify.solvers.sweep.pending import SAFE
 
-_SAMPLES = 64  # Of a single box.
 _ALL_CELLS = 1 << 62
 
 
@@ -27,14 +26,13 @@ def search_cells(problem: Problem, limits: Limits) -> Search | Answer:
         return Answer(NAME)
     if not budget:
         support = np.flatnonzero(arrangement.variable_of >= 0)
-        return _search(Walker(arrangement, arrangement.variable_of[support]), iter([support[None]]), _SAMPLES, limits)
+        return _search(Walker(arrangement, arrangement.variable_of[support]), iter([support[None]]), limits)
     pixels = _pixels(arrangement)
     count, stop = min(budget.pixels, len(pixels)), Event()
     searches = [
         _search(
             Walker(arrangement, np.arange(count * pixels.shape[1])),
             _choices(pixels, count, part, limits.threads),
-            0,
             limits.until(stop),
         )
         for part in range(limits.threads)
@@ -64,9 +62,9 @@ def _choices(pixels: Array, count: int, part: int, parts: int) -> Iterator[Array
         yield np.hstack([np.broadcast_to(pixels[list(others)].ravel(), (len(last), len(others) * last.shape[1])), last])
 
 
-def _search(walker: Walker, chunks: Iterator[Array], samples: int, limits: Limits) -> Search:
+def _search(walker: Walker, chunks: Iterator[Array], limits: Limits) -> Search:
     for supports in chunks:
-        tour = walker.tour(supports, _ALL_CELLS, samples, limits.options.seed)
+        tour = walker.tour(supports, np.full(len(supports), _ALL_CELLS))
         for event in walker.run(tour, limits):
             if isinstance(event, Found):
                 return Answer(NAME, event.point)

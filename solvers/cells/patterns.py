@@ -10,7 +10,7 @@ import numpy as np
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.cells.bounds import earn, verdict_of, worth_trying
 from bnnverify.solvers.cells.cell import Cells, implied
-from bnnverify.solvers.cells.planes import Planes, set_sign
+from bnnverify.solvers.cells.planes import Hyperplanes, set_sign
 from bnnverify.solvers.kernel.bits import NONE, ONE
 from bnnverify.solvers.kernel.simd import lowest_bit, popcount
 from bnnverify.solvers.runtime.jit import lean
@@ -38,7 +38,7 @@ def new_patterns() -> Patterns:
 
 @lean
 def all_safe(
-    back: Downstream, cells: Cells, depth: int, planes: Planes, start: int, end: int, patterns: Patterns
+    back: Downstream, cells: Cells, depth: int, planes: Hyperplanes, start: int, end: int, patterns: Patterns
 ) -> tuple[bool, int]:
     """Whether bounds close every pattern of these planes, and how many were tried. Their signs are left unknown."""
     implies, stack, listed = patterns.implies, patterns.stack, (ONE << np.uint64(end - start)) - ONE
@@ -62,8 +62,8 @@ def all_safe(
         if verdict == SAFE:
             height -= 1
         elif verdict == UNSURE and unknown:
-            plane = _best(implies, unknown)
-            stack[height - 1], stack[height] = pattern | implies[plane], pattern | implies[plane + _HALF]
+            best = _best(implies, unknown)
+            stack[height - 1], stack[height] = pattern | implies[best], pattern | implies[best + _HALF]
             height += 1
         else:
             break
@@ -72,7 +72,7 @@ def all_safe(
 
 
 @lean
-def _show(planes: Planes, start: int, shown: np.uint64, pattern: np.uint64) -> np.uint64:
+def _show(planes: Hyperplanes, start: int, shown: np.uint64, pattern: np.uint64) -> np.uint64:
     changed = shown ^ pattern
     changed = (changed | changed >> _HALF) & _LOWER
     while changed:

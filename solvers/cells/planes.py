@@ -13,10 +13,10 @@ from bnnverify.solvers.kernel.simd import absolute, convert, load, lowest_bit, s
 from bnnverify.solvers.runtime.jit import lean
 from bnnverify.solvers.sweep.window import LANES, FirstLayer
 
-# The rows of `Planes.table`. A neuron can fire only where its weighted sum is at least FIRES, and stay off only where
-# that is at most RESTS. ABOVE and BELOW bound how far the present cell reaches into each of those two sides.
+# The rows of `Hyperplanes.table`. A neuron can fire only where its weighted sum is at least FIRES, and stay off only
+# where that is at most RESTS. ABOVE and BELOW bound how far the present cell reaches into each of those two sides.
 FIRES, RESTS, ABOVE, BELOW, MERIT, WEIGHTS = range(6)
-_SHIFT, _SIZE, _SLOPES = range(3)  # The rows of `Planes.sums`.
+_SHIFT, _SIZE, _SLOPES = range(3)  # The rows of `Hyperplanes.sums`.
 
 
 class Inputs(NamedTuple):
@@ -35,7 +35,7 @@ class Inputs(NamedTuple):
     error: float
 
 
-class Planes(NamedTuple):
+class Hyperplanes(NamedTuple):
     """One thread's planes, one to a column of `table`, and the first layer's signs.
 
     `low` has the signs that are surely set, and `high` those that may be. Only the words of the `places` that the
@@ -46,25 +46,27 @@ class Planes(NamedTuple):
     bits: Array  # Per plane, where its neuron lies in the words.
     low: Array
     high: Array
-    places: Array  # Entry 0 has their number.
+    places: Array  # Entry 0 has their number, which is -1 before the first support.
     slots: Array  # Per place of the layer, its entry in `places`, or 0.
     sums: Array  # [entry, row, channel]
+    top: Array  # Per variable, the steps of its grid.
 
 
-def new_planes(first: FirstLayer, inputs: int, variables: int) -> Planes:
+def new_planes(first: FirstLayer, inputs: int, variables: int) -> Hyperplanes:
     """Room for any support of so many inputs and variables."""
     width = first.small.shape[1]
     places = len(first.sizes) // width
     reached = min(places, inputs * int((first.reach[:, 1] - first.reach[:, 0]).max()))
     low, high = (np.zeros(places * whole_words(width), dtype=np.uint64) for _ in range(2))
-    return Planes(
+    return Hyperplanes(
         aligned(np.zeros((WEIGHTS + variables, reached * width + LANES), dtype=np.float32)),
         np.zeros(reached * width, dtype=np.int64),
         low,
         high,
-        np.zeros(reached + 1, dtype=np.int64),
+        np.full(reached + 1, -1),
         np.zeros(places, dtype=np.int64),
         aligned(np.zeros((reached + 1, _SLOPES + variables, width))),
+        np.ones(LANES, dtype=np.float32),
     )
 
 
@@ -89,7 +91,7 @@ def clean_word(first: FirstLayer, inputs: Inputs, place: int, offset: int) -> tu
 
 
 @lean
-def draw(first: FirstLayer, inputs: Inputs, planes: Planes, support: Array, variable_of: Array) -> int:
+def draw(first: FirstLayer, inputs: Inputs, planes: Hyperplanes, support: Array, variable_of: Array) -> int:
     """Set the signs that hold in the whole cube, list a plane for each other neuron, and return how many there are."""
     _add_up(first, inputs, planes, support, variable_of)
     width, rows, count = first.small.shape[1], planes.sums.shape[1], 0
@@ -121,7 +123,7 @@ def draw(first: FirstLayer, inputs: Inputs, planes: Planes, support: Array, vari
 
 
 @lean
-def _add_up(first: FirstLayer, inputs: Inputs, planes: Planes, support: Array, variable_of: Array) -> None:
+def _add_up(first: FirstLayer, inputs: Inputs, planes: Hyperplanes, support: Array, variable_of: Array) -> None:
     width, rows, sums = first.small.shape[1], planes.sums.shape[1], planes.sums
     for entry in range(1, planes.places[0] + 1):
         planes.slots[planes.places[entry]] = 0
@@ -130,6 +132,8 @@ def _add_up(first: FirstLayer, inputs: Inputs, planes: Planes, support: Array, v
         source = support[index]
         if source < 0:
             continue
+        if inputs.span[source]:
+            planes.top[variable_of[index]] = inputs.top[source]
         start, span = splat(inputs.start[source], LANES), splat(inputs.span[source], LANES)
         size, slopes = absolute(start) + absolute(span), (_SLOPES + variable_of[index]) * width
         for link in range(first.reach[source, 0], first.reach[source, 1]):
@@ -152,7 +156,7 @@ def _add_up(first: FirstLayer, inputs: Inputs, planes: Planes, support: Array, v
 
 
 @lean
-def _list(inputs: Inputs, planes: Planes, plane: int, entry: int, channel: int, neuron: int) -> None:
+def _list(inputs: Inputs, planes: Hyperplanes, plane: int, entry: int, channel: int, neuron: int) -> None:
     """Write a neuron's plane, scaled so that its largest weight is 1."""
     sums, table, variables = planes.sums, planes.table, len(planes.table) - WEIGHTS
     error = inputs.error * sums[entry, _SIZE, channel]
@@ -174,7 +178,7 @@ def _list(inputs: Inputs, planes: Planes, plane: int, entry: int, channel: int, 
 
 
 @lean
-def swap(planes: Planes, one: int, other: int) -> None:
+def swap(planes: Hyperplanes, one: int, other: int) -> None:
     """Exchange two planes."""
     table, a, b = planes.table, np.uint64(one), np.uint64(other)
     for row in range(np.uint64(len(table))):
@@ -183,7 +187,7 @@ def swap(planes: Planes, one: int, other: int) -> None:
 
 
 @lean
-def set_sign(planes: Planes, plane: int, low: bool, high: bool) -> None:
+def set_sign(planes: Hyperplanes, plane: int, low: bool, high: bool) -> None:
     """Set the sign of a plane's neuron. It is unknown if `high` and not `low`."""
     bit = np.uint64(planes.bits[np.uint64(plane)])
     word, shift = bit >> np.uint64(6), bit & np.uint64(63)

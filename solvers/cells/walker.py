@@ -1,17 +1,20 @@
 """The walk as Python calls it: one thread's memory, and exact arithmetic wherever the kernel stops."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from bnnverify.model.errors import EngineError
 from bnnverify.model.evaluate import evaluate
-from bnnverify.model.goals import meets
+from bnnverify.model.goals import ClassGoal, meets
 from bnnverify.model.rationals import Array, Rationals
 from bnnverify.model.runs import confirmed
 from bnnverify.solvers.cells.arrangement import Arrangement
 from bnnverify.solvers.cells.cell import MIDDLE, new_cells
+from bnnverify.solvers.cells.climb import Climbs, Scores, climb, new_scores
+from bnnverify.solvers.cells.inequalities import values_near
 from bnnverify.solvers.cells.patterns import new_patterns
 from bnnverify.solvers.cells.planes import new_planes
 from bnnverify.solvers.cells.walk import CANDIDATE, CLOSE, DONE, DRAW, NODE, PAUSED, STATUS, Path, Tour, walk
@@ -45,14 +48,13 @@ class Walker:
             np.zeros(1, dtype=STATUS), np.zeros(depths, dtype=NODE), planes, new_cells(depths), new_patterns()
         )
         self.status = self.path.status[0]
-        self.status["planes"] = -1
         tail, cone = arrangement.tail, layout.cone
         self.cell_steps = 60 + tail.masks.size // 32 + tail.floor.size // 8 + 100 * len(cone.links) // max(cone.exit, 1)
 
-    def tour(self, supports: Array, cells: int, samples: int, seed: int) -> Tour:
+    def tour(self, supports: Array, cells: Array) -> Tour:
         """A tour of supports that nobody has walked yet."""
         verdicts, bookmarks = np.full(len(supports), UNSURE, dtype=np.int8), np.zeros(len(supports), dtype=np.uint64)
-        return Tour(np.ascontiguousarray(supports), self.variable_of, verdicts, bookmarks, cells, samples, seed % 2**63)
+        return Tour(np.ascontiguousarray(supports), self.variable_of, verdicts, bookmarks, cells)
 
     def run(self, tour: Tour, limits: Limits) -> Iterator[float | Found]:
         """The nominal seconds of each slice, and a point for each support that has one, until the limits end."""
@@ -70,6 +72,23 @@ class Walker:
                     status["phase"] = DRAW
                     yield found
                 yield _LEAF_SECONDS
+
+    def climb(self, climbs: Climbs) -> Iterator[Found]:
+        """The points that meet the goal exactly. Any other that seemed to is forgotten."""
+        arrangement, problem = self.arrangement, self.arrangement.problem
+        climb(arrangement.layout.first, arrangement.inputs, self.back, self.path.planes, self._scores, climbs)
+        for index in np.flatnonzero(climbs.leads == np.inf).tolist():
+            support, climbs.leads[index] = climbs.supports[index], -np.inf
+            top = arrangement.top(support, self.variable_of)
+            point = arrangement.point(support, self.variable_of, values_near(climbs.points[index], top))
+            if meets(problem.goal, evaluate(problem.network, point)):
+                yield Found(index, point, True)
+
+    @cached_property
+    def _scores(self) -> Scores:
+        problem = self.arrangement.problem
+        assert isinstance(problem.goal, ClassGoal)
+        return new_scores(problem.network, problem.goal, self.arrangement.layout, self.back)
 
     def _examine(self, support: Array, candidate: bool, limits: Limits) -> Found | None:
         """Find a point in a candidate cell. Of an empty one, close the largest cell around it that is empty too."""

@@ -7,6 +7,7 @@ import math
 
 from bnnverify.encoders.graph import RealSum
 from bnnverify.model.nodes import Ramp
+from bnnverify.solvers.cells.size import table_bytes
 from bnnverify.solvers.enumeration import engine as enumeration
 from bnnverify.solvers.portfolio.engine import Does, Engine, Turn
 from bnnverify.solvers.portfolio.shape import Needs, Shape, Trait
@@ -44,6 +45,10 @@ def _splitting(shape: Shape) -> Turn:
     return Turn(1 if real or not shape.complete else 0)
 
 
+def _table_needs(shape: Shape) -> Needs:
+    return Needs(table_bytes(shape.problem.network))
+
+
 def _cnf(shape: Shape) -> Turn:
     return Turn(alone=0) if shape.clausal else Turn(1 if shape.thin else 0)
 
@@ -79,7 +84,7 @@ ENGINES = {
         "searches.pixel:sweep_pixel",
         _DECIDES,
         _DISCRETE | Trait.REAL,
-        lambda shape: Needs(),
+        _table_needs,
         lambda shape: Turn(alone=0 if as_patch(shape.problem) else None),
         circuit=False,
     ),
@@ -97,7 +102,7 @@ ENGINES = {
         "cells.engine:search_cells",
         _DECIDES,
         Trait.GRID | Trait.REAL | Trait.BUDGET | Trait.BANDS,
-        lambda shape: Needs(),
+        _table_needs,
         _cells,
         circuit=False,
     ),

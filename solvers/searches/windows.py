@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bnnverify.encoders.problem import Problem
 from bnnverify.model.bands import Sizes
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.network import Network
@@ -14,6 +15,7 @@ from bnnverify.model.rationals import Array, Rationals
 from bnnverify.model.region import Region
 from bnnverify.model.results import Progress
 from bnnverify.solvers import cells
+from bnnverify.solvers.cells.size import table_bytes
 from bnnverify.solvers.portfolio.schedule import decide
 from bnnverify.solvers.runtime.limits import Answer, Limits
 from bnnverify.solvers.searches.findings import Findings
@@ -80,9 +82,11 @@ def scan(network: Network, image: Rationals, patch: Patch, goal: ClassGoal, repo
 
 def _firmed(network: Network, region: Region, goal: ClassGoal, walked: Answer, limits: Limits) -> Rationals | None:
     """The walk's witness, or one at the same position that every float32 run confirms."""
-    return settle(
-        network, region, goal, limits, lambda asked, within: decide(asked, within) if asked.clear else walked
-    ).point
+
+    def solve(problem: Problem, limits: Limits) -> Answer:
+        return decide(problem, limits) if problem.clear else walked
+
+    return settle(network, region, goal, limits, solve).point
 
 
 def _one_value(
@@ -100,7 +104,7 @@ def _walked(
     network: Network, image: Rationals, patch: Patch, goal: ClassGoal, report: Report, limits: Limits
 ) -> dict[int, Answer] | None:
     """The positions that the cell walk decides, or None if it cannot take the window."""
-    if patch.variables(network) > cells.MAX_VARIABLES:
+    if patch.variables(network) > cells.MAX_VARIABLES or table_bytes(network) > limits.memory:
         return None
     from bnnverify.solvers.cells.positions import Positions
 
@@ -109,8 +113,8 @@ def _walked(
     moved = patch.inputs(network, (0, 0)).size
     sizes = Sizes(clean.values, np.minimum(clean.grain, covered.grain), moved, float(covered.values.max()))
     problem = posed(network, region, goal, limits.options.arithmetic, sizes)
-    positions = problem and Positions.of(problem, patch)
-    return positions and positions.walk(report == "first", limits)
+    positions = Positions.of(problem, patch) if problem else None
+    return positions.walk(report == "first", limits) if positions else None
 
 
 def _covering(network: Network, image: Rationals, point: Rationals, size: tuple[int, int]) -> tuple[Array, Array]:

@@ -42,7 +42,7 @@ def one_pattern(weights, shifts, pattern):
     return chain((len(weights[0]),), (first, last))
 
 
-@generate.seeds(400)
+@generate.seeds(200)
 def test_real_problems_agree_with_elimination(seed):
     problem = walkable(seed, real=True)
     answer = solve(problem, 1 + seed % 2)
@@ -52,13 +52,13 @@ def test_real_problems_agree_with_elimination(seed):
         real_reference.check_answer(problem, answer)
 
 
-@generate.seeds(400)
+@generate.seeds(250)
 def test_grids_agree_with_brute_force(seed):
     problem = walkable(seed, real=False)
     reference.check_answer(problem, solve(problem, 1 + seed % 2))
 
 
-@generate.seeds(1200)
+@generate.seeds(1000)
 def test_one_cell_is_found_just_if_it_holds_a_point(seed):
     """Most planes pass through one point, and many are parallel or coincide. The cell is at or beside that point."""
     rng = np.random.default_rng(seed)

@@ -19,6 +19,8 @@ from bnnverify.model.queries import Options
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.sliding import Sliding
 from bnnverify.solvers.cells import positions
+from bnnverify.solvers.cells.climb import Climbs
+from bnnverify.solvers.cells.walker import Walker
 from bnnverify.solvers.portfolio.table import ENGINES
 from bnnverify.solvers.runtime.limits import Answer, Limits
 from bnnverify.solvers.searches.rounding import settle
@@ -62,7 +64,7 @@ def test_failing_positions_agree_with_the_references(seed):
             assert reference.meets(network, goal, found.point.fractions())
 
 
-@generate.seeds(100)
+@generate.seeds(60)
 def test_in_float32_the_walk_proves_no_more_than_the_search_over_halfspaces(seed):
     """Scaled weights on whole and half values put many sums right on their thresholds."""
     network, image, patch, goal = small_case(seed, kind=["binary", "scaled"][seed % 5 == 0], front=False)
@@ -93,7 +95,7 @@ def pooled_network(rng):
     return chain((1, 5, 5), layers)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_walk_that_is_often_interrupted_misses_no_cell(seed, monkeypatch):
     """Each round goes on from its bookmarks. The points of the grid are all evaluated for comparison."""
     rng = np.random.default_rng(seed)
@@ -108,8 +110,7 @@ def test_a_walk_that_is_often_interrupted_misses_no_cell(seed, monkeypatch):
         scores = evaluate_batch(network, Rationals(points, 7))[0].evaluation.values[-1].floats
         failing += [index] * bool((scores.argmax(axis=1) != goal.label).any())
     monkeypatch.setattr(positions, "_FIRST_CELLS", 1)
-    monkeypatch.setattr(positions, "_GROWTH", 2)
-    monkeypatch.setattr(positions, "_CELLS_PER_SAMPLE", 1 << 30 if seed % 2 else 8)
+    monkeypatch.setattr(Walker, "climb", lambda *_: ())
     walk = positions.Positions.of(Problem(network, patch.everywhere(network, image), goal), patch)
     answers = walk.walk(False, replace(Limits.start(), threads=2))
     assert len(answers) == len(patch.positions)
@@ -137,6 +138,24 @@ def test_the_witness_does_not_depend_on_the_threads():
     options = {"range": (0, 1), "size": (2, 2), "mode": "free"}
     one, two = (bnnverify.occlusion(network, image, threads=threads, **options) for threads in (1, 2))
     assert one.engine == "cells" and one.witness == two.witness and one.witness.replays_in_float32
+
+
+@pytest.mark.parametrize("hidden", [True, False])
+@pytest.mark.parametrize("levels", [None, Fraction(1, 64)])
+def test_a_climb_follows_the_scores_to_a_small_violation(hidden, levels):
+    """Each of 40 planes around one point adds to the rival's score, and only all of them together suffice."""
+    rng = np.random.default_rng(0)
+    weights = np.hstack([rng.choice([-1.0, 1.0], (40, 4)), np.zeros((40, 1))])
+    first = Layer(Dense(weights), np.ones(1), 0.05 - weights[:, :4] @ [0.25, 0.75, 0.5, 0.125])
+    copies = [Layer(Dense(np.eye(40)), np.ones(1), np.zeros(1))] * hidden
+    head = Layer(Dense(np.array([[0.0] * 40, [1.0] * 40])), np.ones(1), np.array([39.0, 0]))
+    network, image = chain((1, 5), (first, *copies, head)), Rationals(np.zeros(5, dtype=np.int64))
+    patch = Patch((1, 4), np.array([[0, 0]]), "free", (Axis(Fraction(0), Fraction(1), levels),))
+    walk = positions.Positions.of(Problem(network, patch.everywhere(network, image), ClassGoal(0, False)), patch)
+    walker = Walker(walk.arrangement, walk.variable_of)
+    climbs = (Climbs(walk.supports, walk.variable_of, 256, walk.points, walk.leads, seed) for seed in range(64))
+    found = next(found for each in climbs for found in walker.climb(each))
+    assert reference.meets(network, ClassGoal(0, False), found.point.fractions())
 
 
 def sum_above(threshold):

@@ -15,7 +15,7 @@ _ROOMS = (Fraction(1, 1 << 6), Fraction(1, 1 << 12))  # As parts of each plane's
 _STEPS = 1 << 16  # A real value with room is rounded to so many, which float32 holds on the usual ranges.
 
 
-class Sides(NamedTuple):
+class Inequalities(NamedTuple):
     """Row k's product with a point of the unit cube is at least `bounds[k]`, or more if `strict[k]`.
 
     A float32 run may see that much once it is `bands[k]` less. On a grid, variable v has `top[v]` steps.
@@ -86,6 +86,11 @@ class Sides(NamedTuple):
             above[variable], below[variable] = math.ceil(values[variable]), math.floor(values[variable])
             boxes += [(above, high), (low, below)]
         return Decision(core=np.arange(len(least)))
+
+
+def values_near(point: Array, top: Array | None) -> Rationals:
+    """The values of the variables at a point of the unit cube, or near it."""
+    return _rounded(point, _STEPS) if top is None else Rationals(np.rint(point * top).astype(np.int64).clip(0, top))
 
 
 def _rounded(point: Array, steps: Array | int) -> Rationals:
