@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnnverify.encoders.problem import Problem
+from bnnverify.encoders.variables import Variables
 from bnnverify.model.nodes import Steps
 from bnnverify.model.patch import Patch
 from bnnverify.model.rationals import Array
@@ -29,7 +30,7 @@ from bnnverify.solvers.sweep.pending import FAILS, SAFE, UNSURE
 
 _FIRST_CELLS = 1 << 6  # Of a position in one round.
 _LAST_CELLS = 1 << 21  # After that round the other engines get their turn,
-_LAST_FEWER = 1 << 12  # or after this one where they are as likely to be quicker.
+_LAST_FEWER = 1 << 9  # or after this one where they are as likely to be quicker.
 _CHUNK = 1 << 14  # Cells that one thread takes at a time.
 
 _FIRST_STEPS, _STEPS, _PICKS = 16, 256, 32  # Each position has one short climb, and then some have longer ones.
@@ -66,6 +67,8 @@ class Positions:
         network, free = everywhere.network, patch.fill == "free"
         if len(everywhere.variables.rung_of) or (not free and isinstance(network.front, Steps)):
             return None
+        if patch.variables(network) > FEW_VARIABLES and not _is_fine(everywhere.variables):
+            return None  # Most cells would hold no point of the grid.
         if (arrangement := Arrangement.of(everywhere, everywhere.region.base)) is None:
             return None
         moving = arrangement.variable_of[network.grid] >= 0
@@ -96,8 +99,7 @@ class Positions:
         Both kinds of work favour the positions that have come nearest to the goal. Rank r is climbed with a chance
         of about 1 / r, and gets 1 / r² of the cells that all get in a round on top of its own.
         """
-        variables, cells = self.arrangement.problem.variables, _FIRST_CELLS
-        fine = variables.real or variables.top.max(initial=0) >= FINE_STEPS
+        fine, cells = _is_fine(self.arrangement.problem.variables), _FIRST_CELLS
         last = _LAST_CELLS if fine and self.variable_of.max() < FEW_VARIABLES else _LAST_FEWER
         while cells <= last and len(left := self._ranked()):
             allowed = np.full(len(self.verdicts), cells)
@@ -156,6 +158,10 @@ class Positions:
         self._credit += outcome.cells / _CELLS_PER_STEP
         limits.report(Progress(done=int(np.count_nonzero(self.verdicts)), total=len(self.verdicts)))
         return any(found.exact for found in outcome.found)
+
+
+def _is_fine(variables: Variables) -> bool:
+    return bool(variables.real or variables.top.max(initial=0) >= FINE_STEPS)
 
 
 def _chunks(positions: Array, work: Array, size: int) -> list[Array]:

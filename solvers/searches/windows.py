@@ -31,13 +31,14 @@ def scan(network: Network, image: Rationals, patch: Patch, goal: ClassGoal, repo
     native = limits.options.engine in ("auto", "native") and not limits.proof
     if native and patch.fill == "free" and patch.variables(network) == 1 and patch.radius is None:
         return _one_value(network, image, patch, goal, report, limits)
-    answers = _walked(network, image, patch, goal, report, limits) if native and len(positions) > 1 else None
+    walked = _walked(network, image, patch, goal, report, limits) if native and len(positions) > 1 else None
     sharing = patch.fill == "free" and not limits.proof and len(positions) > 1
-    if answers is None:
+    answers, order = walked or ({}, list(range(len(positions))))
+    if not walked:
         cleared = set(_cleared(network, image, patch, goal, limits)) if sharing else set()
         answers = {index: Answer("bounds", refuted=True) for index, at in enumerate(positions) if at in cleared}
     found = report == "first" and any(answer.point is not None for answer in answers.values())
-    left = [] if found else [index for index in range(len(positions)) if index not in answers]
+    left = [] if found else [index for index in order if index not in answers]
     witnesses: list[tuple[Array, Array, Answer]] = []
 
     def attempt(turn: int, limits: Limits) -> Answer:
@@ -102,8 +103,8 @@ def _one_value(
 
 def _walked(
     network: Network, image: Rationals, patch: Patch, goal: ClassGoal, report: Report, limits: Limits
-) -> dict[int, Answer] | None:
-    """The positions that the cell walk decides, or None if it cannot take the window."""
+) -> tuple[dict[int, Answer], list[int]] | None:
+    """What the cell walk decides, and all positions, the likeliest to fail first. None if it cannot take the window."""
     if patch.variables(network) > cells.MAX_VARIABLES or table_bytes(network) > limits.memory:
         return None
     from bnnverify.solvers.cells.positions import Positions
@@ -114,7 +115,9 @@ def _walked(
     sizes = Sizes(clean.values, np.minimum(clean.grain, covered.grain), moved, float(covered.values.max()))
     problem = posed(network, region, goal, limits.options.arithmetic, sizes)
     positions = Positions.of(problem, patch) if problem else None
-    return positions.walk(report == "first", limits) if positions else None
+    if positions is None:
+        return None
+    return positions.walk(report == "first", limits), np.argsort(-positions.leads, kind="stable").tolist()
 
 
 def _covering(network: Network, image: Rationals, point: Rationals, size: tuple[int, int]) -> tuple[Array, Array]:
