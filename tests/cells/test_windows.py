@@ -10,7 +10,7 @@ import bnnverify
 from bnnverify.encoders.problem import Problem
 from bnnverify.model.chain import Layer, chain
 from bnnverify.model.evaluate import evaluate_batch
-from bnnverify.model.goals import ClassGoal
+from bnnverify.model.goals import Atom, ClassGoal
 from bnnverify.model.linear import Conv, Dense
 from bnnverify.model.nodes import Steps
 from bnnverify.model.patch import Axis, Patch
@@ -95,20 +95,34 @@ def pooled_network(rng):
     return chain((1, 5, 5), layers)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_walk_that_is_often_interrupted_misses_no_cell(seed, monkeypatch):
+def dense_network(rng):
+    """A window leaves some 50 of the 100 neurons open, so the walk both cuts boxes and goes through patterns."""
+    sizes = [(100, 25), (40, 100), (3, 40)]
+    return chain(
+        (1, 5, 5), [Layer(Dense(rng.choice([-1.0, 1.0], size)), np.ones(1), rng.normal(size=size[0])) for size in sizes]
+    )
+
+
+@pytest.mark.parametrize(
+    ("make", "seed"), [(pooled_network, 0), (pooled_network, 1), *((dense_network, seed) for seed in range(5))]
+)
+def test_a_walk_that_is_often_interrupted_misses_no_cell(make, seed, monkeypatch):
     """Each round goes on from its bookmarks. The points of the grid are all evaluated for comparison."""
     rng = np.random.default_rng(seed)
-    network = pooled_network(rng)
+    network = make(rng)
     image = Rationals(rng.integers(0, 8, 25), 7)
     patch = Patch((2, 2), all_positions(network, (2, 2)), "free", (Axis(Fraction(0), Fraction(1), Fraction(1, 7)),))
-    goal, contents = breaking(network, image), np.indices([8] * 4).reshape(4, -1).T
-    failing = []
-    for index, position in enumerate(patch.corners):
+    contents, peaks = np.indices([8] * 4).reshape(4, -1).T, []
+    for position in patch.corners:
         points = np.tile(image.numerators, (len(contents), 1))
         points[:, patch.inputs(network, position).ravel()] = contents
         scores = evaluate_batch(network, Rationals(points, 7))[0].evaluation.values[-1].floats
-        failing += [index] * bool((scores.argmax(axis=1) != goal.label).any())
+        peaks.append((scores[:, 0] - scores[:, 1]).max())
+    # Differences come in steps of 4, so only the very best points of some positions get this far.
+    needed = max(sorted(peaks)[len(peaks) // 2], min(peaks) + 4) - 1
+    goal = Atom(((0, Fraction(1)), (1, Fraction(-1))), -Fraction(needed))
+    failing = [index for index, peak in enumerate(peaks) if peak > needed]
+    assert 0 < len(failing) < len(peaks)
     monkeypatch.setattr(positions, "_FIRST_CELLS", 1)
     monkeypatch.setattr(Walker, "climb", lambda *_: ())
     walk = positions.Positions.of(Problem(network, patch.everywhere(network, image), goal), patch)
