@@ -84,9 +84,8 @@ def _gates(node: Vertex, sums: Span, gain: Array, shift: Array, band: Array) -> 
     may, must = (_whole_cuts(data, sums.below, side, strict) for side in (-1, 1))
     jumps, on = values[tables, steps + 1] - values[tables, steps], sums.low[neurons] >= must
     base, left = added(values[node.table, first], neurons[on], jumps[on]), ~on & (sums.high[neurons] >= may)
-    gates = OpenGates(
-        *(part[..., left] for part in (neurons, steps, may, must, strict, data)), sums.below, jumps[left], base
-    )  # type: ignore[call-arg]
+    parts: Any = [part[..., left] for part in (neurons, steps, may, must, strict, data)]
+    gates = OpenGates(*[*parts, sums.below, jumps[left], base])
     least, most = (added(base, gates.neurons, pick(gates.jumps, 0)) for pick in (np.minimum, np.maximum))
     return gates, Span(least, most, below)
 

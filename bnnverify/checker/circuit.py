@@ -91,12 +91,12 @@ class Remainder:
 
     def _sums(self, affine: Numerators, neurons: Array) -> tuple[Array, Array, Array]:
         """For these neurons: the unknowns that they read, their weights on those, and their constants."""
-        constant, parts, unknowns = affine.constant, [], []
+        constant, parts, unknowns = affine.constant, [], list[Array]()
         for term, factor in affine.terms:
             form, one = self.forms[term.source], self.bounds.spans[term.source].below
             constant = whole(constant + times(term.matrix.apply(term.picked(form.constant, one)).ravel(), factor))
             read, which = np.unique(form.neurons, return_inverse=True)
-            room(len(neurons), len(which) + sum(map(len, unknowns)))
+            room(len(neurons), len(which) + sum(part.size for part in unknowns))
             rows = term.rows(neurons, read, len(form.constant))[:, which]
             parts.append(times(rows, np.broadcast_to(factor, len(constant))[neurons, None]))
             parts[-1] = times(parts[-1], form.weights)

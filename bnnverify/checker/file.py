@@ -71,8 +71,11 @@ def _in_words(claim: Json, hashes: list[str]) -> str:
     query, kind = dict(claim["query"]), claim["query"]["kind"]
     if kind == "verify":
         outcome = f"no input meets the goal in any of the {len(claim['cases'])} box(es) that the file lists"
+        query["property_hash"] = f"{query.get('property_hash')} (their origin, which is not checked)"
     else:
         outcome = f"the class is never {query['target']}" if "target" in query else f"the class is {claim.get('label')}"
+        if "target" in query and kind != "sat":
+            outcome = f"class {query['target']} never takes the place of class {claim['label']}"
         outcome = "the two networks give the same class" if kind == "compare" else outcome
         where = "within the radius of the image" if "radius" in query else "on all of the range"
         outcome += f" {'on the image under the window' if kind == 'occlusion' else where}"

@@ -75,7 +75,7 @@ class GoalGraph:
             self.ends, np.split(rows[:, :-1], len(self.ends), axis=1), [rows[:, -1], 0 * rows[:, -1]], strict=False
         )
         terms = [term for end, part, constants in parts for term in self._composed(end, part, constants, below)]
-        strict = [bool(atom.get("strict")) for atom in atoms] or [0]
+        strict = [bool(atom.get("strict")) for atom in atoms] or [False]
         self._add_bits(terms, np.zeros(len(rows)), strict)
         self._add_junction(*tree)
 

@@ -32,7 +32,7 @@ def readers(circuit: Remainder) -> list[list[int] | None]:
 
 def _cells(circuit: Remainder, variable: int, gates: list[int]) -> tuple[list[Any], Array, Array]:
     """Where each cell starts, as (value, whether just after it), and the gates' lows and highs [gates, cells]."""
-    top, real, events, rising = int(circuit.region.top[variable]), circuit.region.real[variable], [], []
+    top, real, events, rising = int(circuit.region.top[variable]), circuit.region.real[variable], list[Any](), []
     for gate, on in itertools.product(gates, (True, False)):
         row, floor, strict = circuit.inequality(gate, on)
         rising.append(up := (weight := int(row[variable])) > 0)
@@ -67,7 +67,7 @@ def _choices(circuit: Remainder, variable: int, gates: list[int] | None) -> tupl
     costs = [(0, False)] * len(starts)
     if region.budget:
         (centre, cost), power = region.centre(variable), region.budget.power
-        home = sum(start <= (centre, False) for start in starts) - 1
+        home = sum(value < centre or (value == centre and not after) for value, after in starts) - 1
         nearest = [(value, not after) if real else (value - 1, False) for value, after in starts[1 : home + 1]]
         nearest += starts[home + 1 :]
         costs[1:] = [((abs(value - centre) * cost) ** power, bool(power and beyond)) for value, beyond in nearest]

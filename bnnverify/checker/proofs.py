@@ -1,6 +1,5 @@
 """Trees of splits, lemmas that unit propagation confirms, and the combinations of inequalities that both use."""
 
-from collections import Counter
 from fractions import Fraction
 from typing import Any
 
@@ -36,16 +35,15 @@ def refutes(circuit: Remainder, multipliers: dict[int, int], price: Fraction | N
 
 def _priced(circuit: Remainder, row: list[int], price: Fraction) -> Fraction:
     """A bound on a sum within the budget: the most that it reaches if the budget can be bought and sold at a price."""
-    region, gains, most = circuit.region, Counter[int](), price * circuit.region.budget.limit
+    region, gains, most = circuit.region, dict[int, Fraction](), price * circuit.region.budget.limit
     for variable in np.flatnonzero(row).tolist():
         (centre, cost), rate, power = region.centre(variable), abs(row[variable]), region.budget.power
         move = int(region.top[variable]) - centre if row[variable] > 0 else centre
         move = min(move, rate / (2 * price * cost**2)) if power == 2 and price else move
         most += row[variable] * centre
-        gains[region.budget.pixels[region.names[variable]]] += rate * move - price * (cost * move) ** power * (
-            power > 0
-        )  # type: ignore[assignment]
-    return most + sum(max(gain - price * (not region.budget.power), 0) for gain in gains.values())
+        pixel = region.budget.pixels[region.names[variable]]
+        gains[pixel] = gains.get(pixel, 0) + rate * move - price * (cost * move) ** power * (power > 0)
+    return most + sum(max(gain - price * (not region.budget.power), Fraction(0)) for gain in gains.values())
 
 
 def _combination(circuit: Remainder, unknowns: list[int], step: Json, low: Array, high: Array) -> list[int]:
