@@ -15,8 +15,20 @@ def claim_of(problem, arithmetic="exact"):
 
 def check_refutation(problem):
     """Assert that the checker, which shares no code with the engines, finds that no point meets the goal."""
-    checked = check(certificate([problem.network], claim_of(problem), None, Limits.start()))
+    _check(problem.network, claim_of(problem)["cases"])
+
+
+def _check(network, cases):
+    claim = {"query": {"kind": "verify", "arithmetic": "exact"}, "cases": cases}
+    checked = check(certificate([network], claim, None, Limits.start()))
     assert checked.valid, checked.reason
+
+
+def check_window(network, image, patch, goal, failing):
+    """The same for a bounded window, if it fails at no position."""
+    if not failing and all(axis.low is not None and axis.high is not None for axis in patch.axes):
+        regions = [patch.region(network, image, at) for at in patch.corners]
+        _check(network, [stated(region, goal, network.scores) for region in regions])
 
 
 def by_points(network, claim, image=None):

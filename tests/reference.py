@@ -10,6 +10,7 @@ import numpy as np
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.linear import Conv, Dense, Diagonal
 from bnnverify.model.nodes import Extreme, Ramp, Sum
+from tests import certified
 
 
 def _window(sliding, row, column):
@@ -199,10 +200,11 @@ def satisfiable(network, region, goal):
 
 
 def check_answer(problem, answer, satisfiable=satisfiable):
-    """Assert that an engine decided a problem rightly. By default the problem is discrete."""
+    """Assert that an engine decided a problem rightly, and certify a refutation. By default the problem is discrete."""
     assert answer.decided
     if answer.refuted:
         assert not satisfiable(problem.network, problem.region, problem.goal)
+        certified.check_refutation(problem)
     else:
         assert problem.region.contains(answer.point)
         assert meets(problem.network, problem.goal, answer.point.fractions())

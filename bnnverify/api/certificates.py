@@ -67,10 +67,8 @@ def certificate(
 def stated(region: Region, goal: Goal, scores: int) -> Json:
     """A case as a certificate lists it."""
     low, high = (region.point(end) for end in (region.low, region.high))
-    zeros, steps = (
-        Rationals(np.zeros(len(low), dtype=np.int64)),
-        region.some_steps if region.step is None else region.step,
-    )
+    zeros = Rationals(np.zeros(len(low), dtype=np.int64))
+    steps = region.some_steps if region.step is None else region.step
     step = zeros if steps is None else zeros.replaced(region.inputs, steps[region.variable_of])
     case = {name: _texts(part) for name, part in (("base", region.base), ("low", low), ("high", high), ("step", step))}
     case["goal"] = _formula(goal.formula(scores) if isinstance(goal, ClassGoal) else goal)

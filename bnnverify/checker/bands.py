@@ -13,7 +13,7 @@ import numpy as np
 from .claim import Domain
 from .goal import GoalGraph
 from .network import COARSEST, TappedTerm, Vertex, grain, runs
-from .whole import Array, Invalid, added, need, times
+from .whole import Array, Invalid, added, need, times, whole
 
 UNIT = 2.0**-24 * (1 + 2.0**-10)  # The spare part covers the float64 of this file.
 TINY, HUGE, EXACT = 2.0**-100, 2.0**100, 2.0**24  # Underflow loses less than the first, and overflow starts higher.
@@ -61,13 +61,9 @@ def of_input(region: Domain) -> Leeway:
     """A run rounds the input to float32."""
     low, twos = region.origin, region.below & -region.below
     high = added(low, region.inputs, times(region.step, region.top[region.owners]))
-    size, steps = (
-        np.maximum(abs(low), abs(high)).astype(float) / region.below,
-        added(0 * low, region.inputs, region.step),
-    )
-    clean = ~(np.array([low, steps]).astype(object if region.below >> 62 else high.dtype) % (region.below // twos)).any(
-        0
-    )
+    size = np.maximum(abs(low), abs(high)).astype(float) / region.below
+    steps, odd = added(0 * low, region.inputs, region.step), whole([region.below // twos])
+    clean = (low % odd == 0) & (steps % odd == 0)
     clean[region.inputs[region.real[region.owners]]] = False
     bits = int(np.bitwise_or.reduce((low | steps)[clean], initial=0))
     fineness = (bits & -bits) / twos if bits else COARSEST

@@ -94,9 +94,8 @@ def bend(node: Vertex, neurons: Array, low: Array, high: Array, below: int) -> S
     """Bounds [neurons, boxes] on a ramp from those on the same neurons, or on a pool from those on its windows."""
     if node.kind == "pool":
         signs = node.spec["signs"][neurons, None, None]
-        least, most = (
-            ((end.reshape(len(neurons), node.table.shape[1], -1) * signs).max(1) * signs[:, 0]) for end in (low, high)
-        )
+        windows = (end.reshape(len(neurons), node.table.shape[1], -1) for end in (low, high))
+        least, most = ((window * signs).max(axis=1) * signs[:, 0] for window in windows)
         return Span(least, most, below)
     (kinks, first), (slopes, second), (start, third) = (exact(node.spec[key]) for key in ("kinks", "slopes", "start"))
     low, high, tables = times(low, first), times(high, first), node.table[neurons]
@@ -144,9 +143,8 @@ class Intervals:
 
     def _sum(self, place: int, node: Vertex) -> Span:
         (bias, bias_below), scales = exact(node.bias), [exact(term.scale) for term in node.terms]
-        belows = [
-            own * term.below * self.spans[term.source].below for term, (_, own) in zip(node.terms, scales, strict=True)
-        ]
+        belows = [term.below * self.spans[term.source].below for term in node.terms]
+        belows = [below * own for below, (_, own) in zip(belows, scales, strict=True)]
         below = common(bias_below, *belows)
         factors = [times(scale, below // own) for (scale, _), own in zip(scales, belows, strict=True)]
         self.reads[place] = Numerators(list(zip(node.terms, factors, strict=True)), times(bias, below // bias_below))

@@ -61,11 +61,8 @@ class Remainder:
         self.batch = max(1, (1 << 18) // max([len(self.low), *(len(block.constant) for block in self.blocks)]))
 
     def _add(self, place: int, affine: Numerators) -> Expansion:
-        node, (low, high, _), gates = (
-            self.bounds.graph.nodes[place],
-            self.bounds.spans[place],
-            self.bounds.gates.get(place),
-        )
+        node, gates = self.bounds.graph.nodes[place], self.bounds.gates.get(place)
+        low, high, _ = self.bounds.spans[place]
         neurons = gates.neurons if gates else np.flatnonzero(low != high)
         own, none = len(self.low) + np.arange(len(neurons)), np.zeros(len(neurons), dtype=np.int64)
         if not len(neurons):
@@ -73,9 +70,8 @@ class Remainder:
         columns, rows, constant = self._sums(affine, node.table[neurons].ravel() if node.kind == "pool" else neurons)
         if node.kind == "sum" and (columns < self.variables).all():
             at, column = np.nonzero(rows)
-            return Expansion(
-                added(low, neurons, constant - low[neurons]), neurons[at], columns[column], rows[at, column]
-            )
+            constant = added(low, neurons, constant - low[neurons])
+            return Expansion(constant, neurons[at], columns[column], rows[at, column])
         function: Any = partial(_compare, gates) if gates else lambda *ends: ends
         if node.kind in ("pool", "ramp"):
             function = partial(bend, node, neurons, below=self.bounds.spans[node.terms[0].source].below)
@@ -83,11 +79,8 @@ class Remainder:
         ends = (none, none + 1) if gates else (low[neurons], high[neurons])
         self.low, self.high = np.concatenate([self.low, ends[0]]), np.concatenate([self.high, ends[1]])
         self.names = np.vstack([self.names, np.array([none + place, neurons, gates.steps if gates else none]).T])
-        return (
-            Expansion(gates.base, neurons, own, gates.jumps)
-            if gates
-            else Expansion(low * (low == high), neurons, own, none + 1)
-        )
+        base, weights = (gates.base, gates.jumps) if gates else (low * (low == high), none + 1)
+        return Expansion(base, neurons, own, weights)
 
     def _sums(self, affine: Numerators, neurons: Array) -> tuple[Array, Array, Array]:
         """For these neurons: the unknowns that they read, their weights on those, and their constants."""
@@ -110,8 +103,8 @@ class Remainder:
 
     def narrow(self, low: Array, high: Array, lazy: bool = False) -> Array:
         """Tighten the boxes by one pass of interval bounds, and say which may still hold a run that meets the goal."""
-        self.tick()
         for own, columns, matrix, constant, function, _ in self.blocks:
+            self.tick()
             if not lazy or own.stop == len(low) or (low[own] < high[own]).any():
                 least, most, *_ = function(*(end + constant for end in matrix.bounds(low[columns], high[columns])))
                 low[own], high[own] = np.maximum(low[own], least), np.minimum(high[own], most)
@@ -119,9 +112,8 @@ class Remainder:
 
     def slacks(self, block: Block) -> Array:
         """[gates, 2]: how far each sum may fall below its greatest if it is on, and rise above its least if off."""
-        least, most = (
-            end + block.constant for end in block.matrix.bounds(self.low[block.columns], self.high[block.columns])
-        )
+        ends = block.matrix.bounds(self.low[block.columns], self.high[block.columns])
+        least, most = (end + block.constant for end in ends)
         return np.array([most[:, 0] - block.gates.may, block.gates.must - 1 - least[:, 0]]).T
 
     def _inequality(self, gate: int, on: bool) -> tuple[Array, Fraction, bool]:

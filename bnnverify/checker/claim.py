@@ -69,11 +69,8 @@ def _axes(network: Json, query: Json, span: Any, count: int) -> list[list[Fracti
     lows, highs = ([number(pair[side]) for pair in spans] for side in (0, 1))
     levels, plain = levels if isinstance(levels, list) else [levels] * len(spans), Fraction("integers" in network)
     triples = zip(lows, highs, levels, strict=True)
-    return [
-        lows,
-        highs,
-        [plain if n == "real" else (high - low) / (int(naturals(n, 2)) - 1) for low, high, n in triples],
-    ]
+    steps = [plain if n == "real" else (high - low) / (int(naturals(n, 2)) - 1) for low, high, n in triples]
+    return [lows, highs, steps]
 
 
 def _grid(network: Json) -> Array:
@@ -106,9 +103,8 @@ def _ball(network: Json, query: Json, image: Array, image_below: int) -> tuple[i
         low, high = near if unbounded else (np.maximum(low, near[0]), np.minimum(high, near[1]))
     low, high = np.where(frozen, base, np.minimum(low, base)), np.where(frozen, base, np.maximum(high, base))
     pixels = np.arange(grid.size) if power else order // grid.shape[2]
-    budget = (
-        None if power is None else Allowance(power, radius ** (power or 1), pixels, units * (grid.size // len(units)))
-    )
+    units = units * (grid.size // len(units))
+    budget = None if power is None else Allowance(power, radius ** (power or 1), pixels, units)
     return below, base, np.array([low, high, step]), budget
 
 

@@ -71,10 +71,9 @@ class GoalGraph:
                 row[naturals(score, 0, width)] += number(factor)
         below = common(*(factor.denominator for factor in table.flat))
         rows, self.factors = whole(table * below // 1), abs(table[:, :-1]).astype(float)
-        parts = zip(
-            self.ends, np.split(rows[:, :-1], len(self.ends), axis=1), [rows[:, -1], 0 * rows[:, -1]], strict=False
-        )
-        terms = [term for end, part, constants in parts for term in self._composed(end, part, constants, below)]
+        constants = [rows[:, -1], 0 * rows[:, -1]]  # They go with the first network.
+        parts = zip(self.ends, np.split(rows[:, :-1], len(self.ends), axis=1), constants, strict=False)
+        terms = [term for end, factors, own in parts for term in self._composed(end, factors, own, below)]
         strict = [bool(atom.get("strict")) for atom in atoms] or [False]
         self._add_bits(terms, np.zeros(len(rows)), strict)
         self._add_junction(*tree)
@@ -126,7 +125,6 @@ class GoalGraph:
             return self._add_junction(*parts[0])
         terms = [identity(self._add_junction(*part), 1) for part in parts if isinstance(part, tuple)]
         taps = np.array([part for part in parts if isinstance(part, int)], dtype=np.int64)
-        terms.append(
-            TappedTerm(self.atoms, "sparse", np.ones((1, 1, len(taps)), dtype=np.int64), 1, taps[None, :, None])
-        )
+        ones = np.ones((1, 1, len(taps)), dtype=np.int64)
+        terms.append(TappedTerm(self.atoms, "sparse", ones, 1, taps[None, :, None]))
         return self._add_bits(terms, np.array([0.5 - count]), 0)

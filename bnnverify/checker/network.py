@@ -67,9 +67,8 @@ class TappedTerm:
 
 
 def identity(source: int, width: int, weights: Any = 1.0, scale: Any = 1.0) -> TappedTerm:
-    return TappedTerm(
-        source, "diagonal", *exact(runs(weights, width)[:, None, None]), np.arange(width)[:, None, None], scale
-    )
+    taps = np.arange(width)[:, None, None]
+    return TappedTerm(source, "diagonal", *exact(runs(weights, width)[:, None, None]), taps, scale)
 
 
 class Vertex(NamedTuple):
@@ -149,9 +148,8 @@ def append(nodes: list[Vertex], network: Json) -> None:
             node = Vertex("pool", len(table), spec | {"signs": signs}, [identity(source, width)], table=table)
         elif spec["kind"] == "ramp":
             need((np.diff(spec["kinks"]) >= 0).all(), "kinks must ascend")
-            node = Vertex(
-                "ramp", width, spec, [identity(source, width)], table=naturals(runs(spec.get("table", 0), width))
-            )
+            table = naturals(runs(spec.get("table", 0), width))
+            node = Vertex("ramp", width, spec, [identity(source, width)], table=table)
         else:
             need(spec["kind"] == "steps", "a node is of an unknown kind")
             node = staircase(source, width, spec)

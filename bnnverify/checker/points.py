@@ -101,9 +101,8 @@ def boxes(circuit: Remainder) -> Iterator[tuple[Array, Array]]:
         need(depth < MAX_MOVED or not len(moves), f"more than {MAX_MOVED} variables would move at once")
         for start in range(0, len(moves), batch := min(circuit.batch, 1 + (1 << 20) // (1 + len(owners)))):
             old, new = parents[start : start + batch], moves[start : start + batch]
-            yield from extended(
-                ends[..., old] + changes[..., new], owners[new], pixels[new], total[old, new], depth + 1
-            )
+            moved = ends[..., old] + changes[..., new]
+            yield from extended(moved, owners[new], pixels[new], total[old, new], depth + 1)
 
     return extended(first, np.array([-1]), np.array([-1]), np.array([0]), 0)
 

@@ -45,7 +45,8 @@ def whole(values: Any) -> Array:
 
 def times(one: Array, other: Any) -> Array:
     other = whole(other)
-    kind = np.int64 if (size(one) + 1) * (size(other) + 1) < 1 << 53 else object
+    if (kind := np.int64 if (size(one) + 1) * (size(other) + 1) < 1 << 53 else object) is object:
+        room(16, *np.broadcast_shapes(one.shape, other.shape))  # Python's integers take far more memory and time.
     return one.astype(kind, copy=False) * other.astype(kind, copy=False)
 
 

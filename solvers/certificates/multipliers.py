@@ -13,6 +13,7 @@ import numpy as np
 
 from bnnverify.checker import proofs
 from bnnverify.checker.circuit import Remainder
+from bnnverify.checker.whole import Invalid, need
 from bnnverify.model.rationals import Array, Rationals
 from bnnverify.model.rows import Rows
 from bnnverify.solvers.real.exact import decide_exactly
@@ -23,7 +24,17 @@ Combination = tuple[dict[int, int], Fraction | None]  # Signed multipliers by ga
 _MARGIN = 1e-7  # Far more than floats can lose, so that a combination that passes by it needs no exact check.
 _BITS = 12  # Of an estimated multiplier.
 _SHARPNESS = 3.0  # How far outside the cube a typical entry of λA lies while it is refined.
+_MOST_WEIGHTS = 1 << 22  # With more, a step takes too long for a time-out, and no tree would end.
 _EXACT = 600  # Weights up to which a last resort is the simplex method in fractions.
+
+
+def _largest_eigenvalue(gram: Array) -> float:
+    """An estimate by power iteration, with some room."""
+    vector, value = np.cos(np.arange(len(gram))), 1.0
+    for _ in range(12):
+        vector = gram @ (vector / value)
+        value = max(float(np.linalg.norm(vector)), 1.0)
+    return 1.05 * value
 
 
 class Inequalities:
@@ -33,15 +44,16 @@ class Inequalities:
         self.circuit, self.limits, region = circuit, limits, circuit.region
         blocks = [block for block in circuit.blocks if block.gates and (block.columns < circuit.variables).all()]
         gates = [gate for block in blocks if len(block.columns) for gate in range(block.own.start, block.own.stop)]
+        need(len(gates) * (len(gates) + circuit.variables) <= _MOST_WEIGHTS, "too many first gates", Invalid)
         sides = [[circuit.inequality(gate, on) for on in (False, True)] for gate in gates]
         self.gates, self.half = np.array(gates, dtype=np.int64), region.top.astype(float) / 2
         rows = np.array([on[0] for _, on in sides], dtype=float).reshape(len(gates), circuit.variables) * self.half
         floors = np.array([[float(side[1]) for side in both] for both in sides]).reshape(-1, 2).T
-        self.lengths = np.maximum(np.linalg.norm(rows, axis=1), 1e-300)
+        self.lengths = np.where(rows.any(axis=1), np.linalg.norm(rows, axis=1), 1.0)
         self.demands = ((floors - [[-1], [1]] * rows.sum(axis=1)) / self.lengths)[:, :, None]  # Off and on.
         self.rows = rows / self.lengths[:, None]
         self.gram, self.reach = self.rows @ self.rows.T, np.abs(self.rows).sum(axis=1, keepdims=True)
-        self.rate = 1 / max(np.linalg.eigvalsh(self.gram).max(initial=0), 1)
+        self.rate = 1 / _largest_eigenvalue(self.gram)
         self.spans = self.reach  # How far each sum can move.
         self.budget = region.budget if region.budget and region.budget.power else None
         if self.budget:
@@ -73,7 +85,7 @@ class Inequalities:
         centre = self.centre if self.budget else 0
         values = self.rows @ (centre + (point - centre) * np.clip(np.nan_to_num(ratios), 0, 1))
         strain = np.maximum(self.demands[1] - values, self.demands[0] + values) / self.spans
-        return {int(closed[at]): proof for at, proof in found.items()}, strain.clip(min=0) ** 2
+        return {int(closed[at]): proof for at, proof in found.items()}, np.nan_to_num(strain).clip(0, 1e6) ** 2
 
     def _shortest(self, signs: Array, demands: Array, rounds: int = 12) -> Array:
         """The multipliers of the shortest point that meets the inequalities, by accelerated projected gradients."""
@@ -153,7 +165,8 @@ class Inequalities:
 
         ends = np.array([low[:count], high[:count]], dtype=float).T / self.half[:, None] - 1
         matrix = np.hstack([-(signs * self.rows)[known], np.ones((len(known), 1))])
-        solved = linprog(-np.eye(1, count + 1, count)[0], matrix, -demands[known, 0], bounds=[*ends, (None, None)])
+        margin, options = -np.eye(1, count + 1, count)[0], {"time_limit": self.limits.remaining() + 1e-3}
+        solved = linprog(margin, matrix, -demands[known, 0], bounds=[*ends, (None, None)], options=options)
         if not solved.success:
             return None
         duals = -solved.ineqlin.marginals / self.lengths[known]
@@ -170,29 +183,20 @@ class Inequalities:
 
         The unknowns are those, the price of an L1 budget, and what each variable gains by leaving its start.
         """
-        circuit, count, budget = (
-            self.circuit,
-            len(literals),
-            self.budget if self.budget and self.budget.power == 1 else None,
-        )
-        rows, floors, stricts = zip(
-            *(circuit.inequality(gate, sign > 0) for gate, sign in literals.items()), strict=True
-        )
+        circuit, region, count = self.circuit, self.circuit.region, len(literals)
+        budget = self.budget if self.budget and self.budget.power == 1 else None
+        inequalities = [circuit.inequality(gate, sign > 0) for gate, sign in literals.items()]
+        rows, floors, stricts = zip(*inequalities, strict=True)
         weights, start, costs = np.array(rows, dtype=object), low.astype(object), np.zeros(len(low), dtype=object)
         if budget:
-            (start, costs), low, high = (
-                np.array(list(map(circuit.region.centre, range(len(low))))).T,
-                0 * low,
-                circuit.region.top,
-            )
-        table = []
+            start, costs = np.array(list(map(region.centre, range(len(low))))).T
+            low, high = 0 * low, region.top
+        gains, table = np.eye(len(low), dtype=int).astype(object), []
         for end in (low.astype(object), high.astype(object)):
             moves = (end - start)[:, None]
-            table.append(
-                np.hstack([-weights.T * moves, abs(moves) * costs[:, None], np.eye(len(low), dtype=int).astype(object)])
-            )
+            table.append(np.hstack([-weights.T * moves, abs(moves) * costs[:, None], gains]))
         excess = np.array([*(np.array(floors) - weights @ start), -budget.limit if budget else 0, *[-1] * len(low)])
-        whole = np.vstack([*table, excess, excess + [*map(int, stricts), *[0] * (len(low) + 1)]])  # noqa: RUF005
+        whole = np.vstack([*table, excess, excess + np.pad(stricts, (0, len(low) + 1)).astype(int)])
         whole = whole * math.lcm(*(Fraction(value).denominator for value in whole.flat)) // 1
         bounds, guess = (Rationals(np.zeros(size, dtype=np.int64)) for size in whole.shape)
         strict = np.arange(len(whole)) == len(whole) - 1

@@ -25,6 +25,7 @@ _WEIGHT, _UNKNOWN = 5e-11, 2e-8
 _TRIED, _SHORT, _BEARABLE = 1e-4, 0.05, 200.0
 _FIRST_LEMMAS, _MOST_LEMMAS = 300, 30_000  # While trying every point would do, and otherwise.
 _MOST_SUPPORTS = 100_000
+_MOST_WIDE = 1 << 12  # Open values in Python's integers, as on real shortcuts. With more, one step takes seconds.
 
 
 class Unproved(Exception):
@@ -64,6 +65,9 @@ class _BySupport(Exception):
 def _proof(bounds: Intervals, limits: Limits) -> Json | None:
     if bounds.closed:
         return None
+    real = (span for place, span in bounds.spans.items() if place and span.low.dtype == object)
+    if sum(np.count_nonzero(span.low != span.high) for span in real) > _MOST_WIDE:
+        raise Unproved("incomplete")
     circuit = Remainder(bounds)
     readers, budget = points.readers(circuit), circuit.region.budget
     weights = sum(block.matrix.entries.size for block in circuit.blocks)

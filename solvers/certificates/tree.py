@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bnnverify.checker.circuit import Remainder
+from bnnverify.checker.circuit import Block, Remainder
 from bnnverify.checker.whole import Invalid, need
 from bnnverify.model.rationals import Array
 from bnnverify.solvers.certificates.multipliers import Inequalities
@@ -21,21 +21,20 @@ def grow_tree(circuit: Remainder, limits: Limits) -> dict[str, Any]:
         return _Grower(circuit, limits).grow()
 
 
+def _shares(circuit: Remainder, block: Block) -> Array:
+    """[columns, unknowns]: which part of the spread of each of a block's unknowns comes from each column."""
+    widths = (circuit.high - circuit.low)[block.columns, 0].astype(float)
+    count = block.own.stop - block.own.start
+    sizes = abs(block.matrix.entries).astype(float) * widths
+    sizes = sizes.reshape(count, len(sizes) // count, len(widths)).sum(axis=1)  # A pool has a row for each cell.
+    return (sizes / np.maximum(sizes.sum(axis=1, keepdims=True), 1)).T.copy()
+
+
 class _Grower:
     def __init__(self, circuit: Remainder, limits: Limits) -> None:
         self.circuit, self.names, self.first = circuit, Names(circuit), Inequalities(circuit, limits)
         self.steps: list[Any] = [[]]
-        self.shares = []
-        for block in circuit.blocks:
-            sizes = abs(block.matrix.entries).astype(float) * (circuit.high - circuit.low)[block.columns, 0].astype(
-                float
-            )
-            sizes = (
-                sizes.reshape(block.own.stop - block.own.start, -1, len(block.columns)).sum(axis=1)
-                if sizes.size
-                else sizes
-            )
-            self.shares.append((sizes / np.maximum(sizes.sum(axis=1, keepdims=True), 1)).T.copy())
+        self.shares = [_shares(circuit, block) for block in circuit.blocks]
         reading = [block for block in circuit.blocks if (block.columns < circuit.variables).any()]
         self.linear = all(block.gates and (block.columns < circuit.variables).all() for block in reading)
 
@@ -61,9 +60,7 @@ class _Grower:
             boxes = np.delete(np.arange(len(places)), list(found))
             split, children = split[boxes], len(steps) + 2 * np.arange(len(boxes))
             at = (low[split, boxes] + high[split, boxes]) // 2
-            for place, unknown, value, child in zip(
-                *(part.tolist() for part in (places[boxes], split, at, children)), strict=True
-            ):
+            for place, unknown, value, child in np.array([places[boxes], split, at, children]).T.tolist():
                 steps[place] = [self.names[unknown], value, child]
             steps += [[]] * (2 * len(boxes))
             low, high, chosen = (part[:, boxes.repeat(2)] for part in (low, high, chosen))
@@ -102,8 +99,9 @@ class _Grower:
             elif (choice := self._other(low[:, box], high[:, box], influence[:, box])) is not None:
                 split[box] = choice
             else:
-                found[box] = proof = self.first.solve(low[:, box], high[:, box])
-                need(proof, "a box may meet the goal", Invalid)
+                found[box] = None if self.linear else self.first.solve(low[:, box], high[:, box])
+                circuit.tick()
+                need(found[box], "a box may meet the goal", Invalid)
         return split
 
     def _other(self, low: Array, high: Array, influence: Array) -> int | None:

@@ -25,7 +25,7 @@ from bnnverify.solvers.portfolio.table import ENGINES
 from bnnverify.solvers.runtime.limits import Answer, Limits
 from bnnverify.solvers.searches.rounding import settle
 from bnnverify.solvers.searches.windows import scan
-from tests import generate, real_reference, reference
+from tests import certified, generate, real_reference, reference
 from tests.shared import data_set, needs_shared, network_path
 
 
@@ -62,6 +62,7 @@ def test_failing_positions_agree_with_the_references(seed):
         if failing:
             assert regions[found.position].contains(found.point)
             assert reference.meets(network, goal, found.point.fractions())
+    certified.check_window(network, image, patch, goal, failing)
 
 
 @generate.seeds(60)

@@ -11,7 +11,7 @@ from bnnverify.model.nodes import Steps
 from bnnverify.model.patch import Patch
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.sweep import sweep
-from tests import reference
+from tests import certified, reference
 
 
 def patch_of(network, size, *axes):
@@ -90,4 +90,5 @@ def check(network, image, patch, goal):
         if failing:
             assert all(value in axis for value, axis in zip(found.color, patch.axes, strict=True))
             assert reference.meets(network, goal, painted(network, image, patch, failing[0], found.color[0]))
+    certified.check_window(network, image, patch, goal, failing)
     return reports["intervals"]
