@@ -209,7 +209,8 @@ def _scaling(directory: Path, cluster: Cluster, images: int) -> Iterator[Row]:
 
 def _certify(directory: Path, count: int) -> Iterator[Row]:
     """From the images in memory to the whole report. A first, small run loads the kernels on both sides."""
-    path, options = network_path("dense-wide"), {"range": [0, 1], "size": list(range(1, 9))}
+    path = network_path("dense-wide")
+    options: dict[str, Any] = {"range": [0, 1], "size": list(range(1, 9))}
     with Process("serve", directory) as service, service.client() as client:
         network, stored = bnnverify.load(path), _upload(client, path)
         for images, labels in ([part[:size] for part in data_set("mnist")] for size in (30, count)):

@@ -16,7 +16,7 @@ from bnnverify.model.network import Normalizer
 from bnnverify.model.nodes import Steps
 from bnnverify.model.patch import Position
 from bnnverify.model.rationals import Array, Rationals, to_float
-from bnnverify.solvers.events.tables import CASE, FEATURES, RAMP, SUM, UNKNOWN, Edges, WalkState, Window
+from bnnverify.solvers.events.tables import CASE, FEATURES, RAMP, SUM, UNKNOWN, Edges, WalkState, WindowColors
 from bnnverify.solvers.events.tolerances import edges_of
 from bnnverify.solvers.events.walk import CAPPED, walk
 from bnnverify.solvers.events.wiring import Wired, new_state, wired
@@ -39,7 +39,7 @@ class EventWalk:
 
     problem: SweepProblem
     made: Wired
-    window: Window
+    window: WindowColors
     cuts: list[Cut] | None
     bands: Bands | None
     _edges: dict[float, Edges | None] = field(default_factory=dict)
@@ -167,7 +167,7 @@ def _agreed(cases: Array, last: float) -> Iterator[tuple[float, float, int]]:
         yield float(ends[first]), float(ends[after]), int(outcomes[first])
 
 
-def _window(problem: SweepProblem, made: Wired) -> tuple[Window, list[Cut] | None] | None:
+def _window(problem: SweepProblem, made: Wired) -> tuple[WindowColors, list[Cut] | None] | None:
     network, axis, front = problem.network, problem.axis, problem.network.front
     assert axis.low is not None and axis.high is not None
     kind: Array = np.arange(network.inputs)
@@ -208,6 +208,6 @@ def _window(problem: SweepProblem, made: Wired) -> tuple[Window, list[Cut] | Non
         if term.kind == FEATURES and term.weights
     ]
     grid, kind, levels, slopes = (np.array(part, order="C") for part in (network.grid, kind, levels, slopes))
-    return Window(
+    return WindowColors(
         grid, *problem.patch.size, image, kind, levels, slopes, np.concatenate(sums), float(start), float(end), stops
     ), cuts

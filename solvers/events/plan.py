@@ -44,7 +44,7 @@ class Stage:
     influences: Array = field(init=False)
 
 
-class Plan(NamedTuple):
+class StagePlan(NamedTuple):
     """Stages by place. The last one gives the scores."""
 
     body: Body
@@ -52,7 +52,7 @@ class Plan(NamedTuple):
     stages: dict[int, Stage]
 
 
-def plan_of(network: Network) -> Plan | None:
+def plan_of(network: Network) -> StagePlan | None:
     """None for what is rare, such as a pool over the features, and for weights that are too many to write out."""
     body = lower(network)
     nodes = body.nodes | {len(network.nodes): RealSum((body.head,))}
@@ -83,7 +83,7 @@ def plan_of(network: Network) -> Plan | None:
             return None
         stages[place], extents[place] = stage, stage.extent
     _find_influences(body, stages)
-    return Plan(body, extents[body.features], stages)
+    return StagePlan(body, extents[body.features], stages)
 
 
 def _readers(body: Body, node: Step | RealSum | Ramp) -> tuple[Reader, ...]:

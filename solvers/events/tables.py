@@ -89,7 +89,7 @@ class Edges(NamedTuple):
     target: int
 
 
-class Window(NamedTuple):
+class WindowColors(NamedTuple):
     """Per image. In the window, input i changes by `levels[cell, kind[i]] - image[i] + slopes[i] × colour`.
 
     With `stops`, only those colours are walked. Behind a quantiser they are the numbers of its cells.

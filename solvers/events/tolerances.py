@@ -11,8 +11,8 @@ from bnnverify.model.bands import Bands
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.nodes import Extreme, Ramp
 from bnnverify.model.rationals import FLOAT_EXACT, Array, Rationals
-from bnnverify.solvers.events.plan import Plan, Stage
-from bnnverify.solvers.events.tables import LEVELS, UNKNOWN, Edges, Window
+from bnnverify.solvers.events.plan import Stage, StagePlan
+from bnnverify.solvers.events.tables import LEVELS, UNKNOWN, Edges, WindowColors
 from bnnverify.solvers.kernel.bits import aligned
 
 _EPSILON = 2.0**-50  # Eight roundoffs.
@@ -20,7 +20,9 @@ _TINY = 2.0**-900
 _LARGEST = 2.0**900
 
 
-def edges_of(plan: Plan, window: Window, goal: ClassGoal, bands: Bands | None, caps: dict[int, Array]) -> Edges | None:
+def edges_of(
+    plan: StagePlan, window: WindowColors, goal: ClassGoal, bands: Bands | None, caps: dict[int, Array]
+) -> Edges | None:
     """None if float64 cannot hold the network. `caps` are those that the bands rest on."""
     colors = max(abs(window.start), abs(window.end))
     features = max(np.abs(window.image).max(), np.abs(window.levels).max() + np.abs(window.slopes).max() * colors)

@@ -8,7 +8,7 @@ So the *cases* that it visits cover exact arithmetic and every float32 run, what
 import numpy as np
 
 from bnnverify.model.rationals import Array
-from bnnverify.solvers.events.tables import LANES, UNKNOWN, Edges, WalkState, Window, Wiring
+from bnnverify.solvers.events.tables import LANES, UNKNOWN, Edges, WalkState, WindowColors, Wiring
 from bnnverify.solvers.events.update import horizon, set_level, update, wake
 from bnnverify.solvers.kernel.bits import ONE
 from bnnverify.solvers.kernel.simd import load, lowest_bit, splat, store
@@ -21,7 +21,7 @@ _MOST_CASES = 1 << 14  # While one choice is open.
 
 
 @lean
-def _uncover(wiring: Wiring, window: Window, state: WalkState, corner: int) -> None:
+def _uncover(wiring: Wiring, window: WindowColors, state: WalkState, corner: int) -> None:
     """Give the sums that a window reaches their values on the image."""
     row, column = divmod(corner, window.grid.shape[1])
     before = -1
@@ -38,7 +38,7 @@ def _uncover(wiring: Wiring, window: Window, state: WalkState, corner: int) -> N
 
 
 @lean
-def _cover(wiring: Wiring, window: Window, state: WalkState, corner: int, cell: int) -> None:
+def _cover(wiring: Wiring, window: WindowColors, state: WalkState, corner: int, cell: int) -> None:
     """Move the window to a corner, or behind a quantiser give it the colour of another cell."""
     cursor = state.cursor[0]
     _uncover(wiring, window, state, cursor.window)
@@ -184,7 +184,7 @@ def _next_case(wiring: Wiring, state: WalkState, following: float, end: float, l
 def walk(
     wiring: Wiring,
     edges: Edges,
-    window: Window,
+    window: WindowColors,
     state: WalkState,
     corners: Array,
     verdicts: Array,

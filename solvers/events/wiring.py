@@ -10,7 +10,7 @@ from bnnverify.model.network import Network, per_network
 from bnnverify.model.nodes import Ramp
 from bnnverify.model.rationals import Array
 from bnnverify.model.rows import offsets
-from bnnverify.solvers.events.plan import Plan, Stage, Summand, plan_of
+from bnnverify.solvers.events.plan import Stage, StagePlan, Summand, plan_of
 from bnnverify.solvers.events.tables import (
     CHOICE,
     CURSOR,
@@ -36,7 +36,7 @@ _MAX_VALUES = 1 << 25
 
 
 class Wired(NamedTuple):
-    plan: Plan
+    plan: StagePlan
     wiring: Wiring
     whole_sums: int
 
@@ -74,7 +74,7 @@ def wired(network: Network) -> Wired | None:
 
 
 class _Writer:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: StagePlan) -> None:
         self.plan = plan
         self.piles: defaultdict[str, _Pile] = defaultdict(_Pile)
         self.piles["results"].add(np.zeros(2))  # For the padding, which never leaves its first piece.

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bnnverify.formats.keras.saved import Settings, own_class
+from bnnverify.formats.keras.saved import LayerConfig, own_class
 from bnnverify.formats.tracing import elementwise as ops
 from bnnverify.formats.tracing.signal import Signal, Value
 from bnnverify.model.errors import InputError, UnsupportedError
 from bnnverify.model.rationals import Array
 
-Quantizer = Callable[[Value, Settings], Value]
+Quantizer = Callable[[Value, LayerConfig], Value]
 
 
 def weights_only(value: Value) -> Array:
@@ -19,29 +19,29 @@ def weights_only(value: Value) -> Array:
     return value
 
 
-def _sign(value: Value, settings: Settings) -> Value:
+def _sign(value: Value, settings: LayerConfig) -> Value:
     settings.skip("clip_value", "beta")
     return ops.bipolar(value)
 
 
-def _ste_sign(value: Value, settings: Settings) -> Value:
+def _ste_sign(value: Value, settings: LayerConfig) -> Value:
     """A .h5 file does not say whose class a layer is. But Larq's adds this setting to those that all layers have."""
     if "trainable" in settings and "clip_value" not in settings:
         raise own_class("SteSign", "larq")
     return _sign(value, settings)
 
 
-def _heaviside(value: Value, settings: Settings) -> Value:
+def _heaviside(value: Value, settings: LayerConfig) -> Value:
     settings.skip("clip_value")
     return ops.compare(lambda x, zero: ops.constant(x > zero), value, ops.constant(0))
 
 
-def _magnitude_aware(value: Value, settings: Settings) -> Value:
+def _magnitude_aware(value: Value, settings: LayerConfig) -> Value:
     sizes = np.abs(weights_only(value)).reshape(-1, value.shape[-1])
     return ops.combine(np.multiply, _sign(value, settings), ops.constant(sizes.mean(axis=0, dtype=np.float64)))
 
 
-def _ternary(value: Value, settings: Settings) -> Value:
+def _ternary(value: Value, settings: LayerConfig) -> Value:
     settings.skip("clip_value")
     threshold = ops.constant(settings.get("threshold_value", 0.05))
     if settings.get("ternary_weight_networks", False):
@@ -50,7 +50,7 @@ def _ternary(value: Value, settings: Settings) -> Value:
     return ops.sign(ops.combine(np.add, above, below))
 
 
-def _dorefa(value: Value, settings: Settings) -> Value:
+def _dorefa(value: Value, settings: LayerConfig) -> Value:
     bits, mode = settings.get("k_bit", 2), settings.get("mode", "activations")
     if bits not in range(1, 25) or mode not in ("activations", "weights"):
         raise InputError(f"DoReFa cannot have {bits!r:.20} bits for {mode!r:.20}")
@@ -63,7 +63,7 @@ def _dorefa(value: Value, settings: Settings) -> Value:
     return 2 * weights_only(value) - 1 if mode == "weights" else value
 
 
-def _no_op(value: Value, settings: Settings) -> Value:
+def _no_op(value: Value, settings: LayerConfig) -> Value:
     settings.skip("precision")
     return value
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from bnnverify.formats.keras.layers import LAYERS
 from bnnverify.formats.keras.operations import OPERATIONS, SIGNS, floating
-from bnnverify.formats.keras.saved import Config, Saved, Settings, accounted, check_origin, plain
+from bnnverify.formats.keras.saved import Config, LayerConfig, Saved, accounted, check_origin, plain
 from bnnverify.formats.keras.weights import Shelf, Store
-from bnnverify.formats.keras.wiring import MODELS, Tensor, name_of, tensors_in, wiring, with_values
+from bnnverify.formats.keras.wiring import MODELS, LayerOutput, name_of, tensors_in, wiring, with_values
 from bnnverify.formats.tracing import elementwise as ops
 from bnnverify.formats.tracing.addends import Addends
-from bnnverify.formats.tracing.budget import Budget, tracing
+from bnnverify.formats.tracing.budget import TraceLimit, tracing
 from bnnverify.formats.tracing.outputs import Head, finish
 from bnnverify.formats.tracing.signal import Signal
 from bnnverify.model.errors import InputError, LimitError, UnsupportedError
@@ -73,7 +73,7 @@ def _input(model: Config) -> tuple[tuple[int, ...], str]:
 
 class _Trace:
     def __init__(self, store: Store) -> None:
-        self._store, self._budget, self._calls = store, Budget(), 0
+        self._store, self._budget, self._calls = store, TraceLimit(), 0
         self._operands: dict[int, Any] = {}  # Kept alive, so that their ids stay their own.
         self._addends = Addends(self._operands)
         self.channels_first = False
@@ -103,7 +103,7 @@ class _Trace:
             values[key] = self._call(entry, shelves[key[0]], values[key], {})
         readers = Counter(tensor[:2] for tensor in tensors_in([list(graph.calls.values()), graph.outputs]))
 
-        def take(tensor: Tensor) -> Any:
+        def take(tensor: LayerOutput) -> Any:
             """A signal is large, so it is dropped after its last reader."""
             readers[key := tensor[:2]] -= 1
             return (values[key] if readers[key] else values.pop(key))[tensor.result]
@@ -148,7 +148,7 @@ class _Trace:
         check_origin(entry, "keras")
         name = entry["class_name"]
         if name not in _OPERATORS:
-            kwargs = Settings(entry["config"]).rest() | kwargs
+            kwargs = LayerConfig(entry["config"]).rest() | kwargs
         elif name == "TensorFlowOpLayer":
             name, args = _graph_operator(entry["config"], args[0] if isinstance(args[0], list) else args)
         else:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bnnverify.formats.keras.larq import Quantizer, weights_only
-from bnnverify.formats.keras.saved import Config, Settings
+from bnnverify.formats.keras.saved import Config, LayerConfig
 from bnnverify.formats.tracing import elementwise as ops
 from bnnverify.formats.tracing.signal import Signal, Value
 from bnnverify.model.errors import InputError, UnsupportedError
@@ -79,7 +79,7 @@ def _scaled(value: Value, levels: Value, alpha: Any) -> Value:
     return levels if alpha is None else _through(value, _times(levels, alpha))
 
 
-def _binary(value: Value, settings: Settings) -> Value:
+def _binary(value: Value, settings: LayerConfig) -> Value:
     settings.skip(*_TRAINING, "use_real_sigmoid")
     levels, alpha = ops.bipolar(value), settings.get("alpha", None)
     if settings.get("use_01", False):
@@ -89,7 +89,7 @@ def _binary(value: Value, settings: Settings) -> Value:
     return _scaled(value, levels, alpha)
 
 
-def _ternary(value: Value, settings: Settings) -> Value:
+def _ternary(value: Value, settings: LayerConfig) -> Value:
     settings.skip(*_TRAINING, "use_real_sigmoid")
     alpha, threshold = settings.get("alpha", None), settings.get("threshold", None)
     rounds = settings.get("number_of_unrolls", 5)
@@ -110,7 +110,7 @@ def _ternary(value: Value, settings: Settings) -> Value:
     return _scaled(values, levels, scale)
 
 
-def _format(settings: Settings, signed: bool) -> tuple[float, Array]:
+def _format(settings: LayerConfig, signed: bool) -> tuple[float, Array]:
     """The number of steps from 0 up, and the value at which they end."""
     settings.skip(*_TRAINING)
     settings.expect("qnoise_factor", 1)
@@ -125,7 +125,7 @@ def _rounded(value: Value, steps: Any, low: float, high: float) -> Value:
     return ops.clip(ops.round_with(np.rint, _times(value, steps)), ops.constant(low), ops.constant(high))
 
 
-def _bits(value: Value, settings: Settings) -> Value:
+def _bits(value: Value, settings: LayerConfig) -> Value:
     signed, symmetric = bool(settings.get("keep_negative", True)), bool(settings.get("symmetric", False))
     (steps, top), alpha = _format(settings, signed), settings.get("alpha", None)
     if alpha in _AUTOMATIC:
@@ -155,7 +155,7 @@ def _automatic_bits(values: Array, largest: float, alpha: str, newer: bool) -> A
     return scale * (levels_at(scale) if newer else levels)
 
 
-def _relu(value: Value, settings: Settings) -> Value:
+def _relu(value: Value, settings: LayerConfig) -> Value:
     for key, usual in (("use_sigmoid", 0), ("negative_slope", 0), ("is_quantized_clip", True)):
         settings.expect(key, usual)
     settings.skip("relu_upper_bound")  # The quantised clip overrides it.
@@ -172,7 +172,7 @@ def _centered(value: Value) -> Value:
     return ops.subtract(_times(value, 2), ops.constant(1))
 
 
-def _tanh(value: Value, settings: Settings) -> Value:
+def _tanh(value: Value, settings: LayerConfig) -> Value:
     if "integer" in settings:
         raise UnsupportedError("its quantized_tanh is of a release before 0.9, which computed it differently")
     settings.expect("use_real_tanh", False)
@@ -180,7 +180,7 @@ def _tanh(value: Value, settings: Settings) -> Value:
     return _times(_rounded(_centered(_hard_sigmoid(value)), steps, symmetric - steps, steps - 1), 1 / steps)
 
 
-def _sigmoid(value: Value, settings: Settings) -> Value:
+def _sigmoid(value: Value, settings: LayerConfig) -> Value:
     settings.expect("use_real_sigmoid", False)
     steps, symmetric = _format(settings, signed=False)[0], bool(settings.get("symmetric", False))
     return _times(_rounded(_hard_sigmoid(value), steps, symmetric, steps - 1), 1 / steps)

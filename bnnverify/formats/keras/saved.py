@@ -11,12 +11,12 @@ Config = dict[str, Any]
 
 _KERAS = ("keras", "tf_keras", "tensorflow")
 _REQUIRED: Any = object()
-# Settings of any object that do not bear on what it computes in inference.
+# LayerConfig of any object that do not bear on what it computes in inference.
 _INERT = ("name", "trainable", "autocast", "batch_input_shape")
 _INERT_ENDINGS = ("_initializer", "_regularizer", "_constraint")
 
 
-class Settings:
+class LayerConfig:
     """An object's saved settings, which remember what has been read."""
 
     def __init__(self, config: Config) -> None:
@@ -48,9 +48,9 @@ class Settings:
 
 
 @contextmanager
-def accounted(config: Config) -> Iterator[Settings]:
+def accounted(config: Config) -> Iterator[LayerConfig]:
     """The settings of an object that computes in float32. One that is still unread at the end is refused."""
-    settings = Settings(config)
+    settings = LayerConfig(config)
     policy = settings.get("dtype", None) or "float32"
     if isinstance(policy, dict):
         policy = policy["config"]["name"] if list(policy["config"]) == ["name"] else policy["class_name"]
@@ -66,7 +66,7 @@ class Saved(NamedTuple):
 
     kind: str
     place: str
-    settings: Settings
+    settings: LayerConfig
     stored: int
     read: Callable[[int], list[Array]]
 

@@ -11,7 +11,7 @@ from bnnverify.model.errors import InputError, UnsupportedError
 MODELS = ("Sequential", "Functional", "Model")
 
 
-class Tensor(NamedTuple):
+class LayerOutput(NamedTuple):
     """One result of one call of a layer."""
 
     layer: str
@@ -26,19 +26,19 @@ class Call(NamedTuple):
     kwargs: Config
 
 
-class Wiring(NamedTuple):
+class Topology(NamedTuple):
     """`calls` has each call after those that it reads, under its layer's name and the number that tensors give it."""
 
-    inputs: list[Tensor]
+    inputs: list[LayerOutput]
     calls: dict[tuple[str, int], Call]
-    outputs: list[Tensor]
+    outputs: list[LayerOutput]
 
 
 def name_of(entry: Config) -> str:
     return entry.get("name") or entry["config"]["name"]
 
 
-def wiring(entries: list[Config], inputs: Any, outputs: Any) -> Wiring:
+def wiring(entries: list[Config], inputs: Any, outputs: Any) -> Topology:
     """From a model's `layers`, `input_layers` and `output_layers`."""
     by_layer = {name_of(entry): list(map(_call, entry["inbound_nodes"])) for entry in entries}
     if len(by_layer) < len(entries):
@@ -60,7 +60,7 @@ def wiring(entries: list[Config], inputs: Any, outputs: Any) -> Wiring:
         order = [key for key in TopologicalSorter(reads).static_order() if key in calls]
     except CycleError:
         raise InputError("its layers read each other in a circle") from None
-    return Wiring(ends[0], {key: calls[key] for key in order}, ends[1])
+    return Topology(ends[0], {key: calls[key] for key in order}, ends[1])
 
 
 def _is_reference(value: Any) -> bool:
@@ -69,9 +69,9 @@ def _is_reference(value: Any) -> bool:
 
 def _decoded(value: Any) -> Any:
     if _is_reference(value):
-        return value[2] if value[0] == "_CONSTANT_VALUE" else Tensor(*value[:3])
+        return value[2] if value[0] == "_CONSTANT_VALUE" else LayerOutput(*value[:3])
     if isinstance(value, dict) and value.get("class_name") == "__keras_tensor__":
-        return Tensor(*value["config"]["keras_history"])
+        return LayerOutput(*value["config"]["keras_history"])
     if isinstance(value, dict):
         return {key: _decoded(part) for key, part in value.items()}
     return [_decoded(part) for part in value] if isinstance(value, list) else value
@@ -88,16 +88,16 @@ def _call(node: Any) -> Call:
     return Call([first if len(first) > 1 else first[0]], _decoded((references[0][3:] or [{}])[0] or {}))
 
 
-def with_values(value: Any, value_of: Callable[[Tensor], Any]) -> Any:
+def with_values(value: Any, value_of: Callable[[LayerOutput], Any]) -> Any:
     """A nest of arguments with each tensor replaced."""
-    if isinstance(value, Tensor):
+    if isinstance(value, LayerOutput):
         return value_of(value)
     if isinstance(value, dict):
         return {key: with_values(part, value_of) for key, part in value.items()}
     return [with_values(part, value_of) for part in value] if isinstance(value, list | Call) else value
 
 
-def tensors_in(value: Any) -> list[Tensor]:
-    found: list[Tensor] = []
+def tensors_in(value: Any) -> list[LayerOutput]:
+    found: list[LayerOutput] = []
     with_values(value, found.append)
     return found

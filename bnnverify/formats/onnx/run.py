@@ -15,7 +15,7 @@ from bnnverify.formats.onnx.messages import attribute, tensor
 from bnnverify.formats.onnx.node import Node, Operator, Result
 from bnnverify.formats.onnx.operators import OPERATORS
 from bnnverify.formats.tracing.addends import Addends
-from bnnverify.formats.tracing.budget import Budget, tracing
+from bnnverify.formats.tracing.budget import TraceLimit, tracing
 from bnnverify.formats.tracing.signal import Signal
 from bnnverify.model.errors import InputError, UnsupportedError
 
@@ -27,7 +27,7 @@ class Run:
     """Values that are computed alike go by the first one's name."""
 
     def __init__(self, model: ModelProto, opset: int, beside: Beside | None, start: str, signal: Signal) -> None:
-        self._opset, self._beside, self._budget = opset, beside, Budget()
+        self._opset, self._beside, self._budget = opset, beside, TraceLimit()
         self._functions = {(function.domain, function.name) for function in model.functions}
         self._values: dict[str, Result | UnsupportedError] = {start: signal}
         self._origins, self._same = {start: f"input {start!r:.100}"}, {start: start}

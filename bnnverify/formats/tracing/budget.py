@@ -25,7 +25,7 @@ def tracing(place: str) -> Iterator[None]:
             raise InputError("its inputs or settings are malformed, or do not fit each other") from error
 
 
-class Budget:
+class TraceLimit:
     """A few bytes of a file can ask for a large tensor, many times over."""
 
     def __init__(self) -> None:
