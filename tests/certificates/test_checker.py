@@ -12,8 +12,11 @@ import pytest
 import bnnverify
 from bnnverify.api.certificates import certificate
 from bnnverify.api.task import Task
+from bnnverify.checker import file
+from bnnverify.checker.goal import GoalGraph
 from bnnverify.checker.whole import Matrix, whole
 from bnnverify.encoders.problem import Problem
+from bnnverify.model.bands import Bands, Sizes
 from bnnverify.model.chain import Layer, chain
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.images import Images
@@ -22,6 +25,7 @@ from bnnverify.model.queries import QUERIES
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.region import Region
 from bnnverify.solvers.certificates import prove
+from bnnverify.solvers.portfolio.schedule import decide
 from bnnverify.solvers.runtime.limits import Limits
 from tests import certified, generate, reference
 from tests.float32 import simulate
@@ -99,7 +103,7 @@ def test_proofs_that_try_no_points(by, monkeypatch):
         low = Rationals(rng.integers(-2, 3, 9))
         region = Region.box(low, low + ones, ones if by == "lemmas" else None)
         problem = Problem(network, region, ClassGoal(int(rng.integers(3)), True))
-        if not problem.settled and bnnverify.solvers.portfolio.schedule.decide(problem, Limits.start()).refuted:
+        if not problem.settled and decide(problem, Limits.start()).refuted:
             parts = certified.unpacked(certificate([network], certified.claim_of(problem), None, Limits.start()))
             found += parts[0]["proofs"][0]["by"] == by
             assert valid(parts)
@@ -117,6 +121,21 @@ def test_no_float32_run_contradicts_the_checker(seed):
     for label in {reference.label(simulate.run(network, point, rng)[-1].tolist()) for _ in range(6)}:
         problem = Problem(network, Region.box(point, point), ClassGoal(label, True))
         assert not valid(certified.by_points(network, certified.claim_of(problem, "float32")))
+
+
+def test_the_bands_of_the_checker_and_of_the_engines_agree():
+    """A window's proof is written unseen, which relies on the checker's bands being no wider."""
+    network = bnnverify.load(ROOT / "examples/dense-small.onnx")
+    pixels = np.random.default_rng(0).integers(0, 250, network.inputs) * (np.arange(network.inputs) % 3 > 0)
+    region = Region.box(Rationals(pixels, 255), Rationals(pixels + 5 * (pixels > 0), 255))
+    head, saved = certified.by_points(
+        network, certified.claim_of(Problem(network, region, ClassGoal(0, False)), "float32")
+    )
+    graph = GoalGraph([file.canonical(saved, lambda _: None)], True)
+    (found,) = file.bounded(graph, head["claim"], False, lambda: None)
+    for place, band in Bands(network, Sizes.of_region(region)).stairs.items():
+        gates = found.gates[place]
+        assert len(gates.neurons) and np.allclose(gates.data[1], band[gates.neurons], rtol=1e-6, atol=0)
 
 
 @pytest.mark.parametrize(
