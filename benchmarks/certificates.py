@@ -150,7 +150,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--suites", nargs="+", choices=SUITES, default=["solver", "occlusion", "real"])
     parser.add_argument("--family", default="", help="only the families whose name has this in it")
-    parser.add_argument("--sample", type=int, default=2, help="evenly spaced queries of each family; 0 takes all")
+    parser.add_argument("--sample", type=int, default=1, help="evenly spaced queries of each family; 0 takes all")
     parser.add_argument("--timeout", type=float, default=10, help="seconds for a query")
     parser.add_argument("--patience", type=float, default=120, help="seconds for a check")
     with TemporaryDirectory() as directory:

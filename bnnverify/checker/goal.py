@@ -63,7 +63,7 @@ class GoalGraph:
         self.formula = formula
         self.nodes, self.atoms, atoms = self.nodes[: self.ends[-1] + 1], self.ends[-1] + 2, list[Json]()
         tree = self._listed({"all": [formula]}, atoms, False)
-        room(len(atoms), width := self.scores * len(self.ends))
+        width = self.scores * len(self.ends)
         table = np.zeros((max(len(atoms), 1), width + 1), dtype=object)
         for row, atom in zip(table, atoms, strict=False):
             row[-1] = number(atom.get("constant", 0))
@@ -96,6 +96,7 @@ class GoalGraph:
                 tops = np.arange(self.scores) + low // self.scores * self.scores
                 others += [{"terms": [(top, 1), (low, -1)], "constant": -80} for top in tops if top not in pair]
         atoms += [formula, *others]
+        room(16, len(atoms), self.scores * len(self.ends) + 1)
         return (1, list(range(len(atoms) - len(others) - 1, len(atoms)))) if others else len(atoms) - 1
 
     def _composed(self, end: int, factors: Array, constants: Array, below: int) -> list[TappedTerm]:

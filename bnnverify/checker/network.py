@@ -132,12 +132,15 @@ def staircase(source: int, width: int, spec: Json) -> Vertex:
 
 def append(nodes: list[Vertex], network: Json) -> None:
     """Add a network's nodes, on the input that is node 0."""
-    places = [0]
+    places, entries = [0], 0
     for spec in network["nodes"][1:]:
         sources = [places[naturals(part["source"])] for part in spec.get("terms", [spec])]
         source, width = sources[0], nodes[sources[0]].size
         if spec["kind"] == "sum":
-            terms = [_term(part, own, nodes[own].size) for part, own in zip(spec["terms"], sources, strict=True)]
+            terms = []
+            for part, own in zip(spec["terms"], sources, strict=True):
+                terms.append(term := _term(part, own, nodes[own].size))
+                room((entries := entries + term.taps.size + len(term.scale)) // 2)
             (width,) = {len(term.scale) for term in terms}
             node = Vertex("sum", width, spec, terms, runs(spec["bias"], width))
         elif spec["kind"] == "pool":
@@ -155,4 +158,4 @@ def append(nodes: list[Vertex], network: Json) -> None:
             node = staircase(source, width, spec)
         places.append(len(nodes))
         nodes.append(node)
-        room(sum(node.size + sum(term.taps.size for term in node.terms) for node in nodes) // 2)
+        room((entries := entries + width + np.size(node.table)) // 2)

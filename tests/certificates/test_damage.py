@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import bnnverify
-from bnnverify.checker import file
+from bnnverify.checker import file, whole
 from bnnverify.formats.json_network import network_from_json
 from bnnverify.model.chain import Layer, chain
 from bnnverify.model.linear import Dense
@@ -172,6 +172,10 @@ def test_files_that_are_no_certificates_or_pass_a_limit(genuine, monkeypatch):
             bnnverify.check(bad)
     with pytest.raises(bnnverify.InputError, match="time limit"):
         bnnverify.check(data, timeout=0)
+    head, network = certified.unpacked(data)
+    network["nodes"][1:] = [{"kind": "sum", "terms": [{"source": 0, "scale": 1}] * 1000, "bias": 0}]
+    monkeypatch.setattr(whole, "MAX_ENTRIES", 1000)
+    assert outcome([head, network]) is None
     monkeypatch.setattr(file, "MAX_BYTES", 1 << 16)
     with pytest.raises(bnnverify.InputError, match="limit of 65536 bytes"):
         bnnverify.check(gzip.compress(b" " * (1 << 20)))
