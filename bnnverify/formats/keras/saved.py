@@ -11,7 +11,7 @@ Config = dict[str, Any]
 
 _KERAS = ("keras", "tf_keras", "tensorflow")
 _REQUIRED: Any = object()
-# LayerConfig of any object that do not bear on what it computes in inference.
+# Settings of any object that do not bear on what it computes in inference.
 _INERT = ("name", "trainable", "autocast", "batch_input_shape")
 _INERT_ENDINGS = ("_initializer", "_regularizer", "_constraint")
 
