@@ -37,8 +37,8 @@ def _largest_eigenvalue(gram: Array) -> float:
     return 1.05 * value
 
 
-class Inequalities:
-    """Those of the `gates` that read only variables."""
+class FirstGates:
+    """The inequalities of the `gates` that read only variables."""
 
     def __init__(self, circuit: Remainder, limits: Limits) -> None:
         self.circuit, self.limits, region = circuit, limits, circuit.region

@@ -7,7 +7,7 @@ import numpy as np
 from bnnverify.checker.circuit import Block, Remainder
 from bnnverify.checker.whole import Invalid, need
 from bnnverify.model.rationals import Array
-from bnnverify.solvers.certificates.multipliers import Inequalities
+from bnnverify.solvers.certificates.multipliers import FirstGates
 from bnnverify.solvers.certificates.naming import Names
 from bnnverify.solvers.runtime.limits import Limits
 
@@ -32,7 +32,7 @@ def _shares(circuit: Remainder, block: Block) -> Array:
 
 class _Grower:
     def __init__(self, circuit: Remainder, limits: Limits) -> None:
-        self.circuit, self.names, self.first = circuit, Names(circuit), Inequalities(circuit, limits)
+        self.circuit, self.names, self.first = circuit, Names(circuit), FirstGates(circuit, limits)
         self.steps: list[Any] = [[]]
         self.shares = [_shares(circuit, block) for block in circuit.blocks]
         reading = [block for block in circuit.blocks if (block.columns < circuit.variables).any()]
