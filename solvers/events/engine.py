@@ -91,9 +91,14 @@ class EventWalk:
         """SAFE or FAILS where that holds of every run. The others are UNSURE, as are those that time did not reach."""
         return self._walk(_ROOMS, positions, np.empty(0, dtype=CASE), limits)[0]
 
-    def failure(self, position: Position, limits: Limits | None) -> Failure | None:
-        """How a position fails in exact arithmetic. The colour fails in every run, if the walk can show that of any."""
+    def failure(self, position: Position, limits: Limits | None, whole: bool) -> Failure | None:
+        """How a position fails in exact arithmetic. The colour fails in every run, if the walk can show that of any.
+
+        Unless the intervals must be `whole`, a sure failure spares the plain sweep, which is far slower.
+        """
         sure, doubtful = self._stretches((0,), position, limits)
+        if not whole and any(part.rival is not None for part in sure):
+            doubtful = []
         failure = failure_of(self.problem, [*sure, *exact_cells(self.problem, position, doubtful, limits)])
         firm = failure and self.bands and failure_of(self.problem, self._stretches(_ROOMS, position, limits)[0])
         return failure._replace(color=firm.color) if failure and firm else failure

@@ -185,8 +185,9 @@ class _Sweep:
         return failure is not None
 
     def _failure(self, image: int, at: int, limits: Limits | None) -> Failure | None:
-        events, position = self.events[image], self.patch.corners[at]
-        return events.failure(position, limits) if events else plain_failure(self.problem(image), position, limits)
+        if events := self.events[image]:
+            return events.failure(self.patch.corners[at], limits, whole=self.report == "intervals")
+        return plain_failure(self.problem(image), self.patch.corners[at], limits)
 
     def _decide_rounding(self, exact: Array, banded: Array, left: Array, part: slice) -> None:
         """Mark what holds only in exact arithmetic. Where the bands were not walked, the general engines try."""

@@ -121,7 +121,7 @@ def test_no_float32_run_contradicts_the_events(seed):
     for position, verdict in zip(positions, events.verdicts(positions, None) if events else (), strict=False):
         colors = [color for color in {axis.low, *(ONE * k / 3 for k in range(-3, 4))} if color in axis]
         if verdict == FAILS:
-            colors = [events.failure(tuple(position), None).color]
+            colors = [events.failure(tuple(position), None, whole).color for whole in (False, True)]
         for color in colors if verdict != UNSURE else ():
             point = Rationals.from_fractions(oracle.painted(network, image, patch, position, color))
             scores = list(map(Fraction, run(network, point, rng)[-1].tolist()))
