@@ -14,7 +14,7 @@ serve: .venv/installed
 	$(BIN)/bnnverify serve $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 # A few of the engines' random tests, with kernels that check their indices. Those are compiled apart.
 bounds: .venv/installed-dev

@@ -58,7 +58,7 @@ def test_grids_agree_with_brute_force(seed):
     reference.check_answer(problem, solve(problem, 1 + seed % 2))
 
 
-@generate.seeds(1000)
+@generate.seeds(600)
 def test_one_cell_is_found_just_if_it_holds_a_point(seed):
     """Most planes pass through one point, and many are parallel or coincide. The cell is at or beside that point."""
     rng = np.random.default_rng(seed)

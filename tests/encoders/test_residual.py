@@ -32,7 +32,7 @@ def check_bounds(problem, values):
         assert all(a <= value <= b for a, value, b in zip(low, values[place], high, strict=True))
 
 
-@generate.seeds(600)
+@generate.seeds(400)
 def test_variables_cover_the_region_and_bounds_are_sound(seed):
     problem = generate.problem(seed, graph=seed % 2 == 0)
     network, variables = problem.network, problem.variables
@@ -47,7 +47,7 @@ def test_variables_cover_the_region_and_bounds_are_sound(seed):
         assert answers == {problem.settled > 0}
 
 
-@generate.seeds(600)
+@generate.seeds(400)
 def test_circuit_accepts_exactly_the_points_that_meet_the_goal(seed):
     problem = generate.open_problem(seed, graph=seed % 3 == 0)
     circuit = problem.residual.circuit

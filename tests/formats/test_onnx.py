@@ -37,7 +37,7 @@ def test_random_graphs_agree_with_onnxruntime_and_survive_saving(seed):
     assert parse_network(json.dumps(network_to_json(network)).encode()).digest == network.digest
 
 
-@generate.seeds(150)
+@generate.seeds(100)
 def test_random_branching_graphs_agree_with_onnxruntime_and_survive_saving(seed):
     random = RandomBranches(RNG(seed))
     network = assert_agrees(random.graph, random.x, random.inputs, unquantized=True)

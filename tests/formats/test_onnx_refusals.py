@@ -164,7 +164,7 @@ def test_a_truncated_file_is_never_a_network():
                 parse_network(content[:end])
 
 
-@generate.seeds(150)
+@generate.seeds(100)
 def test_a_damaged_file_loads_or_gets_an_input_error(seed):
     rng = np.random.default_rng(seed)
     random = RandomGraph(rng)

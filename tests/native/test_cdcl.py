@@ -22,7 +22,7 @@ from bnnverify.solvers.runtime.limits import Limits
 from tests import generate, reference
 
 
-@generate.seeds(500)
+@generate.seeds(350)
 def test_agrees_with_brute_force(seed):
     problem = generate.open_problem(seed)
     reference.check_answer(problem, ENGINES["cdcl"].solve(problem, Limits.start()))

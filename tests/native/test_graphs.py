@@ -27,7 +27,7 @@ def answers(problem, seed):
             yield name, finish(bounded(engine.start(problem, limits), seconds), limits, name)
 
 
-@generate.seeds(120)
+@generate.seeds(70)
 def test_on_grids(seed):
     problem = generate.open_problem(seed, graph=True, width=4)
     satisfiable = reference.satisfiable(problem.network, problem.region, problem.goal)

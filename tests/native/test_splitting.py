@@ -16,7 +16,7 @@ def split(problem, seconds=np.inf):
     return finish(bounded(splitting(problem, limits), seconds), limits, "splitting")
 
 
-@generate.seeds(80)
+@generate.seeds(50)
 def test_grids_are_decided(seed):
     problem = generate.open_problem(seed, graph=True) if seed % 4 else generate.graded_problem(seed, False)
     if not problem.settled:

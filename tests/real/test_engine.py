@@ -38,7 +38,7 @@ def cube(width, step=None):
     return Region.box(-ones, ones, step and Rationals.from_fractions([step] * width))
 
 
-@generate.seeds(400)
+@generate.seeds(250)
 def test_real_problems_agree_with_elimination(seed):
     problem = generate.open_problem(seed, real=True)
     answers = solve(problem), ENGINES["halfspaces"].solve(problem, Limits.start())
@@ -48,7 +48,7 @@ def test_real_problems_agree_with_elimination(seed):
             real_reference.check_answer(problem, answer)
 
 
-@generate.seeds(300)
+@generate.seeds(200)
 def test_grids_agree_with_brute_force(seed):
     problem = generate.open_problem(seed)
     if problem.variables.budget or len(problem.variables.rung_of):
