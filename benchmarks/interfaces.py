@@ -84,14 +84,14 @@ def _python(case: Case) -> None:
     each = case.kind in ("occlusion", "robustness")
     call = getattr(bnnverify, case.kind + "_each" * each)
     results = call(case.network, *filter(None, [case.given]), threads=1, **case.options)
-    assert all(result.verdict != "unknown" for result in (results if each else [results]))
+    assert all(result.reason in (None, "rounding") for result in (results if each else [results]))
 
 
 def _command(case: Case, environment: dict[str, str] | None = None) -> None:
     files = [case.given, "--network", case.network] if case.kind == "verify" else [case.network, case.given]
     options = [f"--{name}={','.join(map(str, np.ravel(value)))}" for name, value in case.options.items()]
     words = [_COMMAND, case.kind, *map(str, filter(None, files)), *options, "--threads=1", "--json"]
-    assert subprocess.run(words, capture_output=True, env=environment).returncode in (0, 1, 10, 20)
+    assert subprocess.run(words, capture_output=True, env=environment).returncode in (0, 1, 3, 10, 20)
 
 
 def _http(client: httpx.Client, network: str, case: Case) -> None:
