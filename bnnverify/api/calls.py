@@ -48,56 +48,49 @@ def sat(network: NetworkSource, **options: Any) -> Result:
 
 def occlusion(network: NetworkSource, image: ImageSource, **options: Any) -> Result:
     """Does the image's class hold when a window of `size` is covered?"""
-    return _one(_task(OcclusionQuery, load(network), load_images(image, None, options.get("names")), options))
+    return _one(_task(OcclusionQuery, load(network), _images(image, options), options))
 
 
 def occlusion_each(
     network: NetworkSource, images: ImageSource, labels: ArrayLike | None = None, **options: Any
 ) -> Iterator[Result]:
     """`occlusion` for each image of a data set, in order, with images on parallel threads."""
-    return _task(OcclusionQuery, load(network), load_images(images, labels, options.get("names")), options).results()
+    return _task(OcclusionQuery, load(network), _images(images, options, labels), options).results()
 
 
 def robustness(network: NetworkSource, image: ImageSource, **options: Any) -> Result:
     """Does the image's class hold within `radius`? With `minimum`, where does it stop holding?"""
-    return _one(_task(RobustnessQuery, load(network), load_images(image, None, options.get("names")), options))
+    return _one(_task(RobustnessQuery, load(network), _images(image, options), options))
 
 
 def robustness_each(
     network: NetworkSource, images: ImageSource, labels: ArrayLike | None = None, **options: Any
 ) -> Iterator[Result]:
     """`robustness` for each image of a data set, in order, with images on parallel threads."""
-    return _task(RobustnessQuery, load(network), load_images(images, labels, options.get("names")), options).results()
+    return _task(RobustnessQuery, load(network), _images(images, options, labels), options).results()
 
 
 def count(network: NetworkSource, image: ImageSource | None = None, **options: Any) -> Result:
     """How do the points near an image, or without one all points, divide among the classes?"""
-    return _one(
-        _task(
-            CountQuery,
-            load(network),
-            None if image is None else load_images(image, None, options.get("names")),
-            options,
-        )
-    )
+    return _one(_task(CountQuery, load(network), None if image is None else _images(image, options), options))
 
 
 def count_each(
     network: NetworkSource, images: ImageSource, labels: ArrayLike | None = None, **options: Any
 ) -> Iterator[Result]:
     """`count` for each image of a data set, in order, with images on parallel threads."""
-    return _task(CountQuery, load(network), load_images(images, labels, options.get("names")), options).results()
+    return _task(CountQuery, load(network), _images(images, options, labels), options).results()
 
 
 def compare(first: NetworkSource, second: NetworkSource, image: ImageSource | None = None, **options: Any) -> Result:
     """Do two networks give the same class, on all of `range` or within `radius` of an image?"""
-    images = None if image is None else load_images(image)
+    images = None if image is None else _images(image, options)
     return _one(_task(CompareQuery, load(first), images, options, load(second)))
 
 
 def compare_each(first: NetworkSource, second: NetworkSource, images: ImageSource, **options: Any) -> Iterator[Result]:
     """`compare` for each image of a data set, in order, with images on parallel threads."""
-    return _task(CompareQuery, load(first), load_images(images), options, load(second)).results()
+    return _task(CompareQuery, load(first), _images(images, options), options, load(second)).results()
 
 
 def certify(
@@ -112,7 +105,7 @@ def certify(
 
     `resume` names a journal, from which an interrupted run goes on. `progress` gets the report so far now and then.
     """
-    memory, chosen = options.pop("memory", None), load_images(images, labels, options.get("names"))
+    memory, chosen = options.pop("memory", None), _images(images, options, labels)
     first, second = (
         Path(source).name if isinstance(source, str | os.PathLike) else None for source in (network, images)
     )
@@ -129,6 +122,11 @@ def verify(
     text = read_text(Path(property)) if isinstance(property, os.PathLike) else property
     first, other = load(network, unquantized=True), None if second is None else load(second, unquantized=True)
     return _one(_task(VerifyQuery, first, None, options | {"property": text}, other))
+
+
+def _images(source: ImageSource, options: dict[str, Any], labels: ArrayLike | None = None) -> Images:
+    """Of a table, the option `names` chooses the columns."""
+    return load_images(source, labels, options.get("names"))
 
 
 def _task(

@@ -179,3 +179,13 @@ def test_a_table_agrees_with_the_same_query_in_vnnlib(command):
         goal = f"(declare-const Y_0 Real) (assert ({'<' if result['label'] > 0 else '>='} Y_0 0.5))"
         verdict = bnnverify.verify(network, "\n".join([*lines, goal])).verdict
         assert verdict == {"robust": "unsat", "non_robust": "sat"}[result["verdict"]]
+
+
+def test_compare_takes_the_columns_that_are_named(tmp_path):
+    """The networks agree where the first input is below 10, so on income and not on age."""
+    (path := tmp_path / "data.csv").write_text(SAMPLES)
+    first, second = ({"layers": [{"weights": [[1, 0]], "bias": [bias]}]} for bias in (-10, -100))
+    options = {"radius": 0, "names": ["income", "age"]}
+    assert [result.verdict for result in bnnverify.compare_each(first, second, path, **options)] == ["equivalent"] * 3
+    path.write_text("age,income\n30,1.5\n")
+    assert bnnverify.compare(first, second, path, **options).verdict == "equivalent"
