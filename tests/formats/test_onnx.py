@@ -18,7 +18,8 @@ from bnnverify.model.network import Normalizer
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.runs import Runs
 from tests import generate
-from tests.formats.graphs import QONNX, Graph, RandomBranches, RandomGraph, assert_agrees, corners, run, scores, signs
+from tests.formats.graphs import QONNX, Graph, assert_agrees, corners, run, scores, signs
+from tests.formats.random_graphs import RandomBranches, RandomGraph
 
 RNG = np.random.default_rng
 

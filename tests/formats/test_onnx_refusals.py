@@ -11,7 +11,8 @@ from bnnverify.formats.networks import parse_network
 from bnnverify.formats.tracing import budget
 from bnnverify.model.errors import InputError, LimitError, UnsupportedError
 from tests import generate
-from tests.formats.graphs import QONNX, Graph, RandomGraph
+from tests.formats.graphs import QONNX, Graph
+from tests.formats.random_graphs import RandomGraph
 
 W = np.array([[1.0, -1, 1, 1], [1, 1, -1, 1], [-1, 1, 1, 1], [1, 1, 1, -1]])
 HUGE = [100_000, 100_000]
