@@ -19,7 +19,8 @@ from bnnverify.app.cli.wording import ROUNDING_ADVICE, columns
 from bnnverify.formats.report import attack, headline, percent, sticker_text
 from bnnverify.model.certification import CertifiedRow
 from bnnverify.model.errors import InputError
-from bnnverify.model.queries import CertifyQuery, exact_number
+from bnnverify.model.option_types import exact_number
+from bnnverify.model.queries import CertifyQuery
 
 _LISTS: Spellings = {"radius": ("R,R,...", str), "size": ("HxW,HxW,...", str)}
 

@@ -15,7 +15,7 @@ from bnnverify.formats.table import TITLE_ROWS, Numerals, Row, below_title, head
 from bnnverify.model.errors import InputError
 from bnnverify.model.images import Images
 from bnnverify.model.network import MAX_WIDTH
-from bnnverify.model.queries import MAX_LEVELS, exact_number
+from bnnverify.model.option_types import MAX_LEVELS, exact_number
 from bnnverify.model.rationals import Array
 
 _ROW_NUMBERS = ("", "id", "index", "unnamed:_0")  # Headings of a first column that is no input.

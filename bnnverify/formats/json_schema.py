@@ -19,7 +19,7 @@ from pydantic import (
 
 from bnnverify.formats.json_values import numbers
 from bnnverify.model.network import MAX_LAYERS, MAX_WIDTH, Arithmetic, Output
-from bnnverify.model.queries import ExactRange
+from bnnverify.model.option_types import ExactRange
 from bnnverify.model.rationals import FLOAT_EXACT, Array
 
 _NESTS = {0: "a number", 1: "a list of numbers", 2: "a list of rows", 4: "[filters][channels][rows][columns]"}

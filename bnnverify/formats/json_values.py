@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from bnnverify.model.errors import InputError, LimitError
-from bnnverify.model.queries import exact_number
+from bnnverify.model.option_types import exact_number
 from bnnverify.model.rationals import FLOAT_EXACT, Array
 
 MAX_DEPTH = 5

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from bnnverify.model.queries import Color, Exact
+from bnnverify.model.option_types import Color, Exact
 from bnnverify.model.results import Witness, _optional, _Record
 from bnnverify.model.version import VERSION
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from bnnverify.model.queries import Color, Exact
+from bnnverify.model.option_types import Color, Exact
 from bnnverify.model.version import VERSION
 
 Reason = Literal["timeout", "memory", "incomplete", "rounding"]

@@ -4,7 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import Field, WithJsonSchema, create_model
 
-from bnnverify.model.queries import QUERIES, Offset, Query
+from bnnverify.model.option_types import Offset
+from bnnverify.model.queries import QUERIES, Query
 
 NETWORK_ID = "^[0-9a-f]{64}$"
 

@@ -8,7 +8,7 @@ from bnnverify.formats.json_values import MAX_DENOMINATOR_BITS
 from bnnverify.formats.vnnlib.declarations import Declarations
 from bnnverify.formats.vnnlib.syntax import Form, spelled
 from bnnverify.model.errors import InputError, LimitError, UnsupportedError
-from bnnverify.model.queries import exact_number
+from bnnverify.model.option_types import exact_number
 
 CONSTANT = -1
 Linear = dict[int, Fraction]  # The nonzero factor of each variable, and of `CONSTANT`, which is 1.
