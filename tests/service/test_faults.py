@@ -95,6 +95,18 @@ def test_every_accepted_job_ends_with_the_right_verdict(store, request, tmp_path
     assert "not-for-logs" not in api.log.read_text() + workers[0].log.read_text()
 
 
+def test_a_trial_that_ends_while_the_database_is_away_is_queued_later(cluster, tmp_path):
+    with Process("serve", tmp_path, database_url=cluster.new_database(), threads=1) as api:
+        first, second = started(client := api.client()), started(client)
+        cluster.control("stop")
+        try:
+            until(lambda: f"Job {second.rpartition('/')[2]}: the database is unavailable" in api.log.read_text())
+        finally:
+            cluster.control("start")
+        assert until(lambda: {client.get(second).json().get("state")} - {"running", None}) == {"queued"}
+        assert until(lambda: client.get(first).json().get("state")) == "running"
+
+
 def test_another_worker_takes_over_from_one_that_never_returns(cluster, tmp_path):
     settings = {"database_url": cluster.new_database(), "threads": 1, "lease": 2}
     with Process("serve", tmp_path, worker=False, **settings) as api, Process("worker", tmp_path, **settings) as first:

@@ -37,7 +37,7 @@ class Attempt:
         self._shown: object = self
 
     def run(self) -> bool:
-        """Whether the part is done with. Raises what must fail the job."""
+        """Whether the part is done with. Raises `Unavailable`, or what must fail the job."""
         killed: dict[str, Any] | None = None  # What the result of the image at a kill must say.
         while not self.completed:
             try:
@@ -53,9 +53,6 @@ class Attempt:
                 self._warn(kill)
             except Stopped:
                 return False
-            except Unavailable as error:
-                self._warn(error)
-                time.sleep(1)
             except Crashed as error:
                 metrics.CRASHES.inc()
                 self._warn(error)
@@ -99,15 +96,16 @@ class Attempt:
             self._so_far.pop(row.place, None)
 
     def _must_stop(self) -> bool:
-        if time.monotonic() > self._looked + _TICK:
-            self._looked, progress = time.monotonic(), self._progress
-            with suppress(Full, Unavailable):
-                if progress is self._shown:
-                    return not self._jobs.is_active(self._job) or self._spent > self._patience()
+        if time.monotonic() < self._looked + _TICK:
+            return False
+        self._looked, progress, active = time.monotonic(), self._progress, True
+        with suppress(Full, Unavailable):
+            if progress is self._shown:
+                active = self._jobs.is_active(self._job)
+            else:
                 active = self._jobs.update(self._job, state="running", progress=progress and progress.model_dump_json())
                 self._shown = progress
-                return not active or self._spent > self._patience()
-        return False
+        return not active or self._spent > self._patience()
 
     def _warn(self, error: Exception) -> None:
         log.warning("Job %s: %s", self._job, error, extra={"job": self._job})

@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -10,6 +11,7 @@ from dbos import DBOS
 from dbos import error as dbos_error
 
 from bnnverify.app.service import metrics
+from bnnverify.app.service.errors import Unavailable
 from bnnverify.app.service.logs import log
 from bnnverify.app.service.settings import Settings
 from bnnverify.app.service.store import queue
@@ -25,6 +27,7 @@ from bnnverify.solvers.runtime.pool import RUNTIME, ChildPool, Closed
 RECOVERIES = 10  # Of one part from dead workers, before the job fails.
 
 _PATIENT, _HURRIED = 2, 0.2  # Seconds of a trial, without and with another job waiting for its solver.
+_OUTAGE = 1  # Seconds between two tries while the database is away.
 
 
 class _Interrupted(BaseException):
@@ -58,26 +61,36 @@ class Worker:
         @DBOS.workflow(name=lane, max_recovery_attempts=RECOVERIES)
         def workflow(job: str, start: int) -> None:
             try:
-                self._run(lane, job, start)
+                while not self._run(lane, job, start):
+                    time.sleep(_OUTAGE)
             except Closed:
                 raise _Interrupted from None
             finally:
                 self._ending.lane = lane
 
-    def _run(self, lane: str, job: str, start: int) -> None:
+    def _run(self, lane: str, job: str, start: int) -> bool:
+        """Whether the turn is over. It is not while the database is away, at whatever point that was noticed."""
+        try:
+            try:
+                self._turn(lane, job, start)
+            except (Closed, Unavailable):
+                raise
+            except BnnVerifyError as error:
+                if self._jobs.end(job, "failed", str(error)):
+                    text = "\n".join([str(error), *getattr(error, "__notes__", ())])
+                    log.error("Job %s: %s", job, text, extra={"job": job})
+                    self._ended(job, "failed")
+        except Unavailable as error:
+            log.warning("Job %s: %s", job, error, extra={"job": job})
+            return False
+        return True
+
+    def _turn(self, lane: str, job: str, start: int) -> None:
         def patience() -> float:
             return math.inf if lane == LONG else _HURRIED if self._pool.waiting else _PATIENT
 
-        attempt, finished = Attempt(self._settings, self._pool, self._jobs, job, start, patience), False
-        try:
-            finished = attempt.run()
-        except Closed:
-            raise
-        except BnnVerifyError as error:
-            if self._jobs.end(job, "failed", str(error)):
-                text = "\n".join([str(error), *getattr(error, "__notes__", ())])
-                log.error("Job %s: %s", job, text, extra={"job": job})
-                self._ended(job, "failed")
+        attempt = Attempt(self._settings, self._pool, self._jobs, job, start, patience)
+        finished = attempt.run()
         if attempt.completed:
             self._ended(job, "done")
         elif lane == TRIAL and not finished and self._jobs.update(job, state="queued", progress=None):
