@@ -16,7 +16,17 @@ from bnnverify.model.network import Normalizer
 from bnnverify.model.nodes import Steps
 from bnnverify.model.patch import Position
 from bnnverify.model.rationals import Array, Rationals, to_float
-from bnnverify.solvers.events.tables import CASE, FEATURES, RAMP, SUM, UNKNOWN, Edges, WalkState, WindowColors
+from bnnverify.solvers.events.tables import (
+    CASE,
+    FEATURES,
+    RAMP,
+    STAIRCASE,
+    SUM,
+    UNKNOWN,
+    Edges,
+    WalkState,
+    WindowColors,
+)
 from bnnverify.solvers.events.tolerances import edges_of
 from bnnverify.solvers.events.walk import CAPPED, walk
 from bnnverify.solvers.events.wiring import Wired, new_state, wired
@@ -28,7 +38,7 @@ from bnnverify.solvers.sweep.problem import Failure, SweepProblem
 
 _WORK = 1 << 21  # Neurons brought up to date between two looks at the limits.
 _SAMPLES = 8
-_ROOMS = (1, 3, math.inf)  # A position on which a value exceeds its cap is walked again with the next.
+_ROOMS = (1, 1.5, 4, math.inf)  # A position on which a value exceeds its cap is walked again with the next.
 _MOST_CASES = 1 << 14
 _MAX_LEVELS = 1 << 22  # Cells times tables of a quantiser.
 
@@ -60,7 +70,8 @@ class EventWalk:
         room = room if self.bands else 0
         if room not in self._edges:
             caps = {place: room * cap for place, cap in self._caps.items()} if 0 < room < math.inf else {}
-            bands = Bands(self.problem.network, self.bands.sizes, caps) if self.bands and caps else self.bands
+            sizes = {place: cap.repeat(self.made.plan.stages[place].extent.places) for place, cap in caps.items()}
+            bands = Bands(self.problem.network, self.bands.sizes, sizes) if self.bands and caps else self.bands
             with np.errstate(all="ignore"):
                 self._edges[room] = edges_of(
                     self.made.plan, self.window, self.problem.goal, bands if room else None, caps
@@ -71,25 +82,25 @@ class EventWalk:
     def _caps(self) -> dict[int, Array]:
         """Room to spare above each channel's largest value, with the window in a few places at the axis's ends."""
         (network, image, patch, *_), axis = self.problem, self.problem.axis
-        stages = {place: stage for place, stage in self.made.plan.stages.items() if stage.kind in (SUM, RAMP)}
-        # A level that the walk leaves untried could break a cap, but only behind the last steps.
-        if not (stages := {place: stage for place, stage in stages.items() if not np.isfinite(stage.influences).any()}):
+        stages = self.made.plan.stages
+        last = max((place for place, stage in stages.items() if stage.kind == STAIRCASE), default=0)
+        real = {  # Those of a dense head gain little.
+            place: stage.extent.channels
+            for place, stage in stages.items()
+            if stage.kind in (SUM, RAMP) and (place < last or stage.extent.places > 1)
+        }
+        if not real:
             return {}
         corners = patch.corners[np.linspace(0, len(patch.corners) - 1, _SAMPLES).astype(np.int64)]
         colors = [self.problem.color(end or Fraction(0)) for end in (axis.low, axis.high)]
         points = [patch.painted(network, image, at, colors[index % 2]) for index, at in enumerate(corners)]
-        values, caps = (
-            Evaluation(network, Rationals.from_floats(np.array([point.floats for point in points]))).values,
-            {},
-        )
-        for place, stage in stages.items():
-            largest = np.abs(values[place].floats).reshape(len(points), stage.extent.channels, -1).max(axis=(0, 2))
-            caps[place] = np.repeat(1.5 * largest + largest.max() / 4, stage.extent.places)
-        return caps
+        values = Evaluation(network, Rationals.from_floats(np.array([point.floats for point in points]))).values
+        sizes = {place: np.abs(values[place].floats).reshape(len(points), count, -1) for place, count in real.items()}
+        return {place: 1.5 * size.max(axis=(0, 2)) + size.max() / 4 for place, size in sizes.items()}
 
-    def verdicts(self, positions: Array, limits: Limits | None) -> Array:
-        """SAFE or FAILS where that holds of every run. The others are UNSURE, as are those that time did not reach."""
-        return self._walk(_ROOMS, positions, np.empty(0, dtype=CASE), limits)[0]
+    def verdicts(self, positions: Array, limits: Limits | None, exact: bool = False) -> Array:
+        """SAFE or FAILS where that holds of every run, or of the `exact` one. Else, or past the time, UNSURE."""
+        return self._walk((0,) if exact else _ROOMS, positions, np.empty(0, dtype=CASE), limits)[0]
 
     def failure(self, position: Position, limits: Limits | None, whole: bool) -> Failure | None:
         """How a position fails in exact arithmetic. The colour fails in every run, if the walk can show that of any.

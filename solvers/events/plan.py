@@ -1,7 +1,6 @@
 """The lowered graph as the walk's nodes, each with its terms and its extent."""
 
 from collections import Counter
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,6 @@ from bnnverify.solvers.events.links import Extent, Links, links
 from bnnverify.solvers.events.tables import FEATURES, LANES, LEVELS, POOL, RAMP, SAME, STAIRCASE, SUM, VALUES
 from bnnverify.solvers.sweep.shapes import covered
 
-_SLACK = 2.0**-20  # Covers the rounding of an influence.
 _UNDERFLOW = 2.0**-1000  # A factor below this has an absolute error, not a relative one.
 
 
@@ -32,16 +30,14 @@ class Summand(NamedTuple):
     gains: Array
 
 
-@dataclass(eq=False)
-class Stage:
-    """One node of the walk. `influences` are per channel, as the wiring has them per neuron."""
+class Stage(NamedTuple):
+    """One node of the walk."""
 
     kind: int
     node: Step | Ramp | Extreme | None
     extent: Extent
     terms: list[Summand]
     shifts: Array
-    influences: Array = field(init=False)
 
 
 class StagePlan(NamedTuple):
@@ -82,7 +78,6 @@ def plan_of(network: Network) -> StagePlan | None:
         if stage is None:
             return None
         stages[place], extents[place] = stage, stage.extent
-    _find_influences(body, stages)
     return StagePlan(body, extents[body.features], stages)
 
 
@@ -128,7 +123,7 @@ def _summing(
         if isinstance(reader, Affine):
             factors, shifts = reader.factor.floats[reader.which], shifts + reader.shift.floats[reader.which]
         kind = FEATURES if reader.reads == "features" else VALUES
-        if weights.largest < 1 << 15 and weights.size * _largest_whole(body, reader.source) < 1 << 30:
+        if weights.largest < 1 << 15 and weights.size * _largest_whole(body, reader.source) < 1 << 28:
             kind = LEVELS
         elif kind == VALUES and found.blocks.shape == (1, extent.channels) and (found.blocks == 1).all():
             same = extents[reader.source] == extent and np.array_equal(found.targets, np.arange(extent.places))
@@ -161,29 +156,3 @@ def _pool(body: Body, node: Extreme, extents: dict[int, Extent]) -> Stage | None
     term = Summand(LEVELS if node.source in body.codings else VALUES, node.source, found, None, ones, ones)
     directions = np.repeat(np.where(node.pool.minimum, -1.0, 1.0), sliding.places)
     return Stage(POOL, node, Extent(channels, sliding.places), [term], directions)
-
-
-def _find_influences(body: Body, stages: dict[int, Stage]) -> None:
-    """From the scores back: the sizes of the weights that leave a neuron, each times the influence where it ends."""
-    for stage in stages.values():
-        stage.influences = np.zeros(stage.extent.channels)
-    last = stages[next(reversed(stages))]
-    for place, stage in reversed(stages.items()):
-        node, channels = stage.node, stage.extent.channels
-        onward = np.full(channels, np.inf) if stage.kind == STAIRCASE else stage.influences
-        if isinstance(node, Ramp):
-            onward = onward * np.abs(node.slopes).max(axis=1)[node.table].reshape(channels, -1).max(axis=1)
-        for term in stage.terms:
-            if source := stages.get(term.source):
-                sources, _, which, blocks = term.links
-                if stage is not last:
-                    sizes = np.abs(blocks) * (np.abs(term.factors).reshape(channels, -1).max(axis=1) * onward)
-                    sizes = sizes.sum(axis=2) if sizes.ndim == 3 else sizes
-                else:
-                    sizes = np.atleast_3d(blocks * term.factors)
-                    sizes = np.maximum(np.ptp(sizes, axis=2), np.abs(sizes).max(axis=2))
-                totals = np.zeros((source.extent.places, source.extent.channels))
-                np.add.at(totals, sources, sizes[which])
-                source.influences += totals.max(axis=0) * (1 + _SLACK)
-        if isinstance(node, Step) and node.steps and place not in body.codings:
-            stage.influences *= np.ptp(node.steps.values, axis=1).max()

@@ -1,7 +1,8 @@
-"""The edges of each staircase and ramp, and how near to one a float64 line or a float32 run is in doubt.
+"""The edges of each staircase, and how near to one a float64 line or a float32 run is in doubt.
 
 A stage's *size* bounds `|value| + |slope × colour|` of its lines and their partial sums. A sum of k terms errs by at
 most k roundoffs of that, and errors pass on by each term's gain. They end at a staircase, whose levels are exact.
+A radius is such a sum too, and no larger.
 """
 
 import numpy as np
@@ -11,9 +12,9 @@ from bnnverify.model.bands import Bands
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.nodes import Extreme, Ramp
 from bnnverify.model.rationals import FLOAT_EXACT, Array, Rationals
-from bnnverify.solvers.events.plan import Stage, StagePlan
-from bnnverify.solvers.events.tables import LEVELS, UNKNOWN, Edges, WindowColors
-from bnnverify.solvers.kernel.bits import aligned
+from bnnverify.solvers.events.plan import StagePlan
+from bnnverify.solvers.events.tables import LANES, LEVELS, UNKNOWN, Edges, WindowColors
+from bnnverify.solvers.kernel.bits import aligned, padded
 
 _EPSILON = 2.0**-50  # Eight roundoffs.
 _TINY = 2.0**-900
@@ -23,13 +24,12 @@ _LARGEST = 2.0**900
 def edges_of(
     plan: StagePlan, window: WindowColors, goal: ClassGoal, bands: Bands | None, caps: dict[int, Array]
 ) -> Edges | None:
-    """None if float64 cannot hold the network. `caps` are those that the bands rest on."""
+    """None if float64 cannot hold the network. `caps` are those that the bands rest on, per channel."""
     colors = max(abs(window.start), abs(window.end))
     features = max(np.abs(window.image).max(), np.abs(window.levels).max() + np.abs(window.slopes).max() * colors)
     covered = window.height * window.width * window.grid.shape[2]
     sizes, errors = {plan.body.features: 3 * features}, {plan.body.features: features * _EPSILON + _TINY}
-    most = max([1, *(_edge_count(stage) for stage in plan.stages.values())])
-    tables: list[Array] = [np.full(most, np.inf)]  # The first row is the padding's.
+    tables: list[Array] = [np.array([-np.inf, np.inf])]  # The first row is the padding's.
     rows, tolerances, limits = [], [], []
     for place, stage in plan.stages.items():
         node, extent = stage.node, stage.extent
@@ -50,15 +50,15 @@ def edges_of(
             )
             sizes[place], errors[place] = max(node.top, np.abs(node.steps.values).max()), 0.0
         elif isinstance(node, Ramp):
-            table, which, slope = node.kinks, node.table, np.abs(node.slopes).max()
-            sizes[place] = slope * (sizes[place] + 4 * np.abs(table).max()) + np.abs(node.start).max()
-            errors[place] = 4 * slope * errors[place] + sizes[place] * (table.shape[1] + 4) * _EPSILON + _TINY
+            kinks, slope = node.kinks, np.abs(node.slopes).max()
+            sizes[place] = slope * (sizes[place] + 4 * np.abs(kinks).max()) + np.abs(node.start).max()
+            errors[place] = 4 * slope * errors[place] + sizes[place] * (kinks.shape[1] + 4) * _EPSILON + _TINY
         elif isinstance(node, Extreme):  # A line that rounding lets win is the true winner's but for its own errors.
             exact = place in plan.body.codings
             errors[place] = 0.0 if exact else errors[place] * 4 * np.prod(node.pool.sliding.size)
-        rows.append(extent.arranged(sum(map(np.size, tables)) + which * table.shape[1]))
-        tables.append(table)
-        limits.append(extent.arranged(caps[place] - errors[place] if place in caps else np.inf, np.inf))
+        tables.append(np.pad(table, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf)))
+        rows.append(extent.arranged(sum(map(np.size, tables[:-1])) + which * tables[-1].shape[1]))
+        limits.append(padded(caps.get(place, np.full(extent.channels, np.inf)) - errors[place], LANES, np.inf))
         tolerances.append(extent.arranged(tolerance))
     margins = np.append(error + (bands.margins if bands else 0), 0)
     if not (np.isfinite(margins).all() and all(np.isfinite(part).all() for part in tolerances)):
@@ -66,7 +66,7 @@ def edges_of(
     label, target = (_index(label, len(error)) for label in (goal.label, goal.target))
     return Edges(
         values=np.concatenate(tables, axis=None),
-        rows=aligned(np.concatenate(rows), np.int32),
+        starts=aligned(np.concatenate(rows), np.int32),
         tolerances=aligned(np.concatenate(tolerances)),
         caps=aligned(np.concatenate(limits) if caps else np.zeros(0)),
         start=window.start,
@@ -77,11 +77,6 @@ def edges_of(
         label=label,
         target=target,
     )
-
-
-def _edge_count(stage: Stage) -> int:
-    node = stage.node
-    return node.top if isinstance(node, Step) else node.kinks.shape[1] if isinstance(node, Ramp) else 0
 
 
 def _index(label: int | None, scores: int) -> int:

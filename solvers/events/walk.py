@@ -1,132 +1,56 @@
 """The walk along the colours of each position.
 
-A neuron within its tolerance of an edge is in doubt, as every neuron is for a moment when its line crosses one. The
-walk then holds it at each level that it may have, and goes through the later nodes over those colours once for each.
-So the *cases* that it visits cover exact arithmetic and every float32 run, whatever the order of close events.
+A neuron within its tolerance of an edge is in doubt, as every neuron is for a moment when its line crosses one. It
+then has a choice or is blurred. So the *cases* that the walk visits cover exact arithmetic and every float32 run,
+whatever the order of close events. Where radii leave the class open, the first blurred neuron gets a choice too.
 """
 
 import numpy as np
 
 from bnnverify.model.rationals import Array
+from bnnverify.solvers.events.deviation import deviation
+from bnnverify.solvers.events.staircases import close_choice, horizon, open_choice, set_levels
+from bnnverify.solvers.events.sums import mark
 from bnnverify.solvers.events.tables import LANES, UNKNOWN, Edges, WalkState, WindowColors, Wiring
-from bnnverify.solvers.events.update import horizon, set_level, update, wake
-from bnnverify.solvers.kernel.bits import ONE
-from bnnverify.solvers.kernel.simd import load, lowest_bit, splat, store
+from bnnverify.solvers.events.update import settle
+from bnnverify.solvers.events.window import cover
+from bnnverify.solvers.kernel.simd import load, lowest_bit, splat
 from bnnverify.solvers.runtime.jit import kernel, lean
 from bnnverify.solvers.sweep.pending import FAILS, SAFE, UNSURE
 
-CAPPED = -128  # The verdict of a position that is unsure, and on which a value exceeded its cap.
+CAPPED = -128  # The verdict of a position on which a value exceeded its cap.
 
 _MOST_CASES = 1 << 14  # While one choice is open.
+_MOST_BLURRED = 16  # In the first node that has any, for choices to be worth trying.
+_BEST_GAIN = 1 / 32  # Gradients seldom bring a radius below this share.
 
 
 @lean
-def _uncover(wiring: Wiring, window: WindowColors, state: WalkState, corner: int) -> None:
-    """Give the sums that a window reaches their values on the image."""
-    row, column = divmod(corner, window.grid.shape[1])
-    before = -1
-    for pixel in range(window.height * window.width):
-        for at in window.grid[row + pixel // window.width, column + pixel % window.width]:
-            slot = wiring.input_slot[at]
-            for index in range(wiring.fan_starts[slot], wiring.fan_starts[slot + 1] if slot != before else 0):
-                fan = wiring.fans[index]
-                wake(state, fan.other)
-                for k in range(fan.offset, fan.offset + (fan.width or wiring.input_width), LANES):
-                    store(state.feature_sums, k, load(window.image_sums, k, LANES))
-                    store(state.feature_slopes, k, splat(0.0, LANES))
-            before = slot
-
-
-@lean
-def _cover(wiring: Wiring, window: WindowColors, state: WalkState, corner: int, cell: int) -> None:
-    """Move the window to a corner, or behind a quantiser give it the colour of another cell."""
-    cursor = state.cursor[0]
-    _uncover(wiring, window, state, cursor.window)
-    cursor.window = corner
-    row, column = divmod(corner, window.grid.shape[1])
-    for pixel in range(window.height * window.width):
-        for at in window.grid[row + pixel // window.width, column + pixel % window.width]:
-            slot, lane = wiring.input_slot[at], wiring.input_lane[at]
-            change, slope = window.levels[cell, window.kind[at]] - window.image[at], window.slopes[at]
-            for index in range(wiring.fan_starts[slot], wiring.fan_starts[slot + 1]):
-                fan = wiring.fans[index]
-                wake(state, fan.other)
-                if not fan.width:
-                    state.feature_sums[fan.offset + lane] += change * wiring.real_weights[fan.weights + lane]
-                    state.feature_slopes[fan.offset + lane] += slope * wiring.real_weights[fan.weights + lane]
-                for k in range(0, fan.width, LANES):
-                    weights, to = load(wiring.real_weights, fan.weights + lane * fan.width + k, LANES), fan.offset + k
-                    store(state.feature_sums, to, load(state.feature_sums, to, LANES) + weights * splat(change, LANES))
-                    if slope:
-                        store(
-                            state.feature_slopes,
-                            to,
-                            load(state.feature_slopes, to, LANES) + weights * splat(slope, LANES),
-                        )
-
-
-@lean
-def _retime(state: WalkState, index: int, first: int) -> None:
-    """Find a node's span again, and strike from its list the slots that no colour changes."""
-    since, until, kept = -np.inf, np.inf, 0
-    for k in range(np.uint64(first), np.uint64(first + state.counts[index])):
-        slot = np.uint64(state.timed[k])
-        since, until = max(since, state.since[slot]), min(until, state.until[slot])
-        state.timed[np.uint64(first + kept)] = slot
-        state.listed[slot] = listed = state.since[slot] > -np.inf or state.until[slot] < np.inf
-        kept += listed
-    state.counts[index], state.spans[index, 0], state.spans[index, 1] = kept, since, until
-
-
-@lean
-def _settle(wiring: Wiring, edges: Edges, state: WalkState, until: float) -> tuple[float, int]:
-    """Bring all nodes to the current colour. Returns the next colour at which one changes, and the work done."""
-    now, work = state.cursor[0].now, len(wiring.nodes)
-    for index in range(len(wiring.nodes)):
-        node, retime = wiring.nodes[index], False
-        if not state.spans[index, 0] <= now < state.spans[index, 1]:
-            for k in range(np.uint64(node.slot), np.uint64(node.slot + state.counts[index])):
-                slot = np.uint64(state.timed[k])
-                if not state.since[slot] <= now < state.until[slot]:
-                    wake(state, state.timed[k])
-        for word in range(np.uint64(node.slot >> 6), np.uint64((node.slot + node.places + 63) >> 6)):
-            dirty, state.dirty[word] = state.dirty[word], 0
-            while dirty:
-                retime |= update(wiring, edges, state, index, np.int64(word) * 64 + lowest_bit(dirty), until)
-                dirty &= dirty - ONE
-                work += node.width
-        if retime:
-            _retime(state, index, node.slot)
-        until = min(until, state.spans[index, 1])
-    return until, work
-
-
-@lean
-def _lead(edges: Edges, state: WalkState, first: int, winner: int, loser: int, start: float, end: float) -> float:
-    """By how much one class beats another in every run on these colours. It need not do so unless this is positive."""
-    lead = np.inf
+def _beats(wiring: Wiring, edges: Edges, state: WalkState, winner: int, loser: int, start: float, end: float) -> bool:
+    """Whether one class is shown to beat another in every run on these colours."""
+    lead, one, other = np.inf, np.uint64(wiring.nodes[-1].value + winner), np.uint64(wiring.nodes[-1].value + loser)
     for color in (start, end):
-        high = state.values[first + winner] + state.slopes[first + winner] * color
-        low = state.values[first + loser] + state.slopes[first + loser] * color
-        lead = min(lead, high - low - edges.margins[winner] - edges.margins[loser], edges.saturation - max(low, -high))
-    return lead
+        high, low = state.values[one] + state.slopes[one] * color, state.values[other] + state.slopes[other] * color
+        lead = min(lead, high - low - edges.margins[np.uint64(winner)] - edges.margins[np.uint64(loser)])
+        if not edges.saturation > max(low + state.radii[other], state.radii[one] - high):
+            return False
+    radius = state.radii[one] + state.radii[other]
+    return lead > radius or (lead > radius * _BEST_GAIN and lead > deviation(wiring, state, one, other))
 
 
 @lean
-def _judge(edges: Edges, state: WalkState, first: int, start: float, end: float) -> tuple[int, float]:
-    """The class on these colours, and its lead. With a target, the label stands for every class that beats that."""
-    best, winner, lead = -np.inf, 0, np.inf
+def _judge(wiring: Wiring, edges: Edges, state: WalkState, start: float, end: float) -> int:
+    """The class on these colours. With a target, the label stands for every class that beats that."""
+    best, winner, first = -np.inf, 0, wiring.nodes[-1].value
     for index in range(edges.classes):
-        score = state.values[first + index] + state.slopes[first + index] * start
+        score = state.values[np.uint64(first + index)] + state.slopes[np.uint64(first + index)] * start
         if score > best:
             best, winner = score, index
-    if edges.target not in (UNKNOWN, winner):
-        lead = _lead(edges, state, first, winner, edges.target, start, end)
-        return edges.label if lead > 0 else UNKNOWN, lead
-    for index in range(edges.classes):
-        if index != winner:
-            lead = min(lead, _lead(edges, state, first, winner, index, start, end))
-    return winner if lead > 0 else UNKNOWN, lead
+    aimed = edges.target not in (UNKNOWN, winner)
+    for index in range(edges.target, edges.target + 1) if aimed else range(edges.classes):
+        if index != winner and not _beats(wiring, edges, state, winner, index, start, end):
+            return UNKNOWN
+    return edges.label if aimed else winner
 
 
 @lean
@@ -144,40 +68,64 @@ def _record(cursor: np.record, cases: Array, outcome: int, start: float, end: fl
 
 
 @lean
-def _release(state: WalkState) -> None:
-    """Close the latest choice."""
-    cursor = state.cursor[0]
-    cursor.depth -= 1
-    choice = state.choices[cursor.depth]
-    state.floors[choice.neuron] = state.ceilings[choice.neuron] = np.nan
-    wake(state, choice.slot)
+def _hold(wiring: Wiring, state: WalkState, choice: np.record, level: int) -> None:
+    set_levels(wiring, state, choice.node, choice.slot, choice.neuron, level, level)
+    mark(state.dirty, choice.slot)
 
 
 @lean
-def _next_case(wiring: Wiring, state: WalkState, following: float, end: float, lead: float) -> float:
-    """The colour at which to go on: `following`, or the start of a choice that has another level to try.
+def _split(wiring: Wiring, state: WalkState, end: float) -> bool:
+    """Give the first blurred neuron a choice, unless that would take too many cases."""
+    cursor = state.cursor[0]
+    if cursor.depth == len(state.choices) or state.status[cursor.blurred].blurred > _MOST_BLURRED:
+        return False
+    node = wiring.nodes[cursor.blurred]
+    neuron = node.value
+    while not load(state.radii, neuron, LANES) > splat(0.0, LANES):
+        neuron += LANES
+    neuron += lowest_bit(load(state.radii, neuron, LANES) > splat(0.0, LANES))
+    slot, low = node.slot + (neuron - node.value) // node.width, state.lows[neuron]
+    _hold(wiring, state, open_choice(state, cursor.blurred, slot, neuron, low, state.highs[neuron], end), low)
+    return True
 
-    No level needs to be tried that cannot move the scores by as much as they were apart.
-    """
+
+@lean
+def _is_alone(state: WalkState, last: float, following: float) -> bool:
+    """Whether the present case is the only one on some of its colours, the last of which is `last`."""
+    for depth in range(state.cursor[0].depth):
+        choice = state.choices[depth]
+        if choice.left or choice.after < 0 or choice.end > last or choice.end >= following:
+            return False
+    return True
+
+
+@lean
+def _next_case(wiring: Wiring, state: WalkState, following: float, end: float) -> float:
+    """The colour at which to go on: `following`, or the start of a choice that has another level to try."""
     cursor = state.cursor[0]
     while cursor.depth:
         choice = state.choices[cursor.depth - 1]
-        choice.lead = lead = min(choice.lead, lead)
         if following < choice.end and following <= end:
             break
-        others = choice.high - choice.low
-        reach = wiring.influences[choice.neuron] * others
-        if choice.left == others and lead > reach and choice.after < 0:
-            lead -= reach
-        elif choice.left:
+        if choice.left:
             choice.left -= 1
-            level = state.pieces[choice.neuron]
-            set_level(
-                wiring, state, choice.slot, choice.lane, choice.neuron, level + 1 if level < choice.high else choice.low
-            )
+            level = state.lows[choice.neuron]
+            _hold(wiring, state, choice, level + 1 if level < choice.high else choice.low)
             return choice.start
-        _release(state)
+        close_choice(state)
     return following
+
+
+@lean
+def _end_position(wiring: Wiring, state: WalkState, verdicts: Array, verdict: int) -> None:
+    """Values above their caps may stay, and are seen only if all are looked at again."""
+    cursor = state.cursor[0]
+    while cursor.depth:
+        close_choice(state)
+    for word in range(len(state.dirty) * cursor.exceeded):
+        state.dirty[word] = wiring.slots[word]
+    verdicts[cursor.position] = verdict
+    cursor.position, cursor.walking, cursor.exceeded = cursor.position + 1, False, False
 
 
 @kernel
@@ -192,7 +140,7 @@ def walk(
     work: int,
 ) -> None:
     """Go on through the corners for about so much work. Unless `cases` are recorded, a sure failure ends a position."""
-    cursor, stops, scores = state.cursor[0], window.stops, wiring.nodes[-1].value
+    cursor, stops = state.cursor[0], window.stops
     quantized = len(window.levels) > 1
     while work > 0 and cursor.position < len(corners):
         if not cursor.walking:
@@ -200,32 +148,31 @@ def walk(
         if not cursor.depth:
             cursor.since, cursor.fails, cursor.cases = cursor.now, True, 0
             if quantized or not cursor.walking:
-                _cover(wiring, window, state, corners[cursor.position], int(cursor.now) if quantized else 0)
+                cover(wiring, window, state, corners[cursor.position], int(cursor.now) if quantized else 0)
         cursor.walking, now = True, cursor.now
-        until, spent = _settle(wiring, edges, state, now + 0.5 if quantized else np.inf)
-        work -= spent
-        cursor.cases += 1
-        if cursor.depth >= len(state.choices) or cursor.cases > _MOST_CASES or not until > now:
-            cursor.depth = min(cursor.depth, len(state.choices))
-            while cursor.depth:
-                _release(state)
-            outcome, now, following = UNKNOWN, cursor.since, np.inf
-            cursor.now = np.inf
-        else:
-            following = min(until, horizon(state.choices[cursor.depth - 1])) if cursor.depth else until
-            last = min(following, window.end)
-            if len(stops):
-                stop = np.searchsorted(stops, following)
-                last, following = stops[stop - 1], stops[stop] if stop < len(stops) else np.inf
-            outcome, lead = _judge(edges, state, scores, now, last)
-            if cursor.exceeded:
-                outcome, lead, cursor.verdict = UNKNOWN, -np.inf, CAPPED
-            cursor.now = _next_case(wiring, state, following, window.end, lead)
+        until, spent = settle(wiring, edges, state, now + 0.5 if quantized else np.inf)
+        work, cursor.cases = work - spent, cursor.cases + 1
+        if cursor.exceeded or cursor.cases > _MOST_CASES or not until > now:
+            _record(cursor, cases, UNKNOWN, cursor.since, np.inf)
+            _end_position(wiring, state, verdicts, CAPPED if cursor.exceeded else UNSURE)
+            continue
+        following = until = min(until, horizon(state.choices[cursor.depth - 1])) if cursor.depth else until
+        last = min(following, window.end)
+        if len(stops):
+            stop = np.searchsorted(stops, following)
+            last, following = stops[stop - 1], stops[stop] if stop < len(stops) else np.inf
+        outcome = _judge(wiring, edges, state, now, last)
+        if outcome == UNKNOWN and cursor.blurred < len(wiring.nodes) and (cursor.verdict == SAFE or len(cases)):
+            if _split(wiring, state, until):
+                continue
+            if not len(cases):  # A sure failure is then out of reach too.
+                _end_position(wiring, state, verdicts, UNSURE)
+                continue
         _record(cursor, cases, outcome, now, following)
-        if outcome != edges.label and cursor.verdict == SAFE:
+        if outcome != edges.label:
             cursor.verdict = UNSURE
-        cursor.fails &= outcome not in (UNKNOWN, edges.label)
-        fails = not cursor.depth and cursor.fails and not len(cases)
-        if fails or (not cursor.depth and cursor.now > window.end):
-            verdicts[cursor.position] = FAILS if fails else cursor.verdict
-            cursor.position, cursor.walking = cursor.position + 1, False
+        fails = outcome not in (UNKNOWN, edges.label) and not len(cases)
+        alone, cursor.fails = fails and _is_alone(state, last, following), cursor.fails & fails
+        cursor.now = _next_case(wiring, state, following, window.end)
+        if alone or (not cursor.depth and (cursor.fails or cursor.now > window.end)):
+            _end_position(wiring, state, verdicts, FAILS if alone or cursor.fails else cursor.verdict)

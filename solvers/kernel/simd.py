@@ -108,13 +108,16 @@ def _call(builder: Any, name: str, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, declared, f"llvm.{name}.{suffix}"), arguments)
 
 
+def _flags(builder: Any, word: Any, lanes: int) -> Any:
+    return builder.bitcast(builder.trunc(word, ir.IntType(lanes)), ir.VectorType(ir.IntType(1), lanes))
+
+
 @intrinsic
 def compress(_: Any, vector: Any, chosen: Any) -> Any:
     """The integer lanes whose bits are set in `chosen`, moved to the front. The other lanes are undefined."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        bits = builder.trunc(arguments[1], ir.IntType(vector.lanes))
-        flags = builder.bitcast(bits, ir.VectorType(ir.IntType(1), vector.lanes))
+        flags = _flags(builder, arguments[1], vector.lanes)
         return _call(builder, "experimental.vector.compress", arguments[0], flags, arguments[0].type(ir.Undefined))
 
     return vector(vector, types.uint64), build
@@ -151,6 +154,16 @@ def maximum(_: Any, left: Any, right: Any) -> Any:
 def minimum(_: Any, left: Any, right: Any) -> Any:
     """The smaller float of each pair."""
     return left(left, left), lambda _, builder, __, both: builder.select(builder.fcmp_ordered("<", *both), *both)
+
+
+@intrinsic
+def select(_: Any, mask: Any, left: Any, right: Any) -> Any:
+    """The lanes of `left` whose bits are set in `mask`, and the others of `right`."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(_flags(builder, arguments[0], left.lanes), *arguments[1:])
+
+    return left(types.uint64, left, left), build
 
 
 def _by_halves(vector: Any, combine: Callable[..., Any]) -> Any:

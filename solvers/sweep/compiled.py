@@ -32,7 +32,7 @@ _NO_TRACE = CellTrace(np.zeros(0, dtype=TRACED), np.zeros(0, dtype=TRACED_CELL),
 _NO_BANDS = np.zeros((0, 0))
 _IDLE: WeakKeyDictionary[Layout, dict[bool, list["Memory"]]] = WeakKeyDictionary()
 _BATCH_SLICES, _BATCH_VALUES = 8, 1 << 17
-_OTHER_SLICE = 16  # Positions, where the kernels do not hold the network.
+_OTHER_SLICE, _SLICE_VALUES = 16, 1 << 19  # For other sweeps: the least positions, and their values in all.
 _SLICE_COST = 1 << 28  # Some 10 ms, in the units of `slice_length`.
 
 
@@ -72,7 +72,7 @@ def thread_memory(layout: Layout, banded: bool = False) -> Iterator[Memory]:
 def slice_length(network: Network, patch: Patch) -> int:
     """How many positions to take at once: a position costs about its first-layer neurons times a flip."""
     if (layout := layout_of(network)) is None:
-        return _OTHER_SLICE
+        return max(_OTHER_SLICE, _SLICE_VALUES // sum(node.size for node in network.nodes))
     first, cone, (height, width) = layout.first, layout.cone, patch.size
     margin = math.sqrt(len(first.links) * first.grid.shape[2] / first.grid.size)
     neurons = min((height + margin) * (width + margin) * first.small.shape[1], len(first.sizes))

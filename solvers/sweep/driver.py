@@ -167,6 +167,9 @@ class _Sweep:
     def _decide_exactly(self, verdicts: Array, part: slice) -> None:
         if self.exact:
             self._walk(self.exact, verdicts, part)
+        for row, events in zip(verdicts, self.events, strict=True):
+            if events and events.bands and (left := row == OPEN).any():
+                row[left] = events.verdicts(self.patch.positions[part][left], self.limits, exact=True)
         verdicts[verdicts == UNSURE] = OPEN
         left = verdicts == OPEN
         if self.report == "first":

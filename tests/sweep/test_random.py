@@ -6,13 +6,13 @@ from unittest import mock
 
 import numpy as np
 
-from bnnverify.encoders.graph import RealSum
-from bnnverify.encoders.lowering import lower
 from bnnverify.model.bands import Bands
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.patch import Axis
 from bnnverify.model.rationals import Rationals
 from bnnverify.solvers.events.engine import EventWalk
+from bnnverify.solvers.events.tables import SUM
+from bnnverify.solvers.events.wiring import wired
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.sweep import sweep
 from bnnverify.solvers.sweep.compiled import Compiled
@@ -135,10 +135,8 @@ def test_caps_that_do_not_hold_change_no_verdict(seed):
     if patch.axes[0].low is None or patch.axes[0].high is None:
         return
     bands = Bands(network, covered_sizes(network, image, patch))
-    for caps in (
-        {},
-        {place: np.zeros(node.size) for place, node in lower(network).nodes.items() if isinstance(node, RealSum)},
-    ):
+    *stages, _ = made.plan.stages.items() if (made := wired(network)) else [None]
+    for caps in ({}, {place: np.zeros(stage.extent.channels) for place, stage in stages if stage.kind == SUM}):
         with mock.patch.object(EventWalk, "_caps", caps):
             events = bands.finite and EventWalk.of(problem, bands)
             verdicts.append(events.verdicts(patch.positions, None) if events else np.zeros(0))
