@@ -56,7 +56,7 @@ def new_planes(first: FirstLayer, inputs: int, variables: int) -> Hyperplanes:
     """Room for any support of so many inputs and variables."""
     width = first.small.shape[1]
     places = len(first.sizes) // width
-    reached = min(places, inputs * int((first.reach[:, 1] - first.reach[:, 0]).max()))
+    reached = min(places, inputs * int((first.reach[:, 1] - first.reach[:, 0]).max(initial=1)))
     low, high = (np.zeros(places * whole_words(width), dtype=np.uint64) for _ in range(2))
     return Hyperplanes(
         aligned(np.zeros((WEIGHTS + variables, reached * width + LANES), dtype=np.float32)),
@@ -123,11 +123,21 @@ def draw(first: FirstLayer, inputs: Inputs, planes: Hyperplanes, support: Array,
 
 
 @lean
+def _enter(planes: Hyperplanes, place: int) -> None:
+    entry, size = planes.places[0] + 1, planes.sums.shape[1] * planes.sums.shape[2]
+    planes.places[0], planes.slots[place], planes.places[entry] = entry, entry, place
+    for at in range(entry * size, (entry + 1) * size, LANES):
+        store(planes.sums, at, splat(0.0, LANES))
+
+
+@lean
 def _add_up(first: FirstLayer, inputs: Inputs, planes: Hyperplanes, support: Array, variable_of: Array) -> None:
     width, rows, sums = first.small.shape[1], planes.sums.shape[1], planes.sums
     for entry in range(1, planes.places[0] + 1):
         planes.slots[planes.places[entry]] = 0
     planes.places[0] = 0
+    if len(planes.slots) == 1:  # Nothing else puts its signs back, so it is drawn even if the support misses it.
+        _enter(planes, 0)
     for index in range(len(support)):
         source = support[index]
         if source < 0:
@@ -139,10 +149,7 @@ def _add_up(first: FirstLayer, inputs: Inputs, planes: Hyperplanes, support: Arr
         for link in range(first.reach[source, 0], first.reach[source, 1]):
             place, row = first.links[link, 0], (first.links[link, 1] + first.reach[source, 2]) * width
             if not planes.slots[place]:
-                planes.places[0] += 1
-                planes.slots[place], planes.places[planes.places[0]] = planes.places[0], place
-                for at in range(planes.places[0] * rows * width, (planes.places[0] + 1) * rows * width, LANES):
-                    store(sums, at, splat(0.0, LANES))
+                _enter(planes, place)
             for channel in range(0, width, LANES):
                 at = planes.slots[place] * rows * width + channel
                 if len(first.small):

@@ -56,13 +56,12 @@ def test_failing_positions_agree_with_the_references(seed):
     regions = {position: patch.region(network, image, position) for position in patch.corners}
     failing = [position for position, region in regions.items() if exact.satisfiable(network, region, goal)]
     for report in ("positions", "first"):
-        found = scan(network, image, patch, goal, report, Limits.start())
+        found = certified.findings(scan, network, image, patch, goal, report, Limits.start())
         assert not found.undecided and bool(found.failing) == bool(failing)
         assert list(found.failing) == failing if report == "positions" else set(found.failing) <= set(failing)
         if failing:
             assert regions[found.position].contains(found.point)
             assert reference.meets(network, goal, found.point.fractions())
-    certified.check_window(network, image, patch, goal, failing)
 
 
 @generate.seeds(60)
@@ -77,10 +76,21 @@ def test_in_float32_the_walk_proves_no_more_than_the_search_over_halfspaces(seed
         return Answer("bounds", problem.any_point()) if problem.settled > 0 else Answer("bounds", refuted=True)
 
     answers = {at: settle(network, patch.region(network, image, at), goal, limits, other) for at in patch.corners}
-    found = scan(network, image, patch, goal, "positions", limits)
+    found = certified.findings(scan, network, image, patch, goal, "positions", limits)
     assert list(found.failing) == [at for at, answer in answers.items() if answer.point is not None]
     assert set(found.undecided) >= {at for at, answer in answers.items() if answer.reason == "rounding"}
     assert not found.undecided or found.failing or found.reason == "rounding"
+
+
+def test_a_window_that_the_first_layer_does_not_read_shows_the_clean_signs():
+    """The convolution has one place, which reads only the first pixel. The signs of that window must not linger."""
+    conv = Conv(np.ones((1, 1, 1, 1)), Sliding((1, 1, 3), (1, 1), (1, 3)))
+    last = Layer(Dense(np.ones((1, 1))), np.ones(1), np.zeros(1))
+    network = chain((1, 1, 3), (Layer(conv, np.ones(1), np.zeros(1)), last))
+    patch = Patch((1, 1), all_positions(network, (1, 1)), "free", (Axis(Fraction(-2), Fraction(-1)),))
+    for label, failing in ((1, [(0, 0)]), (-1, [(0, 1), (0, 2)])):
+        image, goal = Rationals(np.ones(3, dtype=np.int64)), ClassGoal(label, False)
+        assert list(scan(network, image, patch, goal, "positions", Limits.start()).failing) == failing
 
 
 def pooled_network(rng):
