@@ -163,10 +163,12 @@ class _Pass:
         return _Line(values + affine.shift[affine.which], slopes)
 
     def _step(self, step: Step) -> Array:
-        sums = self._sums(step)
-        levels = at_most(step.kind_cuts(sums.values.denominator), step.which, sums.values.numerators)
+        """An infinite threshold is lowered to a very large one, which an unbounded colour must still not reach."""
+        assert step.steps
+        sums, tops = self._sums(step), np.isfinite(step.steps.thresholds).sum(axis=1)[step.steps.table]
+        levels = np.minimum(at_most(step.kind_cuts(sums.values.denominator), step.which, sums.values.numerators), tops)
         for side, crossed in ((1, levels - 1), (-1, levels)):
-            at = np.flatnonzero((sums.slopes.numerators != 0) & (crossed >= 0) & (crossed < step.top))
+            at = np.flatnonzero((sums.slopes.numerators != 0) & (crossed >= 0) & (crossed < tops))
             (values, slopes), kinds = sums.take(at), step.which[at]
             divisors = step.denominators[kinds]
             beyond = values.numerators * divisors - step.numerators[kinds, crossed[at]] * values.denominator

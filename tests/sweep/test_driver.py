@@ -11,15 +11,18 @@ import pytest
 from bnnverify.model.chain import Layer, chain
 from bnnverify.model.goals import ClassGoal
 from bnnverify.model.linear import Dense
+from bnnverify.model.network import Network
+from bnnverify.model.nodes import Input, Steps, Sum, Term
 from bnnverify.model.patch import Axis
 from bnnverify.model.rationals import Rationals
 from bnnverify.solvers.kernel import packing
 from bnnverify.solvers.runtime.limits import Limits
-from bnnverify.solvers.sweep import driver, first_layer, sweep
+from bnnverify.solvers.sweep import driver, first_layer
 from bnnverify.solvers.sweep.layout import tail_of
 from bnnverify.solvers.sweep.problem import SweepProblem
 from tests import generate
 from tests.sweep import oracle
+from tests.sweep.oracle import sweep
 
 AXIS = Axis(Fraction(-1), Fraction(1))
 REPORTS = ["first", "positions", "intervals"]
@@ -92,3 +95,12 @@ def test_too_little_memory_is_said_at_once():
     problem = problem_of(0)
     found = sweep(*problem, "positions", replace(Limits.start(), memory=100))
     assert (found.reason, len(found.undecided)) == ("memory", len(problem.patch.positions))
+
+
+@pytest.mark.parametrize("values", [[1.0, 2, -3], [3.0, 1, -1]])
+def test_an_unbounded_colour_reaches_no_infinite_threshold(values):
+    steps = Steps(1, np.zeros(1, dtype=np.int64), np.array([[0.0, np.inf]]), np.array([values]))
+    first, last = (Sum((Term(source, Dense(np.ones((1, 1))), np.ones(1)),), np.zeros(1)) for source in (0, 2))
+    network = Network((1, 1), (Input(1), first, steps, last))
+    image, patch = Rationals(np.zeros(1, dtype=np.int64)), oracle.patch_of(network, (1, 1), Axis(None, None))
+    assert not sweep(network, image, patch, ClassGoal(1, False), "intervals", Limits.start()).failing
