@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,11 @@ POINTS = {"by": "points"}
 
 # The checker's seconds for a point: per weight and per unknown.
 _WEIGHT, _UNKNOWN = 5e-11, 2e-8
-# In those seconds: trying every point is tried out here, is the first choice, and is the last resort.
-_TRIED, _SHORT, _BEARABLE = 1e-4, 0.05, 200.0
+# In those seconds: trying every point is tried out here, is the first choice, comes after a small tree, and is the
+# last resort.
+_TRIED, _SHORT, _LONG, _BEARABLE = 1e-4, 0.05, 0.5, 200.0
 _FIRST_LEMMAS, _MOST_LEMMAS = 300, 30_000  # While trying every point would do, and otherwise.
+_FIRST_STEPS, _MOST_STEPS = 1 << 10, 1 << 19  # Of a tree, likewise. The checker takes about a minute for the most.
 _MOST_SUPPORTS = 100_000
 _MOST_WIDE = 1 << 12  # Open values in Python's integers, as on real shortcuts. With more, one step takes seconds.
 
@@ -84,14 +87,18 @@ def _proof(bounds: Intervals, limits: Limits) -> Json | None:
 
         if steps := learn_lemmas(circuit, readers, _FIRST_LEMMAS if seconds <= _BEARABLE else _MOST_LEMMAS):
             return {"by": "lemmas"} | steps
+    few_pixels = budget and not budget.power
+    if _LONG < seconds <= _BEARABLE and not few_pixels:
+        with suppress(Invalid):
+            return {"by": "tree"} | grow_tree(circuit, limits, _FIRST_STEPS)
     if seconds <= _BEARABLE:
         return POINTS
-    if budget and not budget.power:
+    if few_pixels:
         pixels = len(np.unique(budget.pixels[circuit.region.names]))
         if math.comb(pixels, min(int(budget.limit), pixels)) > _MOST_SUPPORTS:
             raise Unproved("incomplete")
         raise _BySupport
-    return {"by": "tree"} | grow_tree(circuit, limits)
+    return {"by": "tree"} | grow_tree(circuit, limits, _MOST_STEPS)
 
 
 def _point_count(circuit: Remainder, readers: list[Any]) -> float:

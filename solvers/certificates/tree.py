@@ -11,14 +11,13 @@ from bnnverify.solvers.certificates.multipliers import FirstGates
 from bnnverify.solvers.certificates.naming import Names
 from bnnverify.solvers.runtime.limits import Limits
 
-_MOST_STEPS = 1 << 19  # The checker takes about a minute for these.
 _FEW_GATES = 2  # Where real values reach the goal, a box is halved until so few of its earliest gates are open.
 
 
-def grow_tree(circuit: Remainder, limits: Limits) -> dict[str, Any]:
-    """The names and steps of a proof."""
+def grow_tree(circuit: Remainder, limits: Limits, most: int) -> dict[str, Any]:
+    """The names and steps of a proof. Where that takes `most` steps or there is none, it raises `Invalid`."""
     with np.errstate(all="ignore"):
-        return _Grower(circuit, limits).grow()
+        return _Grower(circuit, limits).grow(most)
 
 
 def _shares(circuit: Remainder, block: Block) -> Array:
@@ -38,7 +37,7 @@ class _Grower:
         reading = [block for block in circuit.blocks if (block.columns < circuit.variables).any()]
         self.linear = all(block.gates and (block.columns < circuit.variables).all() for block in reading)
 
-    def grow(self) -> dict[str, Any]:
+    def grow(self, most: int) -> dict[str, Any]:
         circuit, steps, real = self.circuit, self.steps, np.append(self.circuit.region.real, False)
         low, high = circuit.low.copy(), circuit.high.copy()
         chosen = np.zeros((len(self.first.gates), 1), bool)
@@ -49,7 +48,7 @@ class _Grower:
             (high if on else low)[gate] = not on
         waiting: list[Any] = [(np.array([place]), low, high, chosen)]
         while waiting:
-            need(len(steps) < _MOST_STEPS, "the tree is too large", Invalid)
+            need(len(steps) < most, "the tree is too large", Invalid)
             places, low, high, chosen = waiting.pop()
             alive = circuit.narrow(low, high)
             places, low, high, chosen = (part[..., alive] for part in (places, low, high, chosen))

@@ -8,13 +8,14 @@ import pytest
 import bnnverify
 from bnnverify.encoders.joint import Member
 from bnnverify.encoders.merging import merged
+from bnnverify.encoders.problem import Problem
 from bnnverify.model.linear import Dense, with_weights
 from bnnverify.model.nodes import Steps, Sum
 from bnnverify.model.queries import Options
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.searches import differences
 from bnnverify.solvers.searches.differences import Pair
-from tests import generate, reference
+from tests import certified, generate, reference
 from tests.encoders.test_residual import assignments
 from tests.shared import SHARED, needs_shared
 
@@ -69,7 +70,9 @@ def test_agrees_with_brute_force(seed):
         patch.setattr(differences, "_batches", lambda *_: ()) if seed % 3 else None
         answer = pair.difference(region, Limits.start(Options(arithmetic="exact", threads=1)))
     assert answer.refuted == all(classes(first, point) == classes(second, point) for point in points)
-    if not answer.refuted:
+    if answer.refuted:
+        certified.check_refutation(Problem(pair.joint.network, region, pair.goal))
+    else:
         assert region.contains(answer.point)
         assert classes(first, answer.point.fractions()) != classes(second, answer.point.fractions())
 

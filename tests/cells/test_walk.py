@@ -15,11 +15,11 @@ from bnnverify.model.region import Budget, Region
 from bnnverify.solvers.cells.arrangement import Arrangement
 from bnnverify.solvers.portfolio.table import ENGINES
 from bnnverify.solvers.runtime.limits import Limits
-from tests import generate, real_reference, reference
+from tests import certified, generate, real_reference, reference
 
 
 def solve(problem, threads=1):
-    return ENGINES["cells"].solve(problem, replace(Limits.start(), threads=threads))
+    return certified.answer(problem, ENGINES["cells"].solve(problem, replace(Limits.start(), threads=threads)))
 
 
 def walkable(seed, real):
@@ -98,7 +98,7 @@ def test_many_planes_that_coincide_are_not_tried_in_every_combination(step):
     first = Layer(Dense(np.ones((60, 3))), np.ones(1), np.full(1, 0.5))
     halves = Layer(Dense(np.repeat([[1.0, -1.0], [-1.0, 1.0]], 30, axis=1)), np.ones(1), np.full(1, -59.0))
     network = chain((3,), (first, halves, Layer(Dense(np.ones((1, 2))), np.ones(1), np.zeros(1))))
-    assert solve(Problem(network, cube(3, step), ClassGoal(1, True))).refuted
+    assert ENGINES["cells"].solve(Problem(network, cube(3, step), ClassGoal(1, True)), Limits.start()).refuted
 
 
 @generate.seeds(40)

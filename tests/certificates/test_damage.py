@@ -68,7 +68,7 @@ def outcome(parts):
 def damage_claim(rng, parts):
     claim, node = parts[0]["claim"], parts[1]["nodes"][generate.pick(rng, [1, 3, 5])]
     row = generate.pick(rng, node["terms"][0]["weights"])
-    match what := generate.pick(rng, ["radius", "radius", "label", "weight", "weight", "bias"]):
+    match what := generate.pick(rng, ["radius", "radius", "label", "weight", "weight", "bias", "band"]):
         case "radius" if "unit" in claim["query"]:
             claim["query"]["unit"][rng.integers(5, 8)] = "1"
         case "radius":
@@ -79,7 +79,20 @@ def damage_claim(rng, parts):
             row[rng.integers(len(row))] *= -3
         case "bias":
             node["bias"][rng.integers(len(node["bias"]))] += 2 * rng.normal()
+        case "band":
+            claim["query"]["arithmetic"] = "float32"
+            node["rounding"] = {"operations": 1, "constants": 2.0 ** int(rng.integers(19, 25))}
     return what
+
+
+def is_false(parts, image):
+    """The checker's bands may be narrower than the engines', so a run must fail within a quarter of those."""
+    claim, network = parts[0]["claim"], copy.deepcopy(parts[1])
+    for node in network["nodes"]:
+        node.get("rounding", {"constants": 0})["constants"] /= 4
+    options = {name: value for name, value in claim["query"].items() if name != "kind"}
+    result = bnnverify.robustness(network_from_json(network), image, label=claim["label"], threads=1, **options)
+    return result.witness or result.borderline
 
 
 def damage_proof(rng, head):
@@ -103,14 +116,13 @@ def test_no_damaged_certificate_of_a_false_claim_passes(kind, genuine):
     rng, seen = np.random.default_rng(1), Counter()
     while seen.total() < (100 if kind == "points" else 650):
         parts, image = copy.deepcopy(generate.pick(rng, genuine(kind)))
-        what, claim = damage_claim(rng, parts), parts[0]["claim"]
-        options = {name: value for name, value in claim["query"].items() if name != "kind"}
-        if bnnverify.robustness(network_from_json(parts[1]), image, label=claim["label"], threads=1, **options).witness:
+        what = damage_claim(rng, parts)
+        if is_false(parts, image):
             for _ in range(2 if kind == "points" else 12):
                 assert not outcome(parts)
                 seen[what] += 1
                 damage_proof(rng, parts[0])
-    assert len(seen) == 4
+    assert len(seen) == 5
 
 
 def test_every_branch_and_every_combination_is_needed(genuine):

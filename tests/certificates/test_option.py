@@ -10,7 +10,7 @@ import bnnverify
 from bnnverify.app.cli.main import run
 from bnnverify.model.chain import Layer, chain
 from bnnverify.model.linear import Dense
-from bnnverify.solvers.certificates import tree
+from bnnverify.solvers.certificates import prove
 from tests import certified
 from tests.shared import ROOT
 
@@ -85,7 +85,7 @@ def test_what_has_no_certificate_is_refused_at_the_start(function, options, caus
 
 
 def test_without_a_proof_the_verdict_is_unknown(tmp_path, monkeypatch):
-    monkeypatch.setattr(tree, "_MOST_STEPS", 0)
+    monkeypatch.setattr(prove, "_MOST_STEPS", 0)
     result = bnnverify.robustness(SMALL, DIGIT, range=(0, 1), radius="4/255", certificate=tmp_path)
     assert (result.verdict, result.reason, result.certificates) == ("unknown", "incomplete", None)
 

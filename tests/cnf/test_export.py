@@ -24,7 +24,7 @@ from bnnverify.model.queries import Options, SatQuery
 from bnnverify.model.rationals import Rationals
 from bnnverify.solvers.outside.cnf import solve_cnf
 from bnnverify.solvers.runtime.limits import Limits
-from tests import generate, reference
+from tests import certified, generate, reference
 from tests.cnf.formulas import pigeons
 
 needs_cadical = pytest.mark.skipif(not shutil.which("cadical"), reason="Debian's cadical is not installed")
@@ -147,7 +147,7 @@ def test_every_refutation_has_a_proof_that_checks(seed):
     problem = (generate.problem if seed % 7 == 0 else generate.open_problem)(seed, kind=kind)
     with tempfile.TemporaryDirectory() as folder:
         limits = replace(Limits.start(Options(encoding=list(TECHNIQUES)[seed % 4])), proof=Path(folder, "q.1"))
-        answer = solve_cnf(problem, limits)
+        answer = certified.answer(problem, solve_cnf(problem, limits))
         assert sorted(Path(folder).iterdir()) == list(answer.files)
         assert [path.name for path in answer.files] == ["q.1.cnf", "q.1.drat"] * answer.refuted
         assert not answer.refuted or checks(*(path.read_text() for path in answer.files))

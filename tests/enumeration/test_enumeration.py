@@ -19,7 +19,7 @@ from bnnverify.solvers.enumeration.sizes import subtree_sizes
 from bnnverify.solvers.portfolio.shape import Shape
 from bnnverify.solvers.portfolio.table import ENGINES
 from bnnverify.solvers.runtime.limits import Limits
-from tests import generate, reference
+from tests import certified, generate, reference
 from tests.encoders.test_residual import assignments, may_accept
 
 
@@ -78,7 +78,7 @@ def test_refutes_only_what_no_choice_within_the_bands_accepts(seed):
     if problem.settled:
         return
     circuit, budget = banded(np.random.default_rng(seed), problem), problem.variables.budget
-    walked = enumerate_points(problem, Limits.start())
+    walked = certified.answer(problem, enumerate_points(problem, Limits.start()))
     if math.prod((circuit.top + 1).tolist()) > 10_000:
         return
     values = assignments(circuit.top)
@@ -140,7 +140,7 @@ def needle(seed):
 def test_bounds_and_known_patterns_lose_no_point(seed):
     reached, beyond = needle(seed)
     if not beyond.settled:
-        assert enumerate_points(beyond, Limits.start()).refuted
+        assert certified.answer(beyond, enumerate_points(beyond, Limits.start())).refuted
     if not reached.settled:
         search = engine._searches(reached, engine.plan(reached))
         for parts in (1, 3):

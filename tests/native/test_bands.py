@@ -22,7 +22,7 @@ from bnnverify.solvers.real import engine as real
 from bnnverify.solvers.real.refine import refine
 from bnnverify.solvers.real.system import split
 from bnnverify.solvers.runtime.limits import Limits
-from tests import generate, real_reference
+from tests import certified, generate, real_reference
 from tests.encoders.test_residual import allowed, assignments, may_accept
 from tests.real.test_tables import drain
 
@@ -65,7 +65,7 @@ class Small:
         return False
 
     def check(self, answer, expected):
-        assert answer.decided and answer.refuted != expected
+        assert certified.answer(self.problem, answer).decided and answer.refuted != expected
         if expected:
             assert self.problem.region.contains(answer.point) and self.may_meet(answer.point.fractions())
 
@@ -118,7 +118,7 @@ def test_any_graph_and_budget(seed):
         return
     expected = any(may_accept(circuit, v.tolist()) for v in assignments(circuit.top) if allowed(problem.variables, v))
     for name in ("cdcl", "cpsat" if seed % 4 == 0 else "cnf"):
-        answer = ENGINES[name].solve(problem, Limits.start())
+        answer = certified.answer(problem, ENGINES[name].solve(problem, Limits.start()))
         assert answer.decided and answer.refuted != expected
 
 

@@ -34,7 +34,7 @@ from bnnverify.solvers.portfolio.table import ENGINES
 from bnnverify.solvers.runtime import clock
 from bnnverify.solvers.runtime.limits import Answer, Limits
 from bnnverify.solvers.runtime.search import bounded, finish, interleaved, race
-from tests import generate, real_reference, reference
+from tests import certified, generate, real_reference, reference
 
 
 def limits(**options):
@@ -85,7 +85,7 @@ def test_a_fine_grid_in_three_variables_agrees_with_enumeration(seed):
     if not problem.settled:
         first, second = decide(problem, limits()), enumerate_points(problem, limits())
         assert first.decided and second.decided
-        assert first.refuted == second.refuted
+        assert certified.answer(problem, first).refuted == second.refuted
 
 
 def test_engines_agree_on_mid_size_problems():
@@ -98,14 +98,14 @@ def test_engines_agree_on_mid_size_problems():
             for point in (answer.point for answer in answers if not answer.refuted):
                 assert problem.region.contains(point)
                 assert meets(problem.goal, evaluate(problem.network, point))
-            verdicts.append(answers[0].refuted)
+            verdicts.append(certified.answer(problem, answers[0]).refuted)
     assert 5 < sum(verdicts) < len(verdicts) - 5
 
 
 @pytest.mark.parametrize("threads", [2, 5])
 def test_threads_and_child_processes_give_the_same_verdicts(threads, monkeypatch):
     problems = [mid_size(seed, inputs=60) for seed in range(8)]
-    expected = [decide(problem, limits()) for problem in problems]
+    expected = [certified.answer(problem, decide(problem, limits())) for problem in problems]
     for name in ("_ONE_THREAD", "_NO_CHILD"):
         monkeypatch.setattr(schedule, name, 0)
     for name in ("_THIN_LEAD", "_ENUMERABLE"):
@@ -118,6 +118,7 @@ def test_threads_and_child_processes_give_the_same_verdicts(threads, monkeypatch
 @generate.seeds(30)
 def test_one_thread_and_one_seed_give_one_answer(seed):
     first, second = (decide(mid_size(seed), limits(seed=7)) for _ in range(2))
+    certified.answer(mid_size(seed), second)
     assert (first.engine, first.refuted) == (second.engine, second.refuted)
     assert first.refuted or first.point.fractions() == second.point.fractions()
 

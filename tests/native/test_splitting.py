@@ -7,13 +7,13 @@ from bnnverify.model.rationals import Rationals
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.runtime.search import bounded, finish
 from bnnverify.solvers.splitting.engine import splitting
-from tests import generate, reference
+from tests import certified, generate, reference
 from tests.encoders.test_residual import allowed, assignments, run_within
 
 
 def split(problem, seconds=np.inf):
     limits = Limits.start()
-    return finish(bounded(splitting(problem, limits), seconds), limits, "splitting")
+    return certified.answer(problem, finish(bounded(splitting(problem, limits), seconds), limits, "splitting"))
 
 
 @generate.seeds(50)

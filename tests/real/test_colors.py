@@ -10,7 +10,7 @@ from bnnverify.model.nodes import Steps
 from bnnverify.model.patch import Axis, Patch
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.searches.colors import solve_colors
-from tests import generate, real_reference, reference
+from tests import certified, generate, real_reference, reference
 from tests.shared import data_set, needs_shared, network_path
 
 
@@ -27,7 +27,7 @@ def test_failing_positions_agree_with_the_references(seed):
     regions = {(row, column): patch.region(network, image, (row, column)) for row, column in patch.positions.tolist()}
     failing = [position for position, region in regions.items() if exact.satisfiable(network, region, goal)]
     for report in ("positions", "first"):
-        found = solve_colors(network, image, patch, goal, report, Limits.start())
+        found = certified.findings(solve_colors, network, image, patch, goal, report, Limits.start())
         assert not found.undecided
         assert bool(found.failing) == bool(failing)
         assert list(found.failing) == failing if report == "positions" else set(found.failing) <= set(failing)

@@ -17,13 +17,13 @@ from bnnverify.model.region import Region
 from bnnverify.solvers.portfolio.table import ENGINES
 from bnnverify.solvers.real import engine
 from bnnverify.solvers.runtime.limits import Limits
-from tests import generate, real_reference, reference
+from tests import certified, generate, real_reference, reference
 
 
 def solve(problem):
     """The tree search alone."""
     with patch.object(engine, "FEW", np.inf):
-        return ENGINES["halfspaces"].solve(problem, Limits.start())
+        return certified.answer(problem, ENGINES["halfspaces"].solve(problem, Limits.start()))
 
 
 def layered(rng, first, sizes):

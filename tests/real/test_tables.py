@@ -20,7 +20,7 @@ from bnnverify.solvers.real.refine import refine
 from bnnverify.solvers.real.system import split
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.tighten import buckets, tables
-from tests import generate, reference
+from tests import certified, generate, reference
 from tests.shared import SHARED, data_set, needs_shared, network_path
 
 
@@ -68,12 +68,12 @@ def test_elimination_finds_the_maximum_or_a_bound(seed):
 def convolutional(seed):
     """Two convolutions and the scores, on a box around an image of whole numbers."""
     rng = np.random.default_rng(seed)
-    first = Conv(rng.choice([-1.0, 1.0], (3, 1, 2, 2)), Sliding((1, 5, 5), (2, 2)))
+    first = Conv(rng.choice([-1.0, 1.0], (3, 1, 2, 2)), Sliding((1, 4, 4), (2, 2)))
     second = Conv(rng.choice([-1.0, 1.0], (4, 3, 2, 1)), Sliding(first.output_shape, (2, 1)))
     head = Dense(rng.choice([-1.0, 1.0], (3, second.outputs)))
     layers = [Layer(linear, np.ones(1), np.zeros(1)) for linear in (first, second)]
-    network = chain((1, 5, 5), (*layers, Layer(head, np.ones(1), np.array([rng.integers(10, 30), 0.0, 0.0]))))
-    image, radius = Rationals(rng.integers(0, 9, 25)), Rationals(np.ones(25, dtype=np.int64), int(rng.integers(1, 3)))
+    network = chain((1, 4, 4), (*layers, Layer(head, np.ones(1), np.array([rng.integers(6, 20), 0.0, 0.0]))))
+    image, radius = Rationals(rng.integers(0, 9, 16)), Rationals(np.ones(16, dtype=np.int64), int(rng.integers(1, 3)))
     region = Region.box(image - radius, image + radius, radius if seed % 3 == 0 else None)
     return Problem(network, region, ClassGoal(0, False, bool(seed % 2)))
 
@@ -89,6 +89,7 @@ def test_refinement_agrees_with_the_tree_search(seed):
         assert problem.region.contains(point)
         assert reference.meets(problem.network, problem.goal, point.fractions())
     elif outcome:
+        certified.check_refutation(problem)
         with patch.object(engine, "FEW", np.inf):
             assert ENGINES["halfspaces"].solve(problem, Limits.start()).refuted
     else:

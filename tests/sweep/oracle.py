@@ -1,6 +1,7 @@
 """Uniform occlusion by brute force in fractions, and a check of the sweep's findings against it."""
 
 from fractions import Fraction
+from functools import partial
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -10,8 +11,10 @@ from bnnverify.model.goals import ClassGoal
 from bnnverify.model.nodes import Steps
 from bnnverify.model.patch import Patch
 from bnnverify.solvers.runtime.limits import Limits
-from bnnverify.solvers.sweep import sweep
+from bnnverify.solvers.sweep import driver
 from tests import certified, reference
+
+sweep = partial(certified.findings, driver.sweep)
 
 
 def patch_of(network, size, *axes):
@@ -90,5 +93,4 @@ def check(network, image, patch, goal):
         if failing:
             assert all(value in axis for value, axis in zip(found.color, patch.axes, strict=True))
             assert reference.meets(network, goal, painted(network, image, patch, failing[0], found.color[0]))
-    certified.check_window(network, image, patch, goal, failing)
     return reports["intervals"]

@@ -1,5 +1,6 @@
 """The sweep in float32, against a brute force over every level that the bands allow."""
 
+from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
 from itertools import pairwise, product
@@ -21,7 +22,7 @@ from bnnverify.model.rationals import Rationals
 from bnnverify.model.runs import confirmed
 from bnnverify.model.sliding import Sliding
 from bnnverify.solvers.runtime.limits import Limits
-from bnnverify.solvers.sweep import compiled, screen, sweep
+from bnnverify.solvers.sweep import compiled, screen
 from bnnverify.solvers.sweep.compiled import Compiled
 from bnnverify.solvers.sweep.driver import sweep_each
 from bnnverify.solvers.sweep.layout import place_of
@@ -29,6 +30,7 @@ from bnnverify.solvers.sweep.window_bands import WindowBands
 from tests import generate, reference
 from tests.float32 import simulate
 from tests.sweep import oracle
+from tests.sweep.oracle import sweep
 from tests.sweep.test_screen import dense_problem
 from tests.sweep.test_sizes import wide_network
 
@@ -45,9 +47,11 @@ def float32():
     return Limits.start(Options(arithmetic="float32"))
 
 
+@contextmanager
 def wide_bands(unit):
     """Real bands are too narrow to overlap in small networks."""
-    return mock.patch.object(rounding, "UNIT", unit)
+    with mock.patch.object(rounding, "UNIT", unit), mock.patch("bnnverify.checker.bands.UNIT", unit):
+        yield
 
 
 def may_fail(network, bands, formula, values):
@@ -239,7 +243,8 @@ def test_a_bare_convolution_needs_no_band_at_black(seed):
     head = Layer(Dense(rng.choice([-1.0, 1], (2, conv.outputs))), np.ones(1), np.array([rng.integers(3, 9) + 0.5, 0]))
     network, image = chain((1, 1, 7), (Layer(conv, np.ones(1), np.zeros(1)), head)), Rationals(rng.integers(0, 200, 7))
     patch, goal = oracle.patch_of(network, (1, 7), Axis(0 * ONE, 255 * ONE)), oracle.own_goal(network, image)
-    found, exact = (sweep(network, image, patch, goal, "positions", limits) for limits in (float32(), Limits.start()))
+    exact = sweep(network, image, patch, goal, "positions", Limits.start())
+    (found,) = sweep_each(network, image[None], patch, [goal], "positions", float32())  # The checker keeps that band.
     assert (found.failing, found.undecided) == (exact.failing, [])
     for color in [] if found.failing else [0, 2.0**-149, 2.0**-126, 1e-20, 0.1]:
         point = patch.painted(network, image, (0, 0), [Fraction(color)])

@@ -14,7 +14,6 @@ from bnnverify.solvers.events.engine import EventWalk
 from bnnverify.solvers.events.tables import SUM
 from bnnverify.solvers.events.wiring import wired
 from bnnverify.solvers.runtime.limits import Limits
-from bnnverify.solvers.sweep import sweep
 from bnnverify.solvers.sweep.compiled import Compiled
 from bnnverify.solvers.sweep.pending import FAILS, UNSURE
 from bnnverify.solvers.sweep.problem import SweepProblem
@@ -22,6 +21,7 @@ from bnnverify.solvers.sweep.window_bands import covered_sizes
 from tests import generate, reference
 from tests.float32.simulate import run
 from tests.sweep import oracle
+from tests.sweep.oracle import sweep
 
 ONE = Fraction(1)
 AXES = [

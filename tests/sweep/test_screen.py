@@ -14,11 +14,12 @@ from bnnverify.model.network import Normalizer
 from bnnverify.model.patch import Axis
 from bnnverify.model.rationals import Rationals
 from bnnverify.solvers.runtime.limits import Limits
-from bnnverify.solvers.sweep import compiled, screen, sweep
+from bnnverify.solvers.sweep import compiled, screen
 from bnnverify.solvers.sweep.layout import layout_of
 from bnnverify.solvers.sweep.problem import SweepProblem
 from tests import generate
 from tests.sweep import oracle
+from tests.sweep.oracle import sweep
 
 UNIT = Axis(Fraction(0), Fraction(1))
 

@@ -19,10 +19,11 @@ from bnnverify.model.pool import Pool
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.sliding import Sliding
 from bnnverify.solvers.runtime.limits import Limits
-from bnnverify.solvers.sweep import driver, sweep
+from bnnverify.solvers.sweep import driver
 from tests import generate
 from tests.shared import SHARED, data_set, needs_shared, network_path
 from tests.sweep import oracle
+from tests.sweep.oracle import sweep
 
 GRID = Axis(Fraction(-1), Fraction(1), Fraction(1, 6))
 REAL = Axis(GRID.low, GRID.high)

@@ -15,9 +15,10 @@ from bnnverify.model.patch import Axis
 from bnnverify.model.rationals import Rationals
 from bnnverify.model.sliding import Sliding
 from bnnverify.solvers.runtime.limits import Limits
-from bnnverify.solvers.sweep import driver, sweep
+from bnnverify.solvers.sweep import driver
 from tests import generate
 from tests.sweep import oracle
+from tests.sweep.oracle import sweep
 
 UNIT = Axis(Fraction(0), Fraction(1))
 AXES = [
