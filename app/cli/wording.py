@@ -17,8 +17,8 @@ _REASONS = {
     "rounding": "no input fails in exact arithmetic, but one may in float32",
 }
 ROUNDING_ADVICE = (
-    "For integer hardware, give --arithmetic exact. Otherwise give the network biases that keep its sums off their "
-    "thresholds, and its scores from tying."
+    "For integer hardware, give --arithmetic exact, and for 8-bit inputs --levels 256. Otherwise give the network "
+    "biases that keep its sums off their thresholds, and its scores from tying."
 )
 
 _CURVE = 10  # Steps.

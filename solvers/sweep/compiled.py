@@ -17,14 +17,16 @@ from bnnverify.model.nodes import Steps
 from bnnverify.model.patch import Patch, Position
 from bnnverify.model.rationals import Array, Rationals
 from bnnverify.solvers.kernel.tail import Tail
+from bnnverify.solvers.runtime import clock
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.sweep.breakpoints import MOST_TOGGLES, new_events
 from bnnverify.solvers.sweep.cone import new_cone_state
 from bnnverify.solvers.sweep.downstream import Downstream, new_downstream
 from bnnverify.solvers.sweep.layout import Layout, layout_of, tail_of
+from bnnverify.solvers.sweep.pending import SAFE
 from bnnverify.solvers.sweep.scaling import ScaledTables, Scaling, scaling_of
 from bnnverify.solvers.sweep.screen import new_screen
-from bnnverify.solvers.sweep.walk import OPEN, TRACED, TRACED_CELL, CellTrace, Upstream, walk
+from bnnverify.solvers.sweep.walk import OPEN, TRACED, TRACED_CELL, USUAL_SPLITS, CellTrace, Upstream, walk
 from bnnverify.solvers.sweep.window import ScaledImage, new_window
 from bnnverify.solvers.sweep.window_bands import WindowBands
 
@@ -33,6 +35,7 @@ _NO_BANDS = np.zeros((0, 0))
 _IDLE: WeakKeyDictionary[Layout, dict[bool, list["Memory"]]] = WeakKeyDictionary()
 _BATCH_SLICES, _BATCH_VALUES = 8, 1 << 17
 _OTHER_SLICE, _SLICE_VALUES = 16, 1 << 19  # For other sweeps: the least positions, and their values in all.
+_GROWTH, _MOST_SPLITS, _LONGEST = 8, 1 << 22, 4.0  # Of the tries at one position. The last is in seconds.
 _SLICE_COST = 1 << 28  # Some 10 ms, in the units of `slice_length`.
 
 
@@ -143,6 +146,20 @@ class Compiled:
             while not (limits.expired() or self._walk(memory, goal, trace, images, positions, verdicts, first_only)):
                 pass
 
+    def insist(self, goal: ClassGoal, image: int, position: Position, limits: Limits) -> bool:
+        """Whether a position is safe, given more case splits. A kernel cannot be stopped, so each try must be short."""
+        splits = USUAL_SPLITS
+        while splits <= _MOST_SPLITS and not limits.expired():
+            start, verdicts = clock.now(), np.full((image + 1, 1), OPEN, np.int8)
+            with thread_memory(self.layout, True) as memory:
+                self._walk(memory, goal, _NO_TRACE, np.array([image]), np.array([position]), verdicts, True, splits)
+            if verdicts[image, 0] == SAFE:
+                return True
+            if _GROWTH * (clock.now() - start) > min(limits.remaining(), _LONGEST):
+                break
+            splits *= _GROWTH
+        return False
+
     def examine(self, goal: ClassGoal, image: int, position: Position, bits: Array = _NO_TRACE.bits) -> Examined:
         """Trace a position. Its sums start anew, so that nothing depends on how threads shared the positions."""
         cells = np.empty(
@@ -174,6 +191,7 @@ class Compiled:
         positions: Array,
         verdicts: Array,
         first_only: bool,
+        splits: int = USUAL_SPLITS,
     ) -> bool:
         if (tail := tail_of(self.network, goal, self.later_bands)) is None:
             return True
@@ -189,6 +207,7 @@ class Compiled:
             cursors = np.empty((math.prod(size) * first.grid.shape[2], 2), dtype=np.int64)
             events = front.events if front else new_events(first)
             front = Upstream(window, axis, levels, events, cursors, screen, self.first_bands)
-        done = walk(front, back, trace, images, np.array(positions, dtype=np.int64, order="C"), verdicts, first_only)
+        corners = np.array(positions, dtype=np.int64, order="C")
+        done = walk(front, back, trace, images, corners, verdicts, first_only, splits)
         memory.front, memory.back = front, back
         return done

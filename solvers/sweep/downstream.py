@@ -48,12 +48,12 @@ class Downstream(NamedTuple):
     state: Activations
     pending: Pending
     splits: Array
-    credit: Array  # One number: how many more splits `decide_by_cases` may make.
+    credit: Array  # How many more splits `decide_by_cases` may make in all, and how many in one call.
 
 
 def new_downstream(cone: Cone, cone_state: ConeState, tail: Tail) -> Downstream:
-    splits = np.zeros(MOST_SPLITS, dtype=np.int64)
-    return Downstream(cone, tail, cone_state, new_activations(tail), new_pending(tail), splits, np.full(1, UNLIMITED))
+    splits, credit = np.zeros(MOST_SPLITS, dtype=np.int64), np.array([UNLIMITED, MOST_CASES])
+    return Downstream(cone, tail, cone_state, new_activations(tail), new_pending(tail), splits, credit)
 
 
 @lean
@@ -158,7 +158,7 @@ def decide_by_cases(back: Downstream) -> int:
         verdict = bound(back)
         if verdict == UNSURE and not back.cone_state.unknown[0]:
             verdict = refine(back.tail, back.state)
-        elif verdict == UNSURE and depth < MOST_SPLITS and cases < MOST_CASES and back.credit[0] > 0:
+        elif verdict == UNSURE and depth < MOST_SPLITS and cases < back.credit[1] and back.credit[0] > 0:
             splits[depth] = 2 * _first_unknown(back, splits[depth - 1] >> 7 if depth else 0)
             if splits[depth] >> 7 < back.cone.two_valued:
                 _force(back, splits[depth], False, False)

@@ -67,6 +67,7 @@ def sweep_each(
         run.decide(slice(0, total))
     else:
         run.share([slice(start, min(start + length, total)) for start in range(0, total, length)])
+    run.insist(limits)
     return run.findings()
 
 
@@ -211,6 +212,15 @@ class _Sweep:
                 exact[image, at] = SAFE if answer.refuted else _ROUNDING
             if answer.point is not None:
                 self.colors[image, part.start + at] = region.values(answer.point).fraction(0)
+
+    def insist(self, limits: Limits) -> None:
+        """Where only bands keep an image from being robust, their cases may just have been too many."""
+        doubted = self.verdicts == _ROUNDING
+        for image in np.flatnonzero(doubted.any(axis=1) & (doubted | (self.verdicts == SAFE)).all(axis=1)).tolist():
+            for at in np.flatnonzero(doubted[image]).tolist():
+                if not (self.banded and self.banded.insist(self.goals[image], image, self.patch.corners[at], limits)):
+                    break
+                self.verdicts[image, at] = SAFE
 
     def _list_intervals(self, verdicts: Array, part: slice) -> None:
         """A position that lacks its intervals when the time runs out is undecided."""

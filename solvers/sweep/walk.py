@@ -10,7 +10,7 @@ from bnnverify.solvers.kernel.simd import lean
 from bnnverify.solvers.runtime.jit import kernel, outlined
 from bnnverify.solvers.sweep.banded import list_bands, plan_bands
 from bnnverify.solvers.sweep.breakpoints import Events, ScaledAxis, list_crossings, plan_cells, sort_events
-from bnnverify.solvers.sweep.downstream import UNLIMITED, Downstream, reconnect, set_first, toggle, visit
+from bnnverify.solvers.sweep.downstream import Downstream, reconnect, set_first, toggle, visit
 from bnnverify.solvers.sweep.levels import END, QuantizerSteps, lowest_levels, next_levels
 from bnnverify.solvers.sweep.pending import FAILS, SAFE, UNSURE
 from bnnverify.solvers.sweep.queues import item, length
@@ -23,7 +23,7 @@ TRACED = np.dtype(
     [*((name, np.int64) for name in ("at", "verdict", "cells", "failures")), ("low", np.float64), ("high", np.float64)]
 )
 TRACED_CELL = np.dtype([("verdict", np.int64), ("step", np.int64), ("low", np.float64), ("high", np.float64)])
-_MOST_SPLITS = 1 << 13  # At one position, which is then unsure, and in one call.
+USUAL_SPLITS = 1 << 13  # At one position, which is then unsure, and in one call. A cell gets an eighth.
 _MOST_UPDATES = 8  # Per input. Sums that round are then begun anew.
 
 
@@ -149,19 +149,19 @@ def _walk_levels(front: Upstream, back: Downstream, trace: CellTrace, tracing: b
 
 @outlined
 def _walk_position(
-    front: Upstream, back: Downstream, trace: CellTrace, corner: tuple[int, int], tracing: bool
+    front: Upstream, back: Downstream, trace: CellTrace, corner: tuple[int, int], tracing: bool, splits: int
 ) -> tuple[int, int]:
     """The verdict, and the number of case splits made.
 
     Every other walk goes down the axis, as the signs at the end of one are nearly those at the same end of the next.
     """
-    back.credit[0] = _MOST_SPLITS
+    back.credit[0], back.credit[1] = splits, splits >> 3
     move(front.window, corner[0], corner[1])
     if len(front.levels.colors):
         verdict = _walk_levels(front, back, trace, tracing)
     else:
         verdict = _walk_path(front, back, trace, tracing, corner[1] % 2 == 1 and not tracing)
-    made, back.credit[0] = _MOST_SPLITS - back.credit[0], UNLIMITED
+    made = splits - back.credit[0]
     return UNSURE if front.window.status[0].unsure else verdict, made
 
 
@@ -185,17 +185,19 @@ def walk(
     positions: Array,
     verdicts: Array,
     first_only: bool,
+    splits: int,
 ) -> bool:
     """Replace each OPEN in these rows of the [images, positions] verdicts; if `first_only`, up to a failure in each.
 
-    Case splits can take far longer than a slice should. After many it returns False, and is to be called again.
+    A position may make so many case `splits`, which can take far longer than a slice should. After many it returns
+    False, and is to be called again.
     """
-    splits = 0
+    spent = 0
     for image in images:
         traced, started = -1, False
         for at in range(len(positions)):
             if verdicts[image, at] == OPEN:
-                if splits >= _MOST_SPLITS:
+                if spent >= USUAL_SPLITS:
                     return False
                 if not started:
                     _start(front, back, image)
@@ -203,8 +205,8 @@ def walk(
                 if len(front.screen.clean):
                     verdict = try_position(front.window, front.screen, back, corner)
                 if verdict == UNSURE or (verdict == FAILS and front.axis.grid):  # A grid may miss the failing cells.
-                    verdict, made = _walk_position(front, back, trace, corner, False)
-                    splits += made
+                    verdict, made = _walk_position(front, back, trace, corner, False, splits)
+                    spent += made
                 verdicts[image, at] = verdict
             if traced < 0 and (verdicts[image, at] == FAILS or len(trace.cells)):
                 traced = at
@@ -213,5 +215,5 @@ def walk(
         if started and traced >= 0 and len(trace.images):
             corner = positions[traced, 0], positions[traced, 1]
             trace.images[image].at = traced
-            trace.images[image].verdict = _walk_position(front, back, trace, corner, True)[0]
+            trace.images[image].verdict = _walk_position(front, back, trace, corner, True, splits)[0]
     return True

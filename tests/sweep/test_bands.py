@@ -205,6 +205,18 @@ def test_the_witness_lies_outside_the_bands_even_if_that_is_at_a_later_position(
         assert confirmed([evaluate(network, point)], [goal]) == [True]
 
 
+def test_a_verdict_that_hangs_on_one_position_gets_more_cases():
+    """Thirteen neurons share a band. Most of them would have to be on, and most of them off."""
+    first = Layer(Conv(np.ones((1, 1, 1, 1)), Sliding((1, 1, 13), (1, 1))), np.full(1, 0.1), np.full(1, -0.03))
+    most = Layer(Dense(np.repeat([[1.0], [-1.0]], 13, axis=1)), np.ones(1), np.zeros(1))
+    network = chain((1, 1, 13), (first, most, Layer(Dense(np.ones((1, 2))), np.ones(1), -np.ones(1))))
+    patch, image = oracle.patch_of(network, (1, 13), Axis(0 * ONE, ONE)), Rationals(np.zeros(13, dtype=np.int64))
+    problem = network, image, patch, ClassGoal(-1, False)
+    assert not sweep(*problem, "first", float32()).undecided
+    with mock.patch.object(compiled, "_MOST_SPLITS", 0):
+        assert sweep(*problem, "first", float32()).reason == "rounding"
+
+
 def test_an_unbounded_colour_may_overflow():
     network = chain(
         (1, 1),
