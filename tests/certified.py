@@ -7,6 +7,8 @@ from fractions import Fraction
 from functools import lru_cache
 from unittest import mock
 
+import numpy as np
+
 from bnnverify.api.certificates import certificate, stated
 from bnnverify.api.checking import check
 from bnnverify.checker import bands
@@ -31,8 +33,8 @@ def answer(problem, found):
 @lru_cache(1)  # Tests put one problem to several engines.
 def check_refutation(problem):
     """A problem's own bands take the place of the checker's."""
-    widths = problem.bands or {}
-    with mock.patch.object(bands, "band", lambda graph, place, spreads: widths.get(place, 0)):
+    widths, none = problem.bands or {}, bands.Leeway(np.zeros(1), np.zeros(1), 0.0)
+    with mock.patch.multiple(bands, band=lambda graph, place, spreads: widths.get(place, 0), of_node=lambda *_: none):
         _check(problem.network, claim_of(problem, "float32" if widths else "exact"))
 
 
