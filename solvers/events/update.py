@@ -10,6 +10,8 @@ from bnnverify.solvers.kernel.bits import NONE, ONE
 from bnnverify.solvers.kernel.simd import absolute, least, load, lowest_bit, maximum, minimum, select, splat, store
 from bnnverify.solvers.runtime.jit import lean
 
+_STRETCHES = 24  # Of the axis. All slots end theirs at the same colours, which makes few events.
+
 
 @lean
 def _ramp(
@@ -48,13 +50,22 @@ def _gains(wiring: Wiring, node: np.record, row: int, low: Array, high: Array) -
 
 
 @lean
+def _stretch_end(edges: Edges, now: float) -> float:
+    """A line that is followed far past its own events would break caps that the values keep."""
+    length = max((edges.end - edges.start) / _STRETCHES, abs(now) * 2.0**-40, 2.0**-900)
+    return edges.start + np.floor((now - edges.start) / length + 1.5) * length
+
+
+@lean
 def _update_real(
     wiring: Wiring, edges: Edges, state: WalkState, node: np.record, count: int, moving: int, blurry: bool
 ) -> None:
-    """What is found of a line holds from now on. If the walk goes back, the slot is due again."""
-    now, end, exceeds = state.cursor[0].now, splat(edges.end, LANES), NONE
+    """What is found of a line holds from now on, for a stretch. If the walk leaves that, the slot is due again."""
+    now, exceeds = state.cursor[0].now, NONE
+    ahead = _stretch_end(edges, now) if len(edges.caps) else np.inf
+    end = splat(min(ahead, edges.end), LANES)
     for k in range(count):
-        slot, until = state.due[np.uint64(k)], splat(np.inf, LANES)
+        slot, until = state.due[np.uint64(k)], splat(ahead, LANES)
         first = node.value + (slot - node.slot) * node.width
         for at in range(0, node.width, LANES):
             value, slope, radius = add_up(wiring, state, node, slot, at, k < moving, blurry)
@@ -79,8 +90,8 @@ def _update_real(
                 ends = value + slope * splat(now, LANES), value + slope * minimum(leaves, end)
                 size = maximum(absolute(ends[0]), absolute(ends[1])) + radius
                 exceeds |= size > load(edges.caps, node.channel + at, LANES)
-        if k < moving and node.kind == RAMP:
-            state.until[np.uint64(slot)] = least(until)
+        if k < moving:
+            state.until[np.uint64(slot)] = least(until) if node.kind == RAMP else ahead
     state.cursor[0].exceeded |= exceeds != 0
 
 
