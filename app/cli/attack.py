@@ -1,7 +1,6 @@
 """`occlusion` and `robustness`, on one image or a data set."""
 
 import time
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +24,8 @@ from bnnverify.app.cli.arguments import (
 )
 from bnnverify.app.cli.evidence import Evidence
 from bnnverify.app.cli.options import Command, with_options
-from bnnverify.app.cli.progress import Display
-from bnnverify.app.cli.wording import Tally, in_full, line
+from bnnverify.app.cli.results import exit_status, print_results
 from bnnverify.model.queries import OcclusionQuery, RobustnessQuery
-from bnnverify.model.results import Verdict
-
-VIOLATION, UNDECIDED = 1, 3
 
 
 def _command(model: type[OcclusionQuery | RobustnessQuery]) -> Command:
@@ -53,9 +48,11 @@ def _command(model: type[OcclusionQuery | RobustnessQuery]) -> Command:
         loaded = load(network)
         chosen = selected_images(loaded, images, labels, select, query.names)
         task = Task(loaded, query, chosen, proof, in_bytes(memory), certificate=certificate)
-        raise typer.Exit(
-            _run(Evidence(task, plot, save_witness), json, chosen.labels is not None and query.label is None)
-        )
+        evidence, start = Evidence(task, plot, save_witness), time.monotonic()
+        tally, labelled = print_results(task, json, evidence), chosen.labels is not None and query.label is None
+        if len(task) > 1:
+            typer.echo(tally.summary(labelled, time.monotonic() - start), err=json)
+        raise typer.Exit(exit_status(tally))
 
     command.__doc__ = f"{model.__doc__}\n\nExit status: 0 all robust, 1 a violation, 3 undecided, 2 bad input."
     return with_options(model)(command)
@@ -66,18 +63,6 @@ def _fullest(query: OcclusionQuery, proof: Path | None) -> OcclusionQuery:
     one_axis = query.mode == "uniform" and query.channels != "independent" and not isinstance(query.color, tuple)
     sweeps = one_axis and query.engine in ("auto", "native") and not proof
     return query.model_copy(update={"report": "intervals" if sweeps else "positions"})
-
-
-def _run(evidence: Evidence, json: bool, labelled: bool) -> int:
-    task, tally, start = evidence.task, Tally(), time.monotonic()
-    with Display(len(task)) as display, closing(task.results(display.report)) as results:
-        for index, result in enumerate(results):
-            tally.add(result)
-            display.advance(result.model_dump_json() if json else line(result) if len(task) > 1 else in_full(result))
-            evidence.write(index, result)
-    if len(task) > 1:
-        typer.echo(tally.summary(labelled, time.monotonic() - start), err=json)
-    return VIOLATION if tally.verdicts[Verdict.NON_ROBUST] else UNDECIDED if tally.verdicts[Verdict.UNKNOWN] else 0
 
 
 occlusion = _command(OcclusionQuery)

@@ -1,6 +1,5 @@
 """`count`, on all inputs, one image or a data set."""
 
-from contextlib import closing
 from typing import Any
 
 import typer
@@ -17,12 +16,9 @@ from bnnverify.app.cli.arguments import (
     in_bytes,
     selected_images,
 )
-from bnnverify.app.cli.attack import UNDECIDED
 from bnnverify.app.cli.options import with_options
-from bnnverify.app.cli.progress import Display
-from bnnverify.app.cli.wording import in_full, line
+from bnnverify.app.cli.results import exit_status, print_results
 from bnnverify.model.queries import CountQuery
-from bnnverify.model.results import Verdict
 
 
 @with_options(CountQuery, without=("engine", "encoding", "backend"))
@@ -39,12 +35,6 @@ def count(
 
     Exit status: 0 counted or estimated, 3 neither, 2 bad input.
     """
-    query, loaded, undecided = CountQuery.parse(options), load(network), False
+    query, loaded = CountQuery.parse(options), load(network)
     chosen = selected_images(loaded, images, labels, select, query.names) if images else None
-    task = Task(loaded, query, chosen, None, in_bytes(memory))
-    with Display(len(task)) as display, closing(task.results(display.report)) as results:
-        for result in results:
-            undecided |= result.verdict == Verdict.UNKNOWN
-            words = line(result) if len(task) > 1 else in_full(result, loaded.labels)
-            display.advance(result.model_dump_json() if json else words)
-    raise typer.Exit(UNDECIDED if undecided else 0)
+    raise typer.Exit(exit_status(print_results(Task(loaded, query, chosen, None, in_bytes(memory)), json)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -39,6 +39,8 @@ from bnnverify.solvers.runtime.threads import cores, in_order, in_time
 _AHEAD = 32  # Results per thread that may be ready before an earlier, slower one.
 _BATCH_SECONDS = 1.0  # After this, what a batch has left is solved one by one.
 _GRACE = 0.15  # Seconds past its time-out at which a query on a large network is left behind.
+
+_Keep = Callable[[int, Result], None]
 
 
 class Task:
@@ -111,15 +113,14 @@ class Task:
         self,
         progress: Callable[[Progress], None] | None = None,
         stop: Event | None = None,
-        keep: Callable[[int, Result], None] | None = None,
+        keep: _Keep | None = None,
     ) -> Generator[Result, None, None]:
         """One result per image, in order. Threads go to separate images first.
 
         `progress` hears of the progress within one image. Setting `stop` ends all work as a time-out would.
         `keep` gets an image's offset and its result so far, for a caller whose process may be killed.
         """
-        query, left = self.question.query, Event()
-        total = self._limits.threads
+        left, total = Event(), self._limits.threads
         threads = min(total, len(self))
         shared = replace(self._limits, threads=total // threads, report=progress or self._limits.report).until(left)
         if total > 1:
@@ -130,57 +131,55 @@ class Task:
             _make_directory(shared.proof.parent, "proof")
         if self._certifier:
             _make_directory(self._certifier.directory, "certificate")
-
-        def solve(index: int) -> Result:
-            start = clock.now()
-            kept: Fields = {"verdict": Verdict.UNKNOWN}
-
-            def offer(so_far: Callable[[], Fields]) -> None:
-                if keep or self._footprint.long:
-                    kept.update(self.question.unanswered(index) | so_far())
-                if keep:
-                    keep(index, self._result(kept, clock.now() - start))
-
-            def answer() -> Fields:
-                with blas.one_thread():
-                    if self._footprint.long:
-                        offer(lambda: {})
-                        _ = self._about
-                    fields = self.question.answer(index, limits)
-                    return self._certifier.certified(index, fields, limits) if self._certifier else fields
-
-            limits = replace(shared, deadline=start + query.timeout * self.question.timeouts, keep=offer)
-            fields = in_time(answer, limits.expired, _GRACE) if self._footprint.long else answer()
-            return self._result(fields or dict(kept), clock.now() - start)
-
-        def solve_batch(indices: range) -> list[Result]:
-            if len(indices) == 1:
-                return [solve(indices[0])]
-            start = clock.now()
-            with blas.one_thread():
-                deadline = start + min(query.timeout, _BATCH_SECONDS) * self.question.timeouts
-                answers = self.question.answers(indices, replace(shared, deadline=deadline))
-            seconds = (clock.now() - start) / len(indices)
-            late = clock.now() >= deadline
-            results = [self._result(fields, seconds) for fields in answers]
-            for place, index in enumerate(indices if late else ()):
-                if keep:
-                    keep(index, results[place])
-                if _is_partial(answers[place]):
-                    results[place] = solve(index)
-            return results
-
-        length = (
-            1
-            if len(self) == 1 or self._footprint.long or self._certifier
-            else min(self.question.batch_length(), len(self) // threads)
-        )
+        singly = len(self) == 1 or self._footprint.long or self._certifier
+        length = 1 if singly else min(self.question.batch_length(), len(self) // threads)
         batches = (range(start, min(start + length, len(self))) for start in range(0, len(self), length))
+        solve = partial(self._solve_batch, shared, keep)
         try:
-            for batch in in_order(solve_batch, batches, threads, left, delay=0.02, ahead=-(-_AHEAD // length) + 1):
+            for batch in in_order(solve, batches, threads, left, delay=0.02, ahead=-(-_AHEAD // length) + 1):
                 yield from batch
         finally:
             left.set()
+
+    def _solve_batch(self, shared: Limits, keep: _Keep | None, indices: range) -> list[Result]:
+        if len(indices) == 1:
+            return [self._solve(shared, keep, indices[0])]
+        start = clock.now()
+        deadline = start + min(self.question.query.timeout, _BATCH_SECONDS) * self.question.timeouts
+        with blas.one_thread():
+            answers = self.question.answers(indices, replace(shared, deadline=deadline))
+        seconds, late = (clock.now() - start) / len(indices), clock.now() >= deadline
+        results = [self._result(fields, seconds) for fields in answers]
+        for place, index in enumerate(indices if late else ()):
+            if keep:
+                keep(index, results[place])
+            if _is_partial(answers[place]):
+                results[place] = self._solve(shared, keep, index)
+        return results
+
+    def _solve(self, shared: Limits, keep: _Keep | None, index: int) -> Result:
+        """A query on a large network runs on a thread that may be left behind. What it has offered then stands."""
+        start, long = clock.now(), self._footprint.long
+        kept: Fields = {"verdict": Verdict.UNKNOWN}
+
+        def offer(so_far: Callable[[], Fields]) -> None:
+            if keep or long:
+                kept.update(self.question.unanswered(index) | so_far())
+            if keep:
+                keep(index, self._result(kept, clock.now() - start))
+
+        limits = replace(shared, deadline=start + self.question.query.timeout * self.question.timeouts, keep=offer)
+        answer = partial(self._answer, index, limits)
+        fields = in_time(answer, limits.expired, _GRACE) if long else answer()
+        return self._result(fields or dict(kept), clock.now() - start)
+
+    def _answer(self, index: int, limits: Limits) -> Fields:
+        with blas.one_thread():
+            if self._footprint.long:  # What every result needs is made first, within the time-out.
+                limits.keep(dict)
+                _ = self._about
+            fields = self.question.answer(index, limits)
+            return self._certifier.certified(index, fields, limits) if self._certifier else fields
 
     def undecided(self, index: int, seconds: float, **so_far: object) -> Result:
         """The result for an image whose solver had to be killed."""
