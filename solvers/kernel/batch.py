@@ -10,7 +10,7 @@ from bnnverify.solvers.kernel.bits import WORD, aligned
 from bnnverify.solvers.kernel.simd import lean, load, popcount, splat, store
 from bnnverify.solvers.kernel.tail import NARROW, Tail
 
-BATCH = 16
+BATCH = 32
 _MOST_MASKS = 256
 
 
