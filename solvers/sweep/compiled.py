@@ -95,6 +95,12 @@ def images_at_once(network: Network, patch: Patch) -> int:
     return max(min(_BATCH_SLICES * slice_length(network, patch) // len(patch.positions), _BATCH_VALUES // widest), 1)
 
 
+def _hold_whole_sums(bands: Array, thresholds: Array) -> bool:
+    """Whether a whole number lies in some neuron's band."""
+    rests = np.abs(thresholds["rest"])
+    return bool(((bands > 0) & (bands + 2.0**-40 >= np.minimum(rests, 1 - rests))).any())
+
+
 class Examined(NamedTuple):
     """The trace of one position. `openings` has an event that opens each exact cell but the first, if events do."""
 
@@ -128,6 +134,8 @@ class Compiled:
         if (scaled := scaling.scale_images(images)) is None:
             return None
         first_bands = bands.scaled(scaled[1].denominator) if bands else _NO_BANDS
+        if bands and scaling.is_whole and not _hold_whole_sums(first_bands, scaled[1].thresholds[layout.first.kinds]):
+            first_bands = _NO_BANDS
         tables = scaled[1]._replace(axis=scaled[1].axis._replace(black=bool(bands and bands.black)))
         return cls(network, patch, layout, scaling, scaled[0], tables, first_bands, later)
 

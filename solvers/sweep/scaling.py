@@ -105,6 +105,11 @@ class Scaling:
             numbers(numerators), scaled.offsets, scaled.slopes, scaled.thresholds, scaled.edges, *drifts
         ), scaled
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether every scaled sum under the window is a whole number."""
+        return self.axis.step is not None or not self.rate
+
     def color_between(self, low: float, high: float, denominator: int) -> Fraction | None:
         """A colour near the middle of a traced cell: a grid's value, or a float32 that is clear of both ends.
 

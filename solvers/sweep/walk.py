@@ -30,7 +30,7 @@ _MOST_UPDATES = 8  # Per input. Sums that round are then begun anew.
 class Upstream(NamedTuple):
     """The first layer under the window.
 
-    `bands` is empty in exact arithmetic. Otherwise it has a row of scaled bands for the neurons that see the window,
+    `bands` is empty if none matters. Otherwise it has a row of scaled bands for the neurons that see the window,
     followed in a convolution by one for the others. It has that for each image, or once for all.
     """
 
