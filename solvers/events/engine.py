@@ -32,7 +32,7 @@ from bnnverify.solvers.events.walk import CAPPED, walk
 from bnnverify.solvers.events.wiring import Wired, new_state, wired
 from bnnverify.solvers.runtime.limits import Limits
 from bnnverify.solvers.sweep.cells import Cell, Cut, quantizer_cuts
-from bnnverify.solvers.sweep.pending import UNSURE
+from bnnverify.solvers.sweep.pending import FAILS, UNSURE
 from bnnverify.solvers.sweep.plain import Expired, Stretch, exact_cells, failure_of
 from bnnverify.solvers.sweep.problem import Failure, SweepProblem
 
@@ -98,9 +98,12 @@ class EventWalk:
         sizes = {place: np.abs(values[place].floats).reshape(len(points), count, -1) for place, count in real.items()}
         return {place: 1.5 * size.max(axis=(0, 2)) + size.max() / 4 for place, size in sizes.items()}
 
-    def verdicts(self, positions: Array, limits: Limits | None, exact: bool = False) -> Array:
-        """SAFE or FAILS where that holds of every run, or of the `exact` one. Else, or past the time, UNSURE."""
-        return self._walk((0,) if exact else _ROOMS, positions, np.empty(0, dtype=CASE), limits)[0]
+    def verdicts(self, positions: Array, limits: Limits | None, exact: bool = False, first: bool = False) -> Array:
+        """SAFE or FAILS where that holds of every run, or of the `exact` one.
+
+        The others are UNSURE, as are those that time did not reach, and maybe those after the `first` that fails.
+        """
+        return self._walk((0,) if exact else _ROOMS, positions, np.empty(0, dtype=CASE), limits, first)[0]
 
     def failure(self, position: Position, limits: Limits | None, whole: bool) -> Failure | None:
         """How a position fails in exact arithmetic. The colour fails in every run, if the walk can show that of any.
@@ -120,22 +123,26 @@ class EventWalk:
         widest = max(cells, key=lambda cell: cell.width, default=None)
         return widest and widest.inside(self.problem.axis.step)
 
-    def _walk(self, rooms: Sequence[float], positions: Array, cases: Array, limits: Limits | None) -> tuple[Array, int]:
+    def _walk(
+        self, rooms: Sequence[float], positions: Array, cases: Array, limits: Limits | None, first: bool = False
+    ) -> tuple[Array, int]:
         """The verdicts, and how many cases there were, or -1 if time ran out."""
         verdicts, count = np.full(len(positions), CAPPED, dtype=np.int8), _MOST_CASES + 1
         for room in rooms:
             if len(left := np.flatnonzero(verdicts == CAPPED)) and (edges := self.edges(room)):
-                verdicts[left], count = self._walk_with(edges, positions[left], cases, limits)
+                verdicts[left], count = self._walk_with(edges, positions[left], cases, limits, first)
         return np.where(verdicts == CAPPED, UNSURE, verdicts), count
 
-    def _walk_with(self, edges: Edges, positions: Array, cases: Array, limits: Limits | None) -> tuple[Array, int]:
-        """A state holds on to its edges, so each thread keeps one for each of those, unless time ran out on it."""
+    def _walk_with(
+        self, edges: Edges, positions: Array, cases: Array, limits: Limits | None, first: bool
+    ) -> tuple[Array, int]:
+        """A state holds on to its edges, so each thread keeps one for each of those, unless it was left midway."""
         states: dict[int, WalkState] = vars(self._threads).setdefault("states", {})
         state = states.pop(id(edges), None) or new_state(self.made, self.window.image_sums)
         corners, verdicts = positions @ [self.window.grid.shape[1], 1], np.full(len(positions), UNSURE, dtype=np.int8)
         state.cursor["position"] = 0
         while state.cursor["position"][0] < len(positions):
-            if limits and limits.expired():
+            if (limits and limits.expired()) or (first and FAILS in verdicts):
                 return verdicts, -1
             walk(self.made.wiring, edges, self.window, state, corners, verdicts, cases, _WORK)
         states[id(edges)] = state

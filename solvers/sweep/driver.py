@@ -89,6 +89,7 @@ class _Sweep:
     ) -> None:
         self.network, self.images, self.patch, self.goals = network, images, patch, goals
         self.report, self.limits, self.float32 = report, limits, limits.options.arithmetic == "float32"
+        self.first = report == "first"
         self.verdicts = np.full((len(goals), len(patch.positions)), OPEN, dtype=np.int8)
         self.colors: dict[tuple[int, int], Fraction] = {}
         self.intervals: dict[tuple[int, int], list[Interval]] = {}
@@ -126,7 +127,7 @@ class _Sweep:
             for part in decided:
                 if self.limits.expired():
                     break
-                if self.report == "first" and (self.verdicts[:, : part.stop] == FAILS).any(axis=1).all():
+                if self.first and (self.verdicts[:, : part.stop] == FAILS).any(axis=1).all():
                     break
                 self.limits.report(Progress(done=part.stop, total=total))
 
@@ -138,9 +139,9 @@ class _Sweep:
             self._walk(self.banded, verdicts, part)
         for image, events in enumerate(self.events):
             if events:
-                verdicts[image] = events.verdicts(self.patch.positions[part], self.limits)
+                verdicts[image] = events.verdicts(self.patch.positions[part], self.limits, first=self.first)
         left = (verdicts == OPEN) | (verdicts == UNSURE)
-        if self.report == "first":  # In float32, a failure of every run is preferred to any before it.
+        if self.first:  # In float32, a failure of every run is preferred to any before it.
             failed = np.logical_or.accumulate(verdicts == FAILS, axis=1)
             left &= ~(failed[:, -1:] if self.float32 else failed)
         if left.any():
@@ -160,7 +161,7 @@ class _Sweep:
         trace, positions = compiled.new_trace(whole), self.patch.positions[part]
         for goal, rows in self.rows.items():
             if images := [image for image in rows if wanted[image]]:
-                compiled.walk(goal, trace, np.array(images), positions, verdicts, self.report == "first", self.limits)
+                compiled.walk(goal, trace, np.array(images), positions, verdicts, self.first, self.limits)
         for image, (at, verdict, _, _, low, high) in enumerate(trace.images.tolist()):
             if verdict == FAILS and (color := compiled.color_between(low, high)) is not None:
                 self.colors[image, at] = color
@@ -170,14 +171,14 @@ class _Sweep:
             self._walk(self.exact, verdicts, part)
         for row, events in zip(verdicts, self.events, strict=True):
             if events and events.bands and (left := row == OPEN).any():
-                row[left] = events.verdicts(self.patch.positions[part][left], self.limits, exact=True)
+                row[left] = events.verdicts(self.patch.positions[part][left], self.limits, True, self.first)
         verdicts[verdicts == UNSURE] = OPEN
         left = verdicts == OPEN
-        if self.report == "first":
+        if self.first:
             left &= ~np.logical_or.accumulate(verdicts == FAILS, axis=1)
         with suppress(Expired):
             for image, at in np.argwhere(left).tolist():
-                if self.report != "first" or FAILS not in verdicts[image, :at]:
+                if not self.first or FAILS not in verdicts[image, :at]:
                     verdicts[image, at] = FAILS if self._fails_plainly(image, part.start + at) else SAFE
 
     def _fails_plainly(self, image: int, at: int) -> bool:
@@ -248,8 +249,8 @@ class _Sweep:
         for image, (at, fails, any_left) in enumerate(
             np.stack([chosen, failing.any(axis=1), left.any(axis=1)], 1).tolist()
         ):
-            undecided = corners[left[image]].tolist() if any_left and not (fails and self.report == "first") else []
-            listed = [] if not fails else [corners[at]] if self.report == "first" else corners[failing[image]].tolist()
+            undecided = corners[left[image]].tolist() if any_left and not (fails and self.first) else []
+            listed = [] if not fails else [corners[at]] if self.first else corners[failing[image]].tolist()
             intervals = None
             if self.report == "intervals":
                 intervals = {corners[k]: self.intervals[image, k] for k in np.flatnonzero(failing[image]).tolist()}
