@@ -113,21 +113,26 @@ def test_scales_leave_whole_levels_and_whole_weights():
 
 
 @pytest.mark.parametrize(
-    "estimator",
+    ("estimator", "exact"),
     [
-        lambda g, step, x: g.Add(g.Sub(step, g.Identity(g.Tanh(x))), g.Tanh(x)),
-        lambda g, step, x: g.Add(g.Mul(x, g.Abs(x)), g.Add(g.Neg(g.Mul(x, g.Abs(x))), step)),
-        lambda g, step, x: g.Sub(g.Erf(x), g.Sub(g.Erf(x), step)),
-        lambda g, step, x: g.Add(step, g.Sub(g.Softsign(x), g.Softsign(x))),
-        lambda g, step, x: g.Add(step, g.Sub(x, x)),
-        lambda g, step, x: g.Add(g.Sub(step, g.Clip(x, -1.0, 1.0)), g.Clip(x, -1.0, 1.0)),
+        (lambda g, step, x: g.Add(g.Sub(step, g.Identity(g.Tanh(x))), g.Tanh(x)), True),
+        (lambda g, step, x: g.Add(g.Mul(x, g.Abs(x)), g.Add(g.Neg(g.Mul(x, g.Abs(x))), step)), False),
+        (lambda g, step, x: g.Sub(g.Erf(x), g.Sub(g.Erf(x), step)), False),
+        (lambda g, step, x: g.Add(step, g.Sub(g.Softsign(x), g.Softsign(x))), True),
+        (lambda g, step, x: g.Add(step, g.Sub(x, x)), True),
+        (lambda g, step, x: g.Add(g.Sub(step, g.Clip(x, -1.0, 1.0)), g.Clip(x, -1.0, 1.0)), True),
+        (lambda g, step, x: g.Sub(x, g.Sub(x, step)), True),
+        (lambda g, step, x: g.Sub(g.Add(step, x), x), False),
+        (lambda g, step, x: g.Add(g.Sub(step, g.Abs(x)), g.Abs(x)), False),
+        (lambda g, step, x: g.Add(g.Sub(step, g.Add(x, 0.7)), g.Add(x, 0.7)), False),
     ],
 )
-def test_a_straight_through_estimator_of_any_shape_is_its_sign(estimator):
+def test_a_straight_through_estimator_of_any_shape_is_its_sign(estimator, exact):
+    """Float32 rounds it unless what is added back is known to have the sign's sign."""
     g = Graph([4])
     sums = g.Add(g.MatMul("x", signs(4, 3)), 0.5)
     network = assert_agrees(g, g.MatMul(estimator(g, g.bipolar(sums), sums), signs(3, 2)), corners(4))
-    assert len(layers_of(network)) == 2 and network.nodes[2].rounding is None
+    assert len(layers_of(network)) == 2 and (network.nodes[2].rounding is None) == exact
 
 
 def test_an_estimator_that_float32_rounds_is_recorded():

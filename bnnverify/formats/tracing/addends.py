@@ -34,7 +34,7 @@ class Addends:
                 return step
             surrogate = self._values.get(other)
             if not (isinstance(result, Signal) and isinstance(surrogate, Signal)) or surrogate.mirrors(step):
-                return ops.straight_through(step, surrogate)
+                return ops.straight_through(step, surrogate, signs[names.index(other)])
         if len(addends) <= _MAX_ADDENDS:
             self._addends[output] = addends
         return None

@@ -112,7 +112,8 @@ class Curve(Table):
         end = replace(end, drift=end.drift.inexact(_NORM_OPERATIONS - 2))
         return self._linked(_times, factor, end)._linked(np.add, shift, end)
 
-    def _run(self, values: Array) -> Array:
+    def run(self, values: Array) -> Array:
+        """The chain on float32 values, with a row for each of its own."""
         for operation, column in self.chain:
             values = operation(values, column)
         return values
@@ -166,7 +167,7 @@ class Curve(Table):
         crossed = pick(cuts, np.maximum(np.maximum(levels[:, 1:], levels[:, :-1]) - 1, 0))
         edges = np.where(crossed.imag > 0, np.nextafter(crossed.real, np.inf), crossed.real)
         used = levels[:, 1:] != levels[:, :-1]
-        first = self.keys.first(lambda z: used & ((self._run(z * sign) >= edges) == rising), used.shape)
+        first = self.keys.first(lambda z: used & ((self.run(z * sign) >= edges) == rising), used.shape)
         placed = self.keys.placed(moved.cuts, first)
         if self.keys.kind == "float32":
             return replace(moved, cuts=np.sort(cuts_at(placed, sign < 0))).tidied()
@@ -180,7 +181,7 @@ class Curve(Table):
         ends = self._bends.edges()[1]
         if (self.squash or self.keys.kind == "whole") and self.directions() is not None:
             largest = self.keys.last + 1 if self.keys.kind == "whole" else _LARGEST
-            ends = self._run(np.tile(np.array([-largest, largest], np.float32), (len(self), 1)))
+            ends = self.run(np.tile(np.array([-largest, largest], np.float32), (len(self), 1)))
         low, high = float(rounding(ends.min())), float(rounding(ends.max()))
         reach, most = HIDDEN_REACH, 2 * HIDDEN_REACH
         if self.keys.kind == "float32":

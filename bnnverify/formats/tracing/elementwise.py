@@ -14,6 +14,8 @@ from bnnverify.formats.tracing.tables import check_cuts
 from bnnverify.model.errors import InputError, UnsupportedError
 from bnnverify.model.rationals import Array
 
+_FAR = 2.0**60
+
 
 def constant(value: object) -> Array:
     """A number or an array as float32."""
@@ -235,16 +237,34 @@ def batch_norm(value: Value, gamma: Array, beta: Array, mean: Array, variance: A
     return _changed(value, lambda values, factor, shift, *_: values * factor + shift, Curve.normalized, *marks)
 
 
-def straight_through(step: Signal, surrogate: object) -> Signal:
-    """`(step - surrogate) + surrogate`, which is the staircase up to rounding.
+@np.errstate(all="ignore")
+def _has_sign_of(step: Signal, surrogate: object, sign: int) -> bool:
+    """Whether a surrogate, times a sign, is nowhere on the other side of 0 from a staircase.
 
-    With whole steps and a surrogate that is near them or has their sign, float32 gets it exactly.
+    A monotone one is tried near both ends of each step.
+    """
+    if not (isinstance(surrogate, Signal) and is_curve(surrogate) and surrogate.mirrors(step)):
+        return False
+    own, other = np.unique(np.stack([step.kinds.ravel(), surrogate.kinds.ravel()]), axis=1)
+    steps, curve = step.curves.take(own), surrogate.curves.take(other)
+    assert isinstance(steps, Staircase) and isinstance(curve, Curve)
+    steps = steps.on_source()
+    cuts = np.pad(steps.cuts.real, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf)).clip(-_FAR, _FAR)
+    inset, used = (np.abs(cuts) + steps.line.drift.constants) * 2.0**-20, cuts[:, :-1] < cuts[:, 1:]
+    ends = (curve.run(points.astype(np.float32)) for points in ((cuts + inset)[:, :-1], (cuts - inset)[:, 1:]))
+    return curve.directions() is not None and not any((used & (sign * end * steps.values < 0)).any() for end in ends)
+
+
+def straight_through(step: Signal, surrogate: object, sign: int = 1) -> Signal:
+    """`(step - y) + y`, where y is the surrogate times a sign. That is the staircase up to rounding.
+
+    Float32 gets a whole level exactly if y has its sign and is below 2²⁴.
     A surrogate that is not followed is taken to be no larger than 1 or the staircase.
     """
     steps = step.curves
     assert isinstance(steps, Staircase)
     top = float(np.abs(steps.values).max(axis=1).min())
-    if is_whole(steps.values) or not top:
+    if not top or (is_whole(steps.values) and _has_sign_of(step, surrogate, sign)):
         return step
     slope, size = 0.0, max(1.0, float(np.abs(steps.values).max()))
     if isinstance(surrogate, Signal) and isinstance(curve := surrogate.curves, Curve) and not curve.squash:
