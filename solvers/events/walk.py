@@ -21,7 +21,7 @@ from bnnverify.solvers.sweep.pending import FAILS, SAFE, UNSURE
 CAPPED = -128  # The verdict of a position on which a value exceeded its cap.
 
 _MOST_CASES = 1 << 14  # While one choice is open.
-_MOST_BLURRED = 16  # In the first node that has any, for choices to be worth trying.
+_MOST_BLURRED, _MOST_IN_ALL = 16, 256  # In the first node that has any, and in all, for choices to be worth trying.
 _BEST_GAIN = 1 / 32  # Gradients seldom bring a radius below this share.
 
 
@@ -78,6 +78,11 @@ def _split(wiring: Wiring, state: WalkState, end: float) -> bool:
     """Give the first blurred neuron a choice, unless that would take too many cases."""
     cursor = state.cursor[0]
     if cursor.depth == len(state.choices) or state.status[cursor.blurred].blurred > _MOST_BLURRED:
+        return False
+    blurred = 0
+    for index in range(cursor.blurred, len(wiring.nodes)):
+        blurred += state.status[index].blurred
+    if blurred > _MOST_IN_ALL:
         return False
     node = wiring.nodes[cursor.blurred]
     neuron = node.value
