@@ -14,6 +14,7 @@ import importlib
 import os
 import pickle
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -29,6 +30,7 @@ from typing import Any, Literal
 from bnnverify.model.errors import BnnVerifyError, EngineError
 
 _TICK = 0.01  # Seconds between two looks at the stop condition and the memory.
+_HEAD, _PIECE = 8, 1 << 18  # Bytes of the length before a reply, and of one read.
 NUDGE = signal.SIGUSR1  # It stays pending in a child until the child looks for it.
 _BOOT = "import sys; sys.path[:] = sys.argv[3:]; from bnnverify.solvers.runtime.child import _serve; _serve()"
 
@@ -104,10 +106,11 @@ class Child:
         try:
             self._exchange(self._connection.send, (sys.path, _directory()))
             self._exchange(self._connection.send, (target, arguments, progress is not None))
-            weighed = time.monotonic()
+            weighed, received = time.monotonic(), bytearray()
             while True:
-                if self._connection.poll(_TICK):
-                    kind, value = self._exchange(self._connection.recv)
+                if self._exchange(self._receive, received):
+                    kind, value = pickle.loads(received[_HEAD:])
+                    received.clear()
                     if kind != "progress":
                         break
                     if progress:
@@ -132,6 +135,16 @@ class Child:
         """End the process and wait for it. Another thread may do so during a call, which then fails."""
         self._process.kill()
         self._process.wait()
+
+    def _receive(self, received: bytearray) -> bool:
+        """Add what has come of a message, and say whether it is whole. A child may hang halfway through sending one."""
+        while missing := _HEAD + int.from_bytes(received[:_HEAD]) * (len(received) >= _HEAD) - len(received):
+            if not self._connection.poll(_TICK):
+                return False
+            if not (piece := os.read(self._connection.fileno(), min(missing, _PIECE))):
+                raise EOFError
+            received += piece
+        return True
 
     def _exchange(self, operation: Callable[..., Any], *message: Any) -> Any:
         try:
@@ -171,11 +184,12 @@ def _serve() -> None:
         fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
     if Connection(os.dup(lifeline)).poll():  # The parent ended before the signal was armed.
         return
-    connection, sending = Connection(handle), threading.Lock()
+    connection, replies, sending = Connection(handle), socket.socket(fileno=os.dup(handle)), threading.Lock()
 
     def send(kind: str, value: Any) -> None:
+        data = pickle.dumps((kind, value))
         with sending:
-            connection.send((kind, value))
+            replies.sendall(len(data).to_bytes(_HEAD) + data)
 
     try:
         while True:

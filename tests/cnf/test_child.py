@@ -19,7 +19,7 @@ from tests.shared import ROOT
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 JOBS = """
-import os, re, time
+import os, re, sys, time
 from bnnverify.solvers.runtime import clock, pool
 
 def count(up_to, progress):
@@ -51,6 +51,11 @@ def compile_for_long(watch):
 
 def wait_for_a_stop(watch):
     return watch.stop.wait(600)
+
+def hang_in_a_message(progress):
+    progress("whole")
+    os.write(int(sys.argv[1]), (99).to_bytes(8) + b"half")
+    time.sleep(600)
 
 def hoard():
     held = b"x" * (200 << 20)
@@ -182,3 +187,13 @@ def test_a_warm_child_follows_the_working_directory(tmp_path, monkeypatch):
     pool.call("os:getcwd")
     monkeypatch.chdir(tmp_path)
     assert pool.call("os:getcwd") == str(tmp_path)
+
+
+def test_a_child_that_hangs_halfway_through_a_message_is_stopped():
+    heard = []
+
+    def stop():
+        return bool(heard) and time.monotonic() > heard[0] + 0.3
+
+    with pytest.raises(child.Stopped):
+        pool.call("child_jobs:hang_in_a_message", stop=stop, progress=lambda _: heard.append(time.monotonic()))
