@@ -28,10 +28,10 @@ class Extent(NamedTuple):
         """The places and the channels of some values."""
         return np.divmod(flat, self.channels) if self.channels_last else np.divmod(flat, self.places)[::-1]
 
-    def arranged(self, values: Array | float, fill: float = 0) -> Array:
+    def arranged(self, values: Array | float) -> Array:
         """One number per value, as the walk holds them."""
         table = np.broadcast_to(values, self.channels * self.places).reshape(self.channels, self.places)
-        return padded(table.T, LANES, fill).ravel()
+        return padded(table.T, LANES, 0).ravel()
 
 
 class Links(NamedTuple):

@@ -14,7 +14,7 @@ from bnnverify.formats.tracing.tables import check_cuts
 from bnnverify.model.errors import InputError, UnsupportedError
 from bnnverify.model.rationals import Array
 
-_FAR = 2.0**60
+_FAR = 2.0**60  # Where the outermost steps are taken to end, so that a curve can be run there.
 
 
 def constant(value: object) -> Array:
